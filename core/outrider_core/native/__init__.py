@@ -1,0 +1,1 @@
+"""The hot paths, compiled with Cython and free of protobuf."""

@@ -1,0 +1,1 @@
+"""Handlers: each checks a request against the state, then emits events."""

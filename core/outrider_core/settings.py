@@ -1,0 +1,151 @@
+"""Everything a config file can set. A space holds one immutable `Settings`, replaced whole on reload."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from outrider_core.detectors.settings import LoopSettings
+from outrider_core.routing.table import Workflow
+from outrider_core.units import Amount, Count, Seconds, Share, Size
+
+KIB = 1024
+MIB = 1024 * KIB
+HOUR = 3600.0
+DAY = 24 * HOUR
+
+Mode = Literal["enforce", "shadow"]
+ShadowRule = Literal[
+    "token_limit",
+    "turn_limit",
+    "tool_call_limit",
+    "cost_limit",
+    "time_limit",
+    "space_budget",
+    "depth_limit",
+    "descendant_limit",
+    "talk",
+    "rate_limit",
+    "fan_out_limit",
+    "repeat",
+    "cycle",
+    "near_repeat",
+    "ping_pong",
+    "polite_echo",
+    "polling_deadline",
+    "silence",
+]
+Rate = Annotated[Decimal, Ge(0), Le(1_000_000)]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on what a space accepts and keeps."""
+
+    value_bytes: Size = 2 * MIB
+    name_bytes: Size = KIB
+    json_depth: Annotated[int, Ge(1), Le(400)] = 100
+    batch_operations: Count = 1_000
+    mailbox_messages: Count = 100_000
+    space_bytes: Size = 256 * MIB
+    board_keys: Count | None = None
+    history_versions: Annotated[int, Ge(0), Le(1_000)] = 10
+    waiters: Count = 10_000
+    retry_window: Seconds = HOUR
+    idle_task: Seconds = 7 * DAY
+    retention: Seconds = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The limits and thresholds of one kind of task. `null` means no limit."""
+
+    max_tokens: Amount | None = 20_000
+    max_turns: Amount | None = 5
+    max_tool_calls: Amount | None = None
+    max_cost_micros: Amount | None = None
+    max_time: Seconds | None = None
+    max_depth: Amount = 8
+    max_descendants: Amount = 100
+    max_sends_per_minute: Count | None = None
+    max_fan_out: Count | None = None
+    warn_at: Share = 0.8
+    expired_holds: Literal["charge", "release"] = "charge"
+    ack_timeout: Seconds = 30.0
+    max_deliveries: Count = 5
+    silence: Seconds | None = None
+    mode: Mode | None = None
+    loops: LoopSettings = field(default_factory=LoopSettings)
+
+
+@dataclass(frozen=True)
+class Price:
+    """Currency per million tokens, which is also micro-units per token. `cached` defaults to `input`."""
+
+    input: Rate
+    output: Rate
+    cached: Rate | None = None
+
+
+@dataclass(frozen=True)
+class SpaceBudget:
+    """What all the tasks of a space may spend in one UTC hour or day."""
+
+    per: Literal["hour", "day"]
+    max_tokens: Amount | None = None
+    max_cost_micros: Amount | None = None
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What an arbiter may spend on a decision, and the most it may add to a task's limits."""
+
+    tokens: Amount = 10_000
+    turns: Amount = 10
+    tool_calls: Amount = 20
+    cost_micros: Amount = 0
+    time: Seconds = 600.0
+
+
+@dataclass(frozen=True)
+class Link:
+    """One link of the escalation chain: an arbiter agent, or else a person, told by `webhook` if there is one."""
+
+    arbiter: str | None = None
+    allowance: Allowance = field(default_factory=Allowance)
+    webhook: str | None = None
+    secret_env: str | None = None
+    timeout: Seconds = 900.0
+
+
+@dataclass(frozen=True)
+class EscalationSettings:
+    chain: tuple[Link, ...] = ()
+    default: Literal["cancel", "finish", "resume", "wait"] = "wait"
+    max_resumes: Amount = 3
+
+
+@dataclass(frozen=True)
+class BreakerSettings:
+    """When a workflow agent counts as broken: `failures` different tasks fail with no success between."""
+
+    failures: Annotated[int, Ge(2), Le(1_000)] = 5
+    cooldown: Seconds = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: Mode = "enforce"
+    shadow: frozenset[ShadowRule] = frozenset()
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    prices: dict[str, Price] = field(default_factory=dict)
+    space_budgets: dict[str, SpaceBudget] = field(default_factory=dict)
+    agents: frozenset[str] | None = None
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    supervisor: str | None = None
+    talk: Literal["anyone", "supervisor_only"] | frozenset[tuple[str, str]] = "anyone"
+    escalation: EscalationSettings = field(default_factory=EscalationSettings)
+    breaker: BreakerSettings = field(default_factory=BreakerSettings)
+    workflows: dict[str, Workflow] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)

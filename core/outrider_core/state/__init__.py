@@ -1,0 +1,1 @@
+"""What a space knows, and how each event changes it."""

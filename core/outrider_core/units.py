@@ -1,0 +1,15 @@
+"""The kinds of number that settings are made of. The config loader enforces their bounds."""
+
+from typing import Annotated
+
+from annotated_types import Ge, Gt, Le
+
+# The largest integer that every language's JSON reader keeps exactly.
+MAX_AMOUNT = 2**53 - 1
+MAX_SECONDS = 10 * 365 * 86_400
+
+Seconds = Annotated[float, Gt(0), Le(MAX_SECONDS)]
+Amount = Annotated[int, Ge(0), Le(MAX_AMOUNT)]
+Count = Annotated[int, Ge(1), Le(MAX_AMOUNT)]
+Size = Annotated[int, Ge(1), Le(MAX_AMOUNT)]
+Share = Annotated[float, Gt(0), Le(1)]

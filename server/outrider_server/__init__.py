@@ -1,0 +1,1 @@
+"""The sidecar: everything around the core that waits, listens or stores."""

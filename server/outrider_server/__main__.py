@@ -1,0 +1,3 @@
+from outrider_server.cli import main
+
+main()

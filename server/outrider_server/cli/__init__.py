@@ -1,0 +1,21 @@
+"""The `outrider` command. Each public module here is one subcommand, run by its function `command`."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The application; with `only`, just that subcommand is imported, which keeps start-up quick."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    for name in [only] if only in names else names:
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+    return app
+
+
+def main() -> None:
+    build_app(only=next(iter(sys.argv[1:]), None))(prog_name="outrider")

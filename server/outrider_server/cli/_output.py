@@ -1,0 +1,50 @@
+"""Printing. Whatever came from a user is shown as text: never as markup, never as terminal control codes."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """One line, with control characters spelt out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(text: object = "") -> None:
+    print(printable(text), flush=True)
+
+
+def complain(text: object) -> None:
+    typer.echo(printable(text), err=True)
+
+
+def fail(*lines: object) -> NoReturn:
+    for line in lines:
+        complain(line)
+    raise typer.Exit(1)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    if title:
+        say(title)
+    console = Console()
+    # A pipe has no width to fit, and wrapped cells defeat grep.
+    (console if console.is_terminal else Console(width=10_000)).print(table)
