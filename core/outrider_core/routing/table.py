@@ -1,0 +1,88 @@
+"""A workflow's routing table, as data. `checks` says whether one is sound; `matching` picks its rules."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from outrider_core.units import Amount, Count, Seconds
+
+SOURCE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    """If `condition` holds, or there is none, do exactly one of `target`, `parallel`, `goto` and `escalate`."""
+
+    id: str
+    condition: str | None = None
+    target: str | None = None
+    parallel: tuple[str, ...] = ()
+    for_each: str | None = None
+    into: str | None = None
+    max_parallel: Count = 16
+    # Empty lets the worker name any known stage.
+    next: tuple[str, ...] = ()
+    goto: str | None = None
+    escalate: bool = False
+    attempts: Count = 3
+    timeout: Seconds = 300.0
+    queue_timeout: Seconds = 600.0
+    lease: Seconds = 30.0
+    backoff: Seconds = 1.0
+    fallback: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class WorkflowLimits:
+    """The limits of one run."""
+
+    tokens: Amount | None = None
+    turns: Amount | None = None
+    tool_calls: Amount | None = None
+    cost_micros: Amount | None = None
+    time: Seconds | None = None
+    steps: Count = 100
+    visits: Count = 5
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    start: str
+    terminal: tuple[str, ...]
+    stages: dict[str, tuple[Rule, ...]]
+    limits: WorkflowLimits = field(default_factory=WorkflowLimits)
+    profile: str = "default"
+
+    @cached_property
+    def source(self) -> bytes:
+        """The stored form: canonical JSON that spells out every default, so a later release cannot change one."""
+        return json.dumps({"format": SOURCE_FORMAT, **asdict(self)}, sort_keys=True, separators=(",", ":")).encode()
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self.source).hexdigest()[:12]
+
+    @classmethod
+    def from_source(cls, source: bytes) -> Self:
+        stored = json.loads(source)
+        if (found := stored["format"]) > SOURCE_FORMAT:
+            raise ValueError(f"the workflow is stored in format {found}; this release reads up to {SOURCE_FORMAT}")
+        workflow = cls(
+            name=stored["name"],
+            start=stored["start"],
+            terminal=tuple(stored["terminal"]),
+            stages={stage: tuple(map(_stored_rule, rules)) for stage, rules in stored["stages"].items()},
+            limits=WorkflowLimits(**stored["limits"]),
+            profile=stored["profile"],
+        )
+        # The version must outlive fields that later releases add.
+        vars(workflow)["source"] = source
+        return workflow
+
+
+def _stored_rule(stored: dict[str, Any]) -> Rule:
+    fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    return Rule(**fields)
