@@ -1,0 +1,23 @@
+"""The thresholds of the loop detectors: the config keys under `profiles.NAME.loops`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Ge, Le
+
+from outrider_core.units import Seconds, Share
+
+# Which occurrence is refused. The one before it gets a warning.
+Occurrence = Annotated[int, Ge(2), Le(1_000_000)]
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    repeats: Occurrence = 3
+    near_repeats: Occurrence = 4
+    rejections: Occurrence = 4
+    courtesies: Occurrence = 6
+    text_similarity: Share = 0.85
+    vector_similarity: Share = 0.95
+    polling_tools: frozenset[str] = frozenset()
+    polling_deadline: Seconds = 1800.0
