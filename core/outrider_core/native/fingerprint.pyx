@@ -1,9 +1,11 @@
+# cython: auto_pickle=False
 """Reduces a message to a canonical form, and that form to 64 bits."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcpy
 
 import unicodedata
 
@@ -12,7 +14,9 @@ from xxhash import xxh3_64_intdigest
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(str text)
+    int PyUnicode_KIND(str text)
     void* PyUnicode_DATA(str text)
+    uint32_t PyUnicode_READ(int kind, const void* characters, Py_ssize_t index)
     str PyUnicode_FromKindAndData(int kind, const void* characters, Py_ssize_t count)
     int PyUnicode_4BYTE_KIND
 
@@ -30,7 +34,8 @@ cdef enum Role:
     UNSEEN = 0
     INVISIBLE  # dropped
     MARK  # may merge or swap with what comes before it, so no slice starts here
-    EXPANDING  # folds to several characters
+    LIGATURE  # stands for up to 18 characters, of which a mark can change only the last
+    COMPLEX  # folds to several characters in some other way
     SIMPLE  # folds to one character, unless a mark follows
 
 cdef enum:
@@ -44,9 +49,12 @@ cdef tuple INVISIBLE_RANGES = (
     (0xFFA0, 0xFFA0), (0xFFF0, 0xFFF8), (0x1BCA0, 0x1BCA3), (0x1D173, 0x1D17A), (0xE0000, 0xE0FFF),
 )
 
-# Each character's role and, above it, a simple one's folded form. Filled on first sight, so that
-# the pages of scripts that never appear take no memory.
+# Each character's role and, above it, a simple one's folded form or a ligature's last character.
+# Filled on first sight, so that the pages of scripts that never appear take no memory.
 cdef uint32_t traits[CODE_POINTS]
+
+# The folded form of all but each ligature's last character. Through unicodedata, 2 MiB of them takes seconds.
+cdef dict ligature_heads = {}
 
 
 def normalise(str text not None):
@@ -68,29 +76,34 @@ cdef bytes _fold_bytes(const uint8_t* text, Py_ssize_t size):
     return folded if written == size else folded[:written]
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
 cdef _Utf8Buffer _fold_characters(str text):
     """Fold by table where a character stands alone, and through unicodedata where it does not."""
     cdef _Utf8Buffer folded = _Utf8Buffer()
+    cdef int kind = PyUnicode_KIND(text)
+    cdef const void* characters = PyUnicode_DATA(text)
     cdef Py_ssize_t at = 0, length = len(text)
-    cdef uint32_t current
+    cdef uint32_t code, current, following
     while at < length:
-        current = _traits_of(text[at])
-        if current & ROLE_MASK == SIMPLE and (at + 1 == length or _traits_of(text[at + 1]) & ROLE_MASK >= EXPANDING):
+        code = PyUnicode_READ(kind, characters, at)
+        at += 1
+        current = _traits_of(code)
+        if current & ROLE_MASK == LIGATURE:
+            folded.extend(ligature_heads[code])
+            code = current >> ROLE_BITS
+            current = _traits_of(code)
+        following = _traits_of(PyUnicode_READ(kind, characters, at)) & ROLE_MASK if at < length else SIMPLE
+        if current & ROLE_MASK == SIMPLE and following != MARK and following != INVISIBLE:
             folded.append(current >> ROLE_BITS)
-            at += 1
-        else:
-            at = _fold_slice(text, at, folded)
+        elif current != INVISIBLE:
+            at = _fold_slice(code, text, at, folded)
     return folded
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
-cdef Py_ssize_t _fold_slice(str text, Py_ssize_t at, _Utf8Buffer folded) except -1:
-    """Fold from `at` to a point where a cut changes nothing, and return that point."""
+cdef Py_ssize_t _fold_slice(uint32_t first, str text, Py_ssize_t at, _Utf8Buffer folded) except -1:
+    """Fold `first`, and `text` from `at` up to a point where a cut changes nothing. Return that point."""
     cdef Py_UCS4 visible[SLICE_LENGTH + LONGEST_MARK_RUN]
-    cdef Py_ssize_t count = 0, marks = 0
+    visible[0] = first
+    cdef Py_ssize_t count = 1, marks = _traits_of(first) == MARK
     cdef uint32_t role
     cdef Py_UCS4 character
     while at < len(text):
@@ -98,7 +111,7 @@ cdef Py_ssize_t _fold_slice(str text, Py_ssize_t at, _Utf8Buffer folded) except 
         role = _traits_of(character) & ROLE_MASK
         if role != INVISIBLE:
             marks = marks + 1 if role == MARK else 0
-            if marks > LONGEST_MARK_RUN or (marks == 0 and count >= SLICE_LENGTH):
+            if role == LIGATURE or marks > LONGEST_MARK_RUN or (marks == 0 and count >= SLICE_LENGTH):
                 break
             visible[count] = character
             count += 1
@@ -134,8 +147,12 @@ cdef uint32_t _classify(uint32_t code) except UNSEEN:
     cdef str character = chr(code)
     if _joins_backwards(unicodedata.normalize("NFKD", character)[0]):
         return MARK
+    cdef str expanded = unicodedata.normalize("NFKC", character)
+    if len(expanded) > 1 and not _joins_backwards(expanded[-1]):
+        ligature_heads[code] = _fold(expanded[:-1]).encode()
+        return <uint32_t>ord(expanded[-1]) << ROLE_BITS | LIGATURE
     cdef str folded = _fold(character)
-    return _substitute(folded[0]) << ROLE_BITS | SIMPLE if len(folded) == 1 else EXPANDING
+    return _substitute(folded[0]) << ROLE_BITS | SIMPLE if len(folded) == 1 else COMPLEX
 
 
 cdef bint _joins_backwards(Py_UCS4 character) except -1:
@@ -156,7 +173,7 @@ cdef class _Utf8Buffer:
 
     cdef inline int append(self, uint32_t code) except -1:
         if self.size + 4 > self.allocated:
-            self._grow()
+            self._grow(4)
         cdef uint8_t* out = self.data + self.size
         if code < 0x80:
             out[0] = code
@@ -178,8 +195,15 @@ cdef class _Utf8Buffer:
             self.size += 4
         return 0
 
-    cdef int _grow(self) except -1:
-        cdef Py_ssize_t allocated = max(2048, 2 * self.allocated)
+    cdef int extend(self, bytes encoded) except -1:
+        if self.size + len(encoded) > self.allocated:
+            self._grow(len(encoded))
+        memcpy(self.data + self.size, PyBytes_AS_STRING(encoded), len(encoded))
+        self.size += len(encoded)
+        return 0
+
+    cdef int _grow(self, Py_ssize_t needed) except -1:
+        cdef Py_ssize_t allocated = max(2048, 2 * (self.size + needed))
         cdef void* data = PyMem_Realloc(self.data, allocated)
         if data == NULL:
             raise MemoryError()

@@ -1,3 +1,4 @@
+# cython: auto_pickle=False
 """Unit vectors and their cosines. A vector is `bytes` holding float32 values in the machine's byte order."""
 
 cimport cython

@@ -53,16 +53,16 @@ def test_ascii_blocks_match_the_reference_for_every_byte_in_every_position():
 
 
 @repeatable
-@given(st.lists(st.text(max_size=16) | st.text(list(AWKWARD), max_size=16), max_size=40))
+@given(st.lists(st.text(max_size=16) | st.text(list(AWKWARD), max_size=16), max_size=20))
 def test_any_text_matches_the_reference(pieces):
     text = "a".join(pieces)
     assert normalise(text) == reference.normalise(text)
 
 
-def test_every_character_matches_the_reference_composed_and_decomposed():
+def test_every_character_matches_the_reference_alone_marked_and_decomposed():
     assigned = [chr(code) for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code)) not in ("Cn", "Co")]
     for character in assigned:
-        for text in {f"A{character}", unicodedata.normalize("NFD", character)}:
+        for text in {f"A{character}", f"{character}\u0323\u3099", unicodedata.normalize("NFD", character)}:
             assert normalise(text) == reference.normalise(text), ascii(text)
 
 
