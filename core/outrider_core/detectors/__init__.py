@@ -1,6 +1,7 @@
 """The loop detectors. A loop is repetition without progress; `docs/loops.md` explains each rule."""
 
+from outrider_core.detectors.board import observe_board
 from outrider_core.detectors.judgement import judge
 from outrider_core.detectors.types import Excerpt, Finding, Utterance
 
-__all__ = ["Excerpt", "Finding", "Utterance", "judge"]
+__all__ = ["Excerpt", "Finding", "Utterance", "judge", "observe_board"]

@@ -20,4 +20,4 @@ class LoopSettings:
     text_similarity: Share = 0.85
     vector_similarity: Share = 0.95
     polling_tools: frozenset[str] = frozenset()
-    polling_deadline: Seconds = 1800.0
+    polling_deadline: Seconds = 3600.0

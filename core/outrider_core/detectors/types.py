@@ -20,6 +20,7 @@ class Utterance(Struct, frozen=True, gc=False):
     polling: bool = False
     at: float = 0.0  # seconds, on any clock that does not run backwards
     vector: bytes | None = None  # a unit vector of float32, from the caller or a sentence model
+    broadcast: bool = False  # the recipient is a group, so every agent receives it
 
 
 class Excerpt(Struct, frozen=True, gc=False):

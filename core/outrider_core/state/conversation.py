@@ -1,37 +1,86 @@
-"""What the loop detectors remember of one task."""
+"""What the loop detectors remember of one task. It changes only by taking in observations."""
 
-from typing import Self
+from collections import OrderedDict
+from typing import Protocol, Self
 
 from msgspec import Struct
 
+from outrider_core.state.observation import Observation, short_name
+from outrider_core.state.track import Track, TrackMemory
 
-class Observation(Struct, frozen=True, array_like=True):
-    fingerprint: int
+__all__ = ["Conversation", "Memory", "Observation"]
+
+# Beyond this, the agent that has been quiet longest is forgotten.
+MOST_AGENTS = 256
 
 
 class Memory(Struct, frozen=True, array_like=True):
-    recent: tuple[int, ...] = ()
+    """A whole conversation, as a checkpoint stores it."""
+
+    length: int = 0
+    tracks: tuple[TrackMemory, ...] = ()
+
+
+class Embedded(Protocol):
+    @property
+    def sender(self) -> str: ...
+    @property
+    def vector(self) -> bytes | None: ...
 
 
 class Conversation:
+    __slots__ = ("length", "size", "tracks")
+
     def __init__(self) -> None:
-        self.recent: tuple[int, ...] = ()
+        self.length = 0  # messages taken in
+        self.size = 0  # bytes held, near enough
+        self.tracks: OrderedDict[str, Track] = OrderedDict()
 
     @classmethod
     def restore(cls, memory: Memory) -> Self:
         conversation = cls()
-        conversation.recent = memory.recent
+        conversation.length = memory.length
+        for stored in memory.tracks:
+            track = conversation.tracks[stored.agent] = Track.restore(stored)
+            conversation.size += track.resize()
         return conversation
 
-    @property
-    def size(self) -> int:
-        return 40 * len(self.recent)
-
     def snapshot(self) -> Memory:
-        return Memory(self.recent)
+        return Memory(self.length, tuple(track.snapshot(agent) for agent, track in self.tracks.items()))
 
     def apply(self, observation: Observation) -> None:
-        self.recent = (*self.recent[-47:], observation.fingerprint)
+        if observation.kind != "board":
+            self.length += 1
+        own = self._track(observation.agent)
+        own.take_own(observation)
+        self.size += own.resize()
+        if observation.kind != "chat":
+            return
+        if observation.broadcast:
+            for track in self.tracks.values():
+                if track is not own:
+                    track.take_received(observation)
+                    self.size += track.resize()
+        elif observation.recipient != observation.sender:
+            track = self._track(observation.recipient)
+            track.take_received(observation)
+            self.size += track.resize()
 
-    def remember_vector(self, utterance: object) -> None:
-        """Keeps the vector of the message just applied, in memory only."""
+    def remember_vector(self, utterance: Embedded) -> None:
+        """Keep the vector supplied with the chat message just applied. It is never stored."""
+        if utterance.vector is None:
+            return
+        track = self.tracks.get(short_name(utterance.sender))
+        if track is not None and track.said and track.said[-1].index == self.length - 1:
+            track.supply(self.length - 1, utterance.vector)
+            self.size += track.resize()
+
+    def _track(self, agent: str) -> Track:
+        track = self.tracks.get(agent)
+        if track is not None:
+            self.tracks.move_to_end(agent)
+            return track
+        if len(self.tracks) == MOST_AGENTS:
+            self.size -= self.tracks.popitem(last=False)[1].size
+        track = self.tracks[agent] = Track()
+        return track

@@ -1,0 +1,58 @@
+"""Tells the same thing put another way from the next item of a batch, which can look just as alike."""
+
+from outrider_core.native.packing import unpack
+from outrider_core.native.similarity import cosine
+from outrider_core.native.wording import difference
+from outrider_core.state.observation import Shape
+
+# A text is reworded, and not copied with a local change, when its fillers differ by this share of its length.
+REWORDED_SHARE = 0.08
+# Rewording brings in some words of substance, but no more than this share.
+NEW_WORD_SHARE = 0.2
+# From this many words on, a draft can change in a line or two and be barely changed.
+LONG_DRAFT = 40
+BARE_CHANGE_SHARE = 0.15
+# How far below `text_similarity` an objection or a failing call may fall, since the other side of it repeats too.
+LENIENCY = 0.15
+
+
+def similarity(first: Shape, second: Shape) -> float:
+    return cosine(unpack(first.vector), unpack(second.vector))
+
+
+def changes(new: Shape, old: Shape) -> tuple[float, float, bool]:
+    """How many words of substance were added and dropped, and whether the text was reworded throughout."""
+    words, fillers = difference(new.sketch, old.sketch)
+    growth = new.words - old.words
+    words = max(words, abs(growth))
+    return (words + growth) / 2, (words - growth) / 2, fillers >= max(2, REWORDED_SHARE * new.length)
+
+
+def restates(new: Shape, old: Shape, new_word_share: float = NEW_WORD_SHARE) -> bool:
+    """Of two similar texts, does the later one say nothing new? In a copy, one changed word is deliberate."""
+    if new.figures != old.figures:
+        return False
+    added, dropped, reworded = changes(new, old)
+    return added <= new_word_share * new.words if reworded else added == dropped == 0
+
+
+def varies(new: Shape, old: Shape) -> bool:
+    """Of two similar calls, is the later one a tweak? With one value swapped for another, it is another item."""
+    if new.bare == old.bare:
+        return True
+    if new.figures != old.figures and new.length == old.length:
+        return False
+    added, dropped, reworded = changes(new, old)
+    return not added or not dropped or (reworded and new.figures == old.figures)
+
+
+def barely_changed(new: Shape, old: Shape, threshold: float) -> bool:
+    """Is a draft the previous one, but for comments, wording, or a small part of a long text?"""
+    if new.bare and new.bare == old.bare:
+        return True
+    if similarity(new, old) < threshold:
+        return False
+    if new.length < LONG_DRAFT:
+        return restates(new, old)
+    added, dropped, _ = changes(new, old)
+    return added + dropped <= BARE_CHANGE_SHARE * new.words

@@ -1,0 +1,59 @@
+"""Turns a message's text into what the detectors compare."""
+
+from xxhash import xxh3_64_intdigest
+
+from outrider_core.detectors import phrases
+from outrider_core.native.comments import strip_comments
+from outrider_core.native.fingerprint import fingerprint, normalise
+from outrider_core.native.packing import pack
+from outrider_core.native.similarity import vectorise
+from outrider_core.native.wording import Cue, Lexicon, Wording
+from outrider_core.state.observation import Shape
+
+EXCERPT_BYTES = 200
+
+_LISTS = (
+    (Cue.FILLER, phrases.FILLERS),
+    (Cue.COURTESY, phrases.COURTESIES),
+    (Cue.OBJECTION, phrases.OBJECTIONS),
+    (Cue.APPROVAL, phrases.APPROVALS),
+    (Cue.FAILURE, phrases.FAILURES),
+    (Cue.SUCCESS, phrases.SUCCESSES),
+    (Cue.NOT_FOUND, phrases.NOT_FOUND),
+    (Cue.EXHAUSTED, phrases.EXHAUSTED),
+    (Cue.THROTTLED, phrases.THROTTLED),
+    (Cue.PAUSE, phrases.PAUSES),
+    (Cue.COUNTER, phrases.COUNTERS),
+    (Cue.COUNTED, phrases.COUNTED),
+    (Cue.RETRY_KEY, phrases.RETRY_KEYS),
+    (Cue.POSITION, phrases.POSITIONS),
+    (Cue.RECEIPT, phrases.RECEIPTS),
+    (Cue.DURATION, phrases.DURATIONS),
+)
+LEXICON = Lexicon((normalise(phrase), cue) for cue, listed in _LISTS for phrase in listed.split(","))
+
+# The values that do not count, in each kind of message.
+CHAT_NOISE = Cue.COUNTER | Cue.COUNTED
+CALL_NOISE = int(Cue.RETRY_KEY)
+PAGING = Cue.POSITION | Cue.COUNTER
+RESULT_NOISE = Cue.COUNTER | Cue.COUNTED | Cue.RETRY_KEY | Cue.RECEIPT | Cue.DURATION
+
+
+def read(text: str, noise: int) -> Wording:
+    return LEXICON.read(normalise(text), noise)
+
+
+def digest(scope: str, text: bytes) -> int:
+    """The fingerprint of a text, made different for each scope."""
+    return xxh3_64_intdigest(scope.encode("utf-8", "replace"), fingerprint(text))
+
+
+def shape_of(wording: Wording, draft: str | None) -> Shape:
+    """`draft` is the original text, if it could be code."""
+    bare = 0 if draft is None else fingerprint(strip_comments(draft))
+    return Shape(pack(vectorise(wording.text)), wording.sketch, wording.length, wording.words, wording.figures, bare)
+
+
+def excerpt_of(text: str) -> str:
+    start = text[:EXCERPT_BYTES]
+    return start if start.isascii() else start.encode("utf-8", "replace")[:EXCERPT_BYTES].decode("utf-8", "ignore")

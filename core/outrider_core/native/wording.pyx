@@ -1,0 +1,287 @@
+# cython: boundscheck=False, wraparound=False
+"""Reads a normalised message once: finds listed phrases, cuts out what does not count, and sketches the rest.
+
+Sketches are stored, so the hashes here and in tokens.h must never change.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+
+cdef extern from "tokens.h":
+    enum:
+        HAS_DIGIT, HAS_LETTER, UNSPACED, SCRAMBLED
+    ctypedef struct Token:
+        uint64_t hash
+        uint32_t start, end, cues
+        uint8_t shape, joint
+    uint64_t mix(uint64_t a, uint64_t b)
+    int tokenise(const uint8_t* text, size_t size, size_t* position, Token* tokens, int capacity)
+
+
+cpdef enum Cue:
+    FILLER = 1
+    COURTESY = 2
+    OBJECTION = 4
+    APPROVAL = 8
+    FAILURE = 16
+    SUCCESS = 32
+    NOT_FOUND = 64
+    EXHAUSTED = 128
+    THROTTLED = 256
+    PAUSE = 512
+    # The rest mark a neighbouring value, which `read` can cut out.
+    COUNTER = 1024  # attempt 3
+    COUNTED = 2048  # 3次尝试
+    RETRY_KEY = 4096  # idempotency_key: anything
+    POSITION = 8192  # page 3
+    RECEIPT = 16384  # request id 77; also whatever looks like a time or a random id
+    DURATION = 32768  # 3 seconds
+
+cdef enum:
+    CUT = 65536
+    BEGINS_PHRASE = 131072
+    BATCH = 512
+    LONGEST_PHRASE = 6
+    LEXICON_SLOTS = 8192
+    SEEN_SLOTS = 8192
+    OPENING_WORDS = 32
+    SKETCH_BITS = 512
+    SKETCH_BYTES = 64
+    MOST_RECEIPTS = 3  # more random ids than this in one message are its data
+
+
+@cython.final
+@cython.no_gc
+cdef class Wording:
+    """What `Lexicon.read` found."""
+
+    cdef readonly bytes text  # the message without the values that were cut
+    cdef readonly uint32_t cues, opening_cues
+    cdef readonly uint32_t figures  # a digest of its numbers and ids, in order; 0 if it has none
+    cdef readonly Py_ssize_t length, words, courtesies  # all words; distinct ones of substance; polite phrases
+    # Each distinct word of substance flips one bit of the first half, and each use of a filler word one of the
+    # second. What two messages share cancels out, however long they are, and leaves their difference.
+    cdef uint8_t _sketch[2 * SKETCH_BYTES]
+
+    @property
+    def sketch(self):
+        return PyBytes_FromStringAndSize(<char*>self._sketch, sizeof(self._sketch))
+
+
+@cython.final
+cdef class Lexicon:
+    """Normalised phrases, each with its cues. Where two overlap, the earlier and then the longer one wins."""
+
+    cdef uint64_t _hashes[LEXICON_SLOTS]
+    cdef uint32_t _cues[LEXICON_SLOTS]
+
+    def __cinit__(self, phrases):
+        cdef Token tokens[LONGEST_PHRASE + 1]
+        cdef bytes phrase
+        cdef size_t position
+        cdef uint64_t running
+        cdef int count, index, total = 0
+        for phrase, cues in phrases:
+            position = 0
+            count = tokenise(phrase, len(phrase), &position, tokens, LONGEST_PHRASE + 1)
+            total += count
+            if not 1 <= count <= LONGEST_PHRASE or total > LEXICON_SLOTS // 2:
+                raise ValueError(f"the lexicon has no place for {phrase!r}")
+            running = tokens[0].hash
+            for index in range(1, count):
+                self._add(running, BEGINS_PHRASE)
+                running = mix(running, tokens[index].hash)
+            self._add(running, cues)
+
+    def read(self, bytes normalised not None, uint32_t cut):
+        """Describe a message, without the values that the cues in `cut` mark."""
+        cdef Wording wording = Wording.__new__(Wording)
+        cdef Token tokens[BATCH]
+        cdef Tally tally
+        cdef const uint8_t* text = normalised
+        cdef size_t size = len(normalised), position = 0, copied = 0
+        cdef bytearray kept = None
+        cdef int count, index, receipts = 0
+        _start_tally(&tally, size)
+        while position < size:
+            count = tokenise(text, size, &position, tokens, BATCH)
+            wording.courtesies += self._mark_phrases(tokens, count)
+            if _mark_values(text, tokens, count, cut, &receipts):
+                kept = bytearray() if kept is None else kept
+                for index in range(count):
+                    if tokens[index].cues & CUT:
+                        kept += normalised[copied:tokens[index].start]
+                        copied = tokens[index].end
+            _take_in(wording, &tally, tokens, count)
+        wording.text = normalised if kept is None else bytes(kept) + normalised[copied:]
+        return wording
+
+    cdef inline size_t _slot(self, uint64_t phrase) noexcept:
+        cdef size_t slot = phrase % LEXICON_SLOTS
+        while self._cues[slot] and self._hashes[slot] != phrase:
+            slot = (slot + 1) % LEXICON_SLOTS
+        return slot
+
+    cdef void _add(self, uint64_t phrase, uint32_t cues) noexcept:
+        cdef size_t slot = self._slot(phrase)
+        self._hashes[slot] = phrase
+        self._cues[slot] |= cues
+
+    cdef int _mark_phrases(self, Token* tokens, int count) noexcept:
+        """Give each word the cues of its phrase, and count the courtesies."""
+        cdef int first = 0, last, end, courtesies = 0
+        cdef uint64_t running
+        cdef uint32_t found, cues
+        while first < count:
+            running = tokens[first].hash
+            found = self._cues[self._slot(running)]
+            cues = found & (CUT - 1)
+            last = end = first
+            while found & BEGINS_PHRASE and last + 1 < count:
+                last += 1
+                running = mix(running, tokens[last].hash)
+                found = self._cues[self._slot(running)]
+                if found & (CUT - 1):
+                    cues, end = found & (CUT - 1), last
+            courtesies += (cues & COURTESY) != 0
+            while first <= end:
+                tokens[first].cues = cues
+                first += 1
+        return courtesies
+
+
+def difference(bytes first not None, bytes second not None):
+    """Return how many words of substance, and how many fillers, only one sketch holds. Large counts run low."""
+    if len(first) != 2 * SKETCH_BYTES or len(second) != 2 * SKETCH_BYTES:
+        raise ValueError("a sketch is 128 bytes long")
+    cdef const uint8_t* a = first
+    cdef const uint8_t* b = second
+    return _differing_bits(a, b), _differing_bits(a + SKETCH_BYTES, b + SKETCH_BYTES)
+
+
+cdef extern from *:
+    int __builtin_popcountll(uint64_t bits)
+
+
+cdef int _differing_bits(const uint8_t* a, const uint8_t* b) noexcept:
+    cdef uint64_t left, right
+    cdef int at, total = 0
+    for at in range(0, SKETCH_BYTES, 8):
+        memcpy(&left, a + at, 8)
+        memcpy(&right, b + at, 8)
+        total += __builtin_popcountll(left ^ right)
+    return total
+
+
+cdef bint _mark_values(const uint8_t* text, Token* tokens, int count, uint32_t cut, int* receipts) noexcept:
+    """Mark the values to cut, and say whether there are any. A value is a run of joined words, like 1.5 or a-b."""
+    cdef int first = 0, end, index
+    cdef uint32_t before = 0, after
+    cdef uint8_t shape
+    cdef bint marked = False, unwanted
+    while first < count:
+        shape, end = tokens[first].shape, first + 1
+        if tokens[first].cues < COUNTER or (before & cut and not before & tokens[first].cues):
+            while end < count and tokens[end].joint and (shape & HAS_DIGIT or tokens[end].cues < COUNTER):
+                shape |= tokens[end].shape
+                end += 1
+            unwanted = before & cut & RETRY_KEY
+            if shape & HAS_DIGIT and not unwanted:
+                after = tokens[end].cues if end < count else 0
+                unwanted = (
+                    before & cut & RECEIPT
+                    or (before & cut & (COUNTER | POSITION) and not shape & HAS_LETTER)
+                    or after & cut & (COUNTED | DURATION)
+                    or (cut & RECEIPT and _is_time(text, tokens + first, end - first))
+                )
+                if cut & RECEIPT and shape & SCRAMBLED and not unwanted:
+                    receipts[0] += 1
+                    unwanted = receipts[0] <= MOST_RECEIPTS
+            if unwanted:
+                marked = True
+                for index in range(first, end):
+                    tokens[index].cues = CUT
+        before = tokens[end - 1].cues
+        first = end
+    return marked
+
+
+cdef bint _is_time(const uint8_t* text, const Token* run, int count) noexcept:
+    """Is this 12:30, an ISO or Unix timestamp, or a duration like 1.5s or 40ms?"""
+    if not 48 <= text[run[0].start] <= 57:
+        return False
+    cdef int index
+    for index in range(1, count):
+        if run[index].joint == 58:  # a colon
+            return True
+    cdef uint32_t digits = run[0].end - run[0].start, last = run[count - 1].end - 1
+    if run[0].shape == HAS_DIGIT and (digits == 10 or digits == 13) and text[run[0].start] == 49:
+        return True
+    return text[last] == 115 and (text[last - 1] <= 57 or (text[last - 1] == 109 and text[last - 2] <= 57))
+
+
+ctypedef struct Tally:
+    uint32_t seen[SEEN_SLOTS]
+    size_t slots, filled
+    uint64_t previous
+    bint previous_is_character
+
+
+cdef void _start_tally(Tally* tally, size_t size) noexcept:
+    tally.slots = 64
+    while tally.slots < size and tally.slots < SEEN_SLOTS:
+        tally.slots *= 2
+    memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
+    tally.filled = tally.previous = tally.previous_is_character = 0
+
+
+cdef inline bint _is_first_sight(Tally* tally, uint64_t word) noexcept:
+    cdef uint32_t tag = <uint32_t>(word >> 32) | 1
+    cdef size_t slot = word & (tally.slots - 1)
+    while tally.seen[slot]:
+        if tally.seen[slot] == tag:
+            return False
+        slot = (slot + 1) & (tally.slots - 1)
+    tally.seen[slot] = tag
+    tally.filled += 1
+    if 4 * tally.filled > 3 * tally.slots:  # forgetting can only make two messages look less alike
+        memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
+        tally.filled = 0
+    return True
+
+
+cdef inline void _flip(uint8_t* sketch, uint64_t item) noexcept:
+    cdef uint64_t bit = (item >> 20) % SKETCH_BITS
+    sketch[bit >> 3] ^= 1 << (bit & 7)
+
+
+cdef void _take_in(Wording wording, Tally* tally, const Token* tokens, int count) noexcept:
+    cdef const Token* token
+    cdef uint64_t word
+    cdef bint substantial
+    cdef int index
+    for index in range(count):
+        token = tokens + index
+        if token.cues & CUT:
+            continue
+        wording.cues |= token.cues
+        if wording.length < OPENING_WORDS:
+            wording.opening_cues |= token.cues
+        wording.length += 1
+        if token.shape & HAS_DIGIT:
+            wording.figures = <uint32_t>mix(wording.figures, token.hash) | 1
+        substantial = not token.cues & (FILLER | COURTESY)
+        # One character says little, so in unspaced scripts a word is a character with the one before it.
+        word = token.hash
+        if token.shape & UNSPACED and tally.previous_is_character:
+            word = mix(tally.previous, word)
+        if not substantial:
+            _flip(wording._sketch + SKETCH_BYTES, token.hash)
+        elif _is_first_sight(tally, word):
+            wording.words += 1
+            _flip(wording._sketch, word)
+        tally.previous = token.hash
+        tally.previous_is_character = substantial and token.shape & UNSPACED

@@ -1,0 +1,61 @@
+"""What is kept of one message. This is a stored format: add fields only at the end, with defaults."""
+
+from typing import Literal
+
+from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
+
+Outcome = Literal["ok", "failed", "not_found", "exhausted", "throttled"]
+
+LONGEST_NAME = 80
+
+
+def short_name(name: str) -> str:
+    """A name of bounded length, still unlike any other."""
+    if len(name) <= LONGEST_NAME:
+        return name
+    return f"{name[: LONGEST_NAME - 17]}~{xxh3_64_hexdigest(name.encode(errors='replace'))}"
+
+
+class Shape(Struct, frozen=True, array_like=True, gc=False):
+    """Enough of a text to tell how far another one is from it."""
+
+    vector: bytes  # the built-in one, packed
+    sketch: bytes
+    length: int  # in words
+    words: int  # distinct words of substance
+    figures: int  # a digest of its numbers and ids
+    bare: int  # a digest that ignores comments and spacing; 0 for a single line of chat
+
+
+class Observation(Struct, frozen=True, array_like=True, gc=False):
+    """One message, with what the detectors made of it. Applying it therefore needs no settings."""
+
+    kind: Literal["chat", "tool_call", "tool_result", "board"]
+    index: int
+    sender: str
+    recipient: str
+    excerpt: str
+    act: int  # a digest of what was said or called, and to whom; a result has its call's
+    topic: int  # the same for a message and its restatements; for a result, a digest of call and answer
+    shape: Shape | None = None
+    count: int = 1  # exact occurrences without progress
+    near_count: int = 1  # the same, with restatements and variations
+    streak: int = 0  # courtesies, rejections or fruitless calls in a row
+    since: float = 0.0  # when the first of those occurrences came
+    progress: bool = False  # for a call: it is new, and counts as progress until its result says otherwise
+    broadcast: bool = False
+    polling: bool = False
+    pause: bool = False
+    courteous: bool = False
+    objection: bool = False
+    call_id: int = 0
+    unpaged: int = 0  # a call's digest without page numbers and attempt counters
+    answers: int = -1  # the index of a result's call
+    gist: int = 0  # a digest of a result's text, or of a call without its comments
+    outcome: Outcome = "ok"
+
+    @property
+    def agent(self) -> str:
+        """Whose doing this is. Tools are not agents."""
+        return self.recipient if self.kind == "tool_result" else self.sender

@@ -1,0 +1,138 @@
+"""What the loop detectors remember of one agent: the latest messages that it sent and received."""
+
+from collections import deque
+from typing import Self
+
+from msgspec import Struct
+
+from outrider_core.native.packing import unpack
+from outrider_core.native.similarity import DIMENSIONS, Window
+from outrider_core.state.observation import Observation
+
+LONGEST_CYCLE = 16
+# Three laps of the longest cycle, each step with its answer.
+VIEW_LENGTH = 3 * 2 * LONGEST_CYCLE + 2
+SAID_LENGTH = LONGEST_CYCLE
+PENDING_LENGTH = 32
+MOST_OWED = 1_000
+LONGEST_VERDICT = 16  # words; a longer new message is taken to answer everything so far
+
+# With the window of built-in vectors, a full track comes to less than 256 KiB.
+OBSERVATION_BYTES = 1_300
+SUPPLIED_BYTES = 36 * 1024
+EMPTY_TRACK_BYTES = 2 * 1024
+
+
+class TrackMemory(Struct, frozen=True, array_like=True):
+    agent: str
+    view: tuple[Observation, ...]
+    said: tuple[Observation, ...]
+    pending: tuple[Observation, ...]
+    progress_at: int
+    owed: int
+
+
+class Track:
+    __slots__ = (
+        "_supplied_bytes",
+        "latest",
+        "owed",
+        "pending",
+        "progress_at",
+        "said",
+        "size",
+        "supplied",
+        "view",
+        "window",
+    )
+
+    def __init__(self) -> None:
+        self.view: deque[Observation] = deque()
+        self.latest: dict[
+            int, Observation
+        ] = {}  # its own part of the view, by act; all but chat also by topic and gist
+        self.said: deque[Observation] = deque(maxlen=SAID_LENGTH)  # its chat, in step with `window`
+        self.window = Window(SAID_LENGTH, DIMENSIONS)
+        self.supplied: dict[int, bytes] = {}  # vectors by message index; never stored
+        self.pending: list[Observation] = []  # calls without a result yet
+        self.progress_at = -1  # the index of the last progress that it made or received
+        self.owed = 0  # new messages that it has yet to answer
+        self.size = 0  # as of the last `resize`
+        self._supplied_bytes = 0
+
+    @classmethod
+    def restore(cls, memory: TrackMemory) -> Self:
+        track = cls()
+        for seen in memory.view:
+            track._see(seen, seen.agent == memory.agent)
+        for seen in memory.said:
+            track._say(seen)
+        track.pending = list(memory.pending)
+        track.progress_at, track.owed = memory.progress_at, memory.owed
+        return track
+
+    def snapshot(self, agent: str) -> TrackMemory:
+        return TrackMemory(agent, tuple(self.view), tuple(self.said), tuple(self.pending), self.progress_at, self.owed)
+
+    def stalled_since(self) -> int:
+        """The index from which nothing new has happened. A new call gets the benefit of the doubt."""
+        for call in reversed(self.pending):
+            if call.progress:
+                return max(call.index, self.progress_at)
+        return self.progress_at
+
+    def take_own(self, seen: Observation) -> None:
+        """Add a message that this agent sent, or the result of its call."""
+        self._see(seen, True)
+        if seen.kind == "chat":
+            self._say(seen)
+            if self.owed and seen.recipient != seen.sender:
+                answers_all = seen.progress and seen.shape is not None and seen.shape.length > LONGEST_VERDICT
+                self.owed = 0 if answers_all else self.owed - 1
+        elif seen.kind == "tool_call":
+            self.pending.append(seen)
+            if len(self.pending) > PENDING_LENGTH and (unanswered := self.pending.pop(0)).progress:
+                self.progress_at = max(self.progress_at, unanswered.index)
+            return
+        elif self.pending:
+            self.pending = [call for call in self.pending if call.index != seen.answers]
+        if seen.progress:
+            self.progress_at = seen.index
+
+    def take_received(self, seen: Observation) -> None:
+        self._see(seen, False)
+        if seen.progress:
+            self.progress_at = seen.index
+            if self.owed < MOST_OWED and not seen.broadcast:
+                self.owed += 1
+
+    def supply(self, index: int, vector: bytes) -> None:
+        self._supplied_bytes += len(vector) - len(self.supplied.get(index, b""))
+        self.supplied[index] = vector
+        while len(self.supplied) > SAID_LENGTH or self._supplied_bytes > SUPPLIED_BYTES:
+            self._supplied_bytes -= len(self.supplied.pop(next(iter(self.supplied))))
+
+    def resize(self) -> int:
+        """Bring `size` up to date, and return by how much it grew."""
+        before = self.size
+        held = len(self.view) + len(self.said) + len(self.pending)
+        self.size = EMPTY_TRACK_BYTES + held * OBSERVATION_BYTES + self.window.nbytes + self._supplied_bytes
+        return self.size - before
+
+    def _see(self, seen: Observation, own: bool) -> None:
+        latest = self.latest
+        self.view.append(seen)
+        if own:
+            latest[seen.act] = seen
+            if seen.gist:
+                latest[seen.topic] = latest[seen.gist] = seen
+        if len(self.view) > VIEW_LENGTH:
+            old = self.view.popleft()
+            for key in (old.act, old.topic, old.gist) if old.gist else (old.act,):
+                if latest.get(key) is old:
+                    del latest[key]
+
+    def _say(self, seen: Observation) -> None:
+        if seen.shape is not None:
+            self.said.append(seen)
+            self.window.add(unpack(seen.shape.vector))
