@@ -1,13 +1,14 @@
 """What is suspect in a workflow that `checks` has passed."""
 
 import ast
+import unicodedata
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from outrider_core.routing._implication import Claim
 from outrider_core.routing.checks import Finding, Path, each_rule
 from outrider_core.routing.conditions import suggestion, syntax_tree
-from outrider_core.routing.graph import destinations, is_open, live_rules, reachable_stages, stages_that_end
+from outrider_core.routing.graph import agents, destinations, is_open, live_rules, reachable_stages, stages_that_end
 from outrider_core.routing.table import Rule, Workflow
 
 _MAX_CYCLES = 20
@@ -22,6 +23,7 @@ def find_warnings(workflow: Workflow) -> Iterator[Finding]:
     for path, rule in each_rule(workflow):
         yield from _options(path, rule)
         yield from _visited_stages(workflow, path, rule)
+        yield from _accents(path, rule)
 
 
 def _stages(workflow: Workflow) -> Iterator[Finding]:
@@ -68,6 +70,13 @@ def _visited_stages(workflow: Workflow, path: Path, rule: Rule) -> Iterator[Find
             ) if stage not in workflow.stages:
                 cause = f"{stage!r} is not a stage with rules, so its visits are always 0"
                 yield Finding((*path, "condition"), cause + suggestion(stage, workflow.stages))
+
+
+def _accents(path: Path, rule: Rule) -> Iterator[Finding]:
+    texts = (rule.condition or "", rule.for_each or "", *agents(rule))
+    if not all(unicodedata.is_normalized("NFC", text) for text in texts):
+        cause = f"rule {rule.id} has accents stored apart from their letters, which typed text will not equal"
+        yield Finding(path, f"{cause}; save the file in Unicode form NFC")
 
 
 def _counts(rule: Rule) -> bool:

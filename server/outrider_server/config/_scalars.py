@@ -50,14 +50,21 @@ def boolean(value: Any) -> bool:
     raise _expected("true or false", value)
 
 
+def _unquoted(value: Any) -> Any:
+    """Templates quote their numbers."""
+    if isinstance(value, str) and re.fullmatch(_NUMBER, value):
+        return (float if "." in value else int)(value.replace("_", ""))
+    return bare(value)
+
+
 def integer(value: Any, kind: str = "a whole number, such as 20_000") -> int:
-    if type(found := bare(value)) is int:
+    if type(found := _unquoted(value)) is int:
         return found
     raise _expected(kind, value)
 
 
 def number(value: Any, kind: str = "a number") -> float:
-    found = bare(value)
+    found = _unquoted(value)
     if (type(found) is int and found.bit_length() < 1_000) or (type(found) is float and math.isfinite(found)):
         return float(found)
     raise _expected(kind, value)

@@ -19,6 +19,8 @@ MAX_DEPTH = 32
 
 _TAG = "tag:yaml.org,2002:"
 _EXPRESSION = re.compile(r"\b(condition|for_each)\s*:")
+# What pasting from a web page, or typing with a Chinese keyboard, leaves in an indent or after a key.
+_FALSE_SPACE = re.compile(r"^ *(?:- )?(?:[\w-]+:)?[\xa0\u3000]|^ *(?:- )?[\w-]+\uff1a", re.MULTILINE)
 
 
 def read(path: str | os.PathLike[str]) -> Document:
@@ -69,6 +71,9 @@ def _explain_syntax(error: MarkedYAMLError) -> tuple[Any, str]:
         return mark, "a tab is not allowed here; use spaces"
     if _EXPRESSION.search(line_so_far):
         cause += "; put the whole expression in double quotes"
+    elif false_space := _FALSE_SPACE.search(mark.buffer, 0, mark.pointer + 1):
+        line = mark.buffer.count("\n", 0, false_space.end()) + 1
+        cause += f"; line {line} has U+{ord(false_space[0][-1]):04X} where YAML needs an ASCII space or colon"
     return mark, cause
 
 
