@@ -11,6 +11,7 @@ MAX_WORK = 1_000_000
 # Characters to a unit of work. Text that is built costs more than text that is scanned, which bounds memory.
 SCANNING = 64
 BUILDING = 4
+_FLOAT_CHARACTERS = 24
 
 KEYS, VALUES, ITEMS = type({0: 0}.keys()), type({0: 0}.values()), type({0: 0}.items())
 COLLECTIONS = (list, tuple, dict, set, KEYS, VALUES, ITEMS)
@@ -75,6 +76,8 @@ class Evaluation:
                 self.spend(text_work(item, rate))
             elif isinstance(item, int):
                 self.spend(item.bit_length() // rate)
+            elif isinstance(item, float):
+                self.spend(_FLOAT_CHARACTERS // rate)
             elif isinstance(item, COLLECTIONS):
                 self.spend(len(item))
                 pending.extend(item)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from outrider_core.routing._evaluation import (
     BUILDING,
     COLLECTIONS,
+    SCANNING,
     VALUES,
     Evaluation,
     EvaluationError,
@@ -54,9 +55,17 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Comparison:
     return metered
 
 
+def _searches(run: Evaluation, whole: Any, wanted: Any = None, *rest: Any) -> None:
+    if isinstance(whole, str) and isinstance(wanted, str):
+        # Python may try the whole needle at each position, but only for needles of under 100 characters.
+        run.spend(text_work(whole) * (1 + min(len(wanted), 100) // 16))
+    else:
+        run.spend_on(whole)
+
+
 def _is_in(run: Evaluation, item: Any, whole: Any) -> bool:
     if isinstance(whole, str):
-        run.spend(text_work(whole))
+        _searches(run, whole, item)
     elif not isinstance(whole, list | tuple | VALUES):
         run.spend_on(item)
     elif isinstance(item, COLLECTIONS):
@@ -94,7 +103,7 @@ def _builds(run: Evaluation, *values: Any) -> None:
 
 def _iterates(run: Evaluation, *values: Any) -> None:
     # One string is taken a character at a time.
-    run.spend_on(values, 1 if len(values) == 1 and isinstance(values[0], str) else BUILDING)
+    run.spend_on(values, 1 if len(values) == 1 and isinstance(values[0], str) else SCANNING)
 
 
 def _rounds(run: Evaluation, value: Any, digits: Any = None) -> None:
@@ -102,6 +111,8 @@ def _rounds(run: Evaluation, value: Any, digits: Any = None) -> None:
     # round(1, -n) computes 10 ** n.
     if digits is not None and abs(number(digits)) > MAX_ROUNDING_DIGITS:
         raise EvaluationError(f"round takes at most {MAX_ROUNDING_DIGITS} digits")
+    if digits:
+        run.spend(abs(int(digits)) // 4)
 
 
 def _hashes(run: Evaluation, mapping: Any, key: Any, default: Any = None) -> None:
@@ -117,7 +128,8 @@ def _strips(run: Evaluation, text: str, characters: Any = None) -> None:
 
 
 def _replaces(run: Evaluation, text: str, old: Any, new: Any) -> None:
-    run.spend(2 * text_work(text))
+    _searches(run, text, old)
+    run.spend(text_work(text))
     if isinstance(old, str) and isinstance(new, str):
         run.spend(text.count(old) * len(new))
 
@@ -155,9 +167,10 @@ METHODS: dict[str, tuple[tuple[type, ...], Callee]] = {
     **dict.fromkeys(_TEXT_TESTS + _TEXT_CHANGES, ((str,), Callee(0, 0, _scans))),
     **dict.fromkeys(("startswith", "endswith"), ((str,), Callee(1, 1, _matches_end))),
     **dict.fromkeys(("strip", "lstrip", "rstrip"), ((str,), Callee(0, 1, _strips))),
-    **dict.fromkeys(("find", "removeprefix", "removesuffix"), ((str,), Callee(1, 1, _scans))),
-    "count": ((str, list, tuple), Callee(1, 1, _scans)),
-    "split": ((str,), Callee(0, 2, _scans)),
+    **dict.fromkeys(("removeprefix", "removesuffix"), ((str,), Callee(1, 1, _scans))),
+    "find": ((str,), Callee(1, 1, _searches)),
+    "count": ((str, list, tuple), Callee(1, 1, _searches)),
+    "split": ((str,), Callee(0, 2, _searches)),
     "replace": ((str,), Callee(2, 2, _replaces)),
 }
 # These make an object for each piece, and pay for the pieces once they are counted.

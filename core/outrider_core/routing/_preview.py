@@ -9,7 +9,9 @@ from outrider_core.routing._evaluation import COLLECTIONS
 MAX_TEXT = 200
 # Roughly the characters of a value that a preview keeps.
 _ROOM = 100
+_MAX_BITS = 256
 _MORE = "…"
+_WORDS = {None: "null", True: "true", False: "false"}
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -19,6 +21,10 @@ def clip(text: str) -> str:
 
 def preview(value: object) -> str:
     """Valid JSON, with `…` where something is left out."""
+    if value is None or value is True or value is False:
+        return _WORDS[value]
+    if type(value) is int and value.bit_length() <= _MAX_BITS:
+        return str(value)
     return _encodable(_encode(_shorten(value, _ROOM)[0]))
 
 
@@ -50,7 +56,7 @@ def _shorten(value: Any, room: int) -> tuple[Any, int]:
             short, room = _shorten(item, room)
             items.append(short)
         return items, room
-    if isinstance(value, int) and value.bit_length() > 256:
+    if isinstance(value, int) and value.bit_length() > _MAX_BITS:
         return f"an integer of {value.bit_length()} bits", room - 30
     text = str(value)
     is_json = math.isfinite(value) if isinstance(value, float) else isinstance(value, int | None)

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from outrider_core.routing._compiler import Compiler
-from outrider_core.routing._evaluation import BUILDING, ITEMS, KEYS, VALUES, Evaluation, EvaluationError, kind_of
+from outrider_core.routing._evaluation import ITEMS, KEYS, VALUES, Evaluation, EvaluationError, kind_of
 from outrider_core.routing._preview import clip, preview
 from outrider_core.routing._syntax import ConditionError, Source, suggestion
 from outrider_core.routing.context import Context
@@ -16,6 +16,8 @@ from outrider_core.routing.context import Context
 __all__ = ["ConditionError", "Expression", "Result", "compile_expression", "suggestion", "syntax_tree"]
 
 MAX_RECORDED_VALUES = 16
+# Characters to a unit of work: the items may fill the largest payload, but not many times over.
+_COPYING = 16
 
 
 class Result(NamedTuple):
@@ -42,7 +44,7 @@ class Expression:
         value = self._root(run)
         if not isinstance(value, (list, tuple, KEYS, VALUES, ITEMS)):
             raise EvaluationError(f"it gave {kind_of(value)}, not a list")
-        run.spend_on(value, 2 * BUILDING)
+        run.spend_on(value, _COPYING)
         return json.loads(json.dumps(list(value), allow_nan=False))
 
 

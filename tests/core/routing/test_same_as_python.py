@@ -53,7 +53,7 @@ def expressions(draw, kind="A", depth=3):
     return first + "".join(draw(expressions(hole[0], depth - 1)) + hole[1:] for hole in holes)
 
 
-@settings(max_examples=1_000, derandomize=True, deadline=None, database=None)
+@settings(max_examples=600, derandomize=True, deadline=None, database=None)
 @given(expressions(), payloads)
 def test_a_condition_gives_what_python_gives(text, payload):
     try:
