@@ -23,11 +23,11 @@ def judge_chat(
     same = track.latest.get(act)
     similar, closeness = near_repeat.restated(track, recipient, shape, utterance.vector, settings) or (same, 1.0)
     bare = polite_echo.is_bare(wording)
-    courteous = not thought and (bare or polite_echo.is_wordy(wording))
     objection = not thought and not bare and ping_pong.objects(wording)
-    courtesies = polite_echo.streak(track, sender, recipient, shape, bare) if courteous else 0
-    rejections = ping_pong.streak(track, recipient, shape, settings) if objection else 0
-    if rejections > 1:
+    courteous = not thought and (bare or polite_echo.is_wordy(wording))
+    courtesies = polite_echo.streak(track, sender, recipient, wording, shape) if courteous else 0
+    dispute = ping_pong.suspect(track, recipient, wording, shape, settings) if objection else None
+    if dispute is not None:
         courteous, courtesies = False, 0
     is_new = same is None and similar is None and not ping_pong.is_trivial_edit(track, shape)
 
@@ -40,20 +40,21 @@ def judge_chat(
         act,
         act if similar is None else similar.topic,
         shape,
-        streak=courtesies or rejections,
+        streak=dispute.count if dispute else courtesies or int(objection),
         since=utterance.at,
         # Thinking is not doing, and an agent that rewords its plan before each retry is still retrying.
         progress=is_new and not thought and not (bare and not track.owed) and courtesies <= polite_echo.UNPROVEN,
         broadcast=utterance.broadcast,
         polling=utterance.polling,
         courteous=courteous,
-        objection=objection and not courteous,
+        objection=objection,
     )
-    suspicions = []
-    if rejections > 1:
-        suspicions.append(Suspicion("ping_pong", rejections, settings.rejections))
+    suspicions = [dispute] if dispute else []
     if courtesies > 1:
         suspicions.append(Suspicion("polite_echo", courtesies, settings.courtesies))
+    if same is not None and near_repeat.answers_again(track, same, shape):
+        seen = replace(seen, near_count=same.near_count + 1)
+        return gravest([*suspicions, Suspicion("near_repeat", seen.near_count, settings.near_repeats)]), seen
     # An answer is judged with its question: while new ones await a reply, the same reply is no repeat.
     if similar is None or (track.owed and not thought):
         return gravest(suspicions), seen
@@ -63,7 +64,7 @@ def judge_chat(
         seen = replace(seen, since=similar.since)
     if waiting.is_waiting(track, seen, similar):
         return waiting.overdue(seen, utterance.at, settings), seen
-    if unbroken:
+    if unbroken and (thought or similar.near_count == 1 or not repeat.answer_changed(track, seen.topic, recipient)):
         count = same.count + 1 if same is not None and repeat.is_unbroken(track, same) else 1
         seen = replace(seen, count=count, near_count=similar.near_count + 1)
     by_model = utterance.vector is not None and similar.index in track.supplied

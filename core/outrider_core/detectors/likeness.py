@@ -30,10 +30,18 @@ def changes(new: Shape, old: Shape) -> tuple[float, float, bool]:
 
 def restates(new: Shape, old: Shape, new_word_share: float = NEW_WORD_SHARE) -> bool:
     """Of two similar texts, does the later one say nothing new? In a copy, one changed word is deliberate."""
-    if new.figures != old.figures:
+    if new.figures not in (0, old.figures):
         return False
     added, dropped, reworded = changes(new, old)
     return added <= new_word_share * new.words if reworded else added == dropped == 0
+
+
+def swaps_values(new: Shape, old: Shape) -> bool:
+    """Is one text the other with different numbers or names filled in?"""
+    words, fillers = difference(new.sketch, old.sketch)
+    if new.figures != old.figures and new.length < LONG_DRAFT:
+        return True
+    return fillers < 2 and (words > 0 or new.figures != old.figures)
 
 
 def varies(new: Shape, old: Shape) -> bool:
@@ -46,13 +54,22 @@ def varies(new: Shape, old: Shape) -> bool:
     return not added or not dropped or (reworded and new.figures == old.figures)
 
 
-def barely_changed(new: Shape, old: Shape, threshold: float) -> bool:
-    """Is a draft the previous one, but for comments, wording, or a small part of a long text?"""
-    if new.bare and new.bare == old.bare:
+def rearranges(new: Shape, old: Shape) -> bool:
+    """Is a call the previous one over again, with no word or number that is new, and at most one left out?"""
+    added, dropped, _ = changes(new, old)
+    return not added and dropped <= 1 and (new.figures == old.figures or new.length != old.length)
+
+
+def is_same_work(new: Shape, old: Shape, threshold: float) -> bool:
+    """Is a draft the previous one, but for comments, spacing or wording?"""
+    if (new.bare and new.bare == old.bare) or (new.body and new.body == old.body):
         return True
-    if similarity(new, old) < threshold:
+    return similarity(new, old) >= threshold and restates(new, old)
+
+
+def is_touched_up(new: Shape, old: Shape, threshold: float) -> bool:
+    """Is a long draft the previous one, but for a small part?"""
+    if new.length < LONG_DRAFT or swaps_values(new, old) or similarity(new, old) < threshold:
         return False
-    if new.length < LONG_DRAFT:
-        return restates(new, old)
     added, dropped, _ = changes(new, old)
     return added + dropped <= BARE_CHANGE_SHARE * new.words

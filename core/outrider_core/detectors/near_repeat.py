@@ -7,32 +7,44 @@ from outrider_core.native.similarity import cosine
 from outrider_core.state.observation import Observation, Outcome, Shape
 from outrider_core.state.track import Track
 
+# Two questions that get the very same answer need only be this alike, if they are long enough to tell.
+QUESTION_SIMILARITY = 0.6
+SHORTEST_QUESTION = 8
+
 
 def restated(
     track: Track, recipient: str, shape: Shape, vector: bytes | None, settings: LoopSettings
 ) -> tuple[Observation, float] | None:
     """The latest message to this recipient that the new one only restates, and their cosine."""
     scores = track.window.scores(unpack(shape.vector))
-    threshold = settings.text_similarity
+    threshold, new_word_share = settings.text_similarity, likeness.NEW_WORD_SHARE
+    if _is_asked_again(track, recipient):
+        threshold, new_word_share = threshold - likeness.LENIENCY, 2 * new_word_share
     if not scores or (vector is None and max(scores) < threshold):
         return None
     for old, score in zip(reversed(track.said), reversed(scores), strict=True):
-        if old.shape is None or old.shape.figures != shape.figures or old.recipient != recipient:
+        if old.shape is None or shape.figures not in (0, old.shape.figures) or old.recipient != recipient:
             continue
         if vector is not None and len(earlier := track.supplied.get(old.index, b"")) == len(vector):
             # A model sees through rewording, but not that a copy with one word changed is another item.
             closeness = cosine(vector, earlier)
             if closeness > settings.vector_similarity and (score < threshold or likeness.restates(shape, old.shape, 1)):
                 return old, closeness
-        elif score >= threshold and likeness.restates(shape, old.shape):
+        elif score >= threshold and likeness.restates(shape, old.shape, new_word_share):
             return old, score
     return None
 
 
 def varied(track: Track, call: Observation, gist: int, outcome: Outcome, settings: LoopSettings) -> Observation | None:
     """The latest result since progress that came to nothing in the same way, if `call` only varies its call."""
-    if outcome == "ok" or call.shape is None:
+    if call.shape is None:
         return None
+    if outcome == "ok":
+        old = track.latest.get(gist)
+        if old is None or old.shape is None or old.index < track.progress_at or old.act == call.act:
+            return None
+        alike = likeness.similarity(call.shape, old.shape) >= settings.text_similarity
+        return old if alike and likeness.rearranges(call.shape, old.shape) else None
     for old in reversed(track.view):
         if old.index < track.progress_at:
             break
@@ -43,5 +55,33 @@ def varied(track: Track, call: Observation, gist: int, outcome: Outcome, setting
         if old.act == call.act or (old.unpaged == call.unpaged and outcome != "not_found"):
             return old
         alike = likeness.similarity(call.shape, old.shape) >= settings.text_similarity - likeness.LENIENCY
-        return old if alike and likeness.varies(call.shape, old.shape) else None
+        # Leaving words out of a search that found nothing is the right thing to do.
+        broadens = outcome != "failed" and call.shape.words < old.shape.words
+        if alike and not broadens and likeness.varies(call.shape, old.shape):
+            return old
     return None
+
+
+def answers_again(track: Track, same: Observation, shape: Shape) -> bool:
+    """Is a full answer given twice running, to a question that looked new but was only reworded?"""
+    if shape.words < SHORTEST_QUESTION or same.index != track.said[-1].index or same.index >= track.stalled_since():
+        return False
+    return same_answer(track, same, same.recipient)
+
+
+def same_answer(track: Track, old: Observation, asker: str) -> bool:
+    """Did `old`, which is about to be repeated, answer the latest question from `asker` in other words?"""
+    questions = [seen for seen in track.view if seen.kind == "chat" and seen.sender == asker]
+    earlier = [seen.shape for seen in questions if seen.index < old.index]
+    if not earlier or len(earlier) == len(questions):
+        return False
+    question, before = questions[-1].shape, earlier[-1]
+    if question is None or before is None or question.words < SHORTEST_QUESTION:
+        return False
+    alike = likeness.similarity(question, before) >= QUESTION_SIMILARITY
+    return alike and likeness.restates(question, before, 2 * likeness.NEW_WORD_SHARE)
+
+
+def _is_asked_again(track: Track, recipient: str) -> bool:
+    """An answer to an old question is expected to be an old answer, however it is put."""
+    return bool(track.view) and (last := track.view[-1]).sender == recipient and not last.progress and not track.owed

@@ -2,49 +2,89 @@
 
 from outrider_core.detectors import likeness
 from outrider_core.detectors.settings import LoopSettings
+from outrider_core.detectors.suspicion import Suspicion
 from outrider_core.native.packing import unpack
 from outrider_core.native.wording import Cue, Wording
 from outrider_core.state.observation import Observation, Shape
 from outrider_core.state.track import Track
 
-_OBJECTION, _APPROVAL = int(Cue.OBJECTION), int(Cue.APPROVAL)
-# Two objections may share this little of their substance, since the work is known not to have changed.
-NEW_WORD_SHARE = 0.4
-# How many of the author's messages before an objection are searched for the draft.
+_OBJECTION, _APPROVAL, _REFUSAL = int(Cue.OBJECTION), int(Cue.APPROVAL), int(Cue.REFUSAL)
+# Two objections need only be this alike, since the work is known not to have changed.
+OBJECTION_SIMILARITY = 0.45
+# An objection with fewer words of substance, like "Rejected.", could be about anything.
+SPECIFIC_OBJECTION = 12
+# How many of the author's messages around an objection are searched for the draft.
 DRAFTS_CONSIDERED = 3
+# Pleas in ever new words are weaker evidence than unchanged work, so they get this many more refusals.
+EXTRA_REFUSALS = 2
+REFUSAL_SIMILARITY = 0.3
+LONGEST_PLEA = 60
 
 
 def objects(wording: Wording) -> bool:
-    return bool(wording.cues & _OBJECTION) and not wording.opening_cues & _APPROVAL
+    cues = wording.opening_cues
+    return bool(wording.cues & _REFUSAL or cues & _OBJECTION) and not cues & _APPROVAL
 
 
-def streak(track: Track, author: str, shape: Shape, settings: LoopSettings) -> int:
-    """How many times in a row this objection has now met the same work from `author`."""
+def suspect(track: Track, author: str, wording: Wording, shape: Shape, settings: LoopSettings) -> Suspicion | None:
+    """How many times this objection has now met the same work from `author`, if more than once."""
     scores = track.window.scores(unpack(shape.vector))
-    threshold = settings.text_similarity - 2 * likeness.LENIENCY
-    if not scores or max(scores) < threshold:
-        return 1
+    if not scores or max(scores) < OBJECTION_SIMILARITY:
+        return None
     for old, score in zip(reversed(track.said), reversed(scores), strict=True):
-        if score < threshold or not old.objection or old.recipient != author or old.shape is None:
+        if score < OBJECTION_SIMILARITY or not old.objection or old.recipient != author or old.shape is None:
             continue
-        if old.shape.figures == shape.figures and likeness.restates(shape, old.shape, NEW_WORD_SHARE):
-            return old.streak + 1 if _resubmitted(track, author, old.index, settings) else 1
-    return 1
+        if likeness.swaps_values(shape, old.shape):
+            continue
+        specific = shape.words >= SPECIFIC_OBJECTION
+        if draft := _resubmitted(track, author, old.index, specific, settings.text_similarity):
+            # Going back to an earlier draft undoes the ones that met this objection in between.
+            since = [seen for seen in track.said if seen.index > draft.index and seen.recipient == author]
+            count = max(old.streak, len(since) if all(seen.act == old.act for seen in since) else 0) + 1
+            return Suspicion("ping_pong", count, settings.rejections, similarity=score)
+        if specific and wording.cues & _REFUSAL and (refused := _refusals(track, author, scores)):
+            return Suspicion("ping_pong", refused + 1, settings.rejections + EXTRA_REFUSALS, similarity=score)
+        break
+    return None
 
 
 def drafts(track: Track, author: str) -> list[Observation]:
     return [seen for seen in track.view if seen.sender == author and seen.kind == "chat"]
 
 
-def _resubmitted(track: Track, author: str, objected_at: int, settings: LoopSettings) -> bool:
+def _resubmitted(track: Track, author: str, objected_at: int, specific: bool, threshold: float) -> Observation | None:
+    """The draft from before the last objection that the author has now sent again, barely changed."""
     received = drafts(track, author)
-    before = _longest([seen for seen in received if seen.index < objected_at][-1:])
-    after = _longest([seen for seen in received if seen.index > objected_at][-DRAFTS_CONSIDERED:])
-    return before is not None and after is not None and likeness.barely_changed(after, before, settings.text_similarity)
+    after = [seen.shape for seen in received if seen.index > objected_at and seen.shape][-DRAFTS_CONSIDERED:]
+    if not after:
+        return None
+    work = max(after, key=lambda shape: shape.length)
+    for old in [seen for seen in received if seen.index < objected_at][: -DRAFTS_CONSIDERED - 1 : -1]:
+        if old.shape is not None and (
+            likeness.is_same_work(work, old.shape, threshold)
+            or (specific and likeness.is_touched_up(work, old.shape, threshold))
+        ):
+            return old
+    return None
 
 
-def _longest(messages: list[Observation]) -> Shape | None:
-    return max((seen.shape for seen in messages if seen.shape), key=lambda shape: shape.length, default=None)
+def _refusals(track: Track, author: str, scores: list[float]) -> int:
+    """How many like objections in a row `author` has been sent, and has answered with nothing but talk."""
+    alike = {seen.index for seen, score in zip(track.said, scores, strict=True) if score >= REFUSAL_SIMILARITY}
+    count, pleaded = 0, False
+    for seen in reversed(track.view):
+        if pleaded and seen.objection and seen.recipient == author and seen.index in alike:
+            count, pleaded = count + 1, False
+        elif seen.sender == author and seen.kind == "chat" and seen.shape and _is_talk(seen.shape):
+            pleaded = True
+        else:
+            break
+    return count
+
+
+def _is_talk(shape: Shape) -> bool:
+    """Is it one line, too short to be a draft, and without numbers?"""
+    return not (shape.bare or shape.figures) and shape.length < LONGEST_PLEA
 
 
 def is_trivial_edit(track: Track, shape: Shape) -> bool:

@@ -1,11 +1,12 @@
 """Polite echo: courtesies back and forth that add nothing."""
 
 from outrider_core.detectors import likeness
-from outrider_core.native.wording import Wording
+from outrider_core.native.wording import Cue, Wording
 from outrider_core.state.observation import Observation, Shape
 from outrider_core.state.track import Track
 
-# A longer message is a courtesy if it has a polite phrase for so many words of substance, and few of those are new.
+_FAREWELL, _COMPLAINT = int(Cue.FAREWELL), Cue.OBJECTION | Cue.FAILURE
+# A longer message is a courtesy if it has a polite phrase for so many words of substance.
 WORDS_PER_COURTESY = 8
 NEW_WORD_SHARE = 0.5
 # The first wordy courtesy from each side has nothing to be compared with.
@@ -20,7 +21,8 @@ def is_bare(wording: Wording) -> bool:
 
 
 def is_wordy(wording: Wording) -> bool:
-    return wording.courtesies >= 2 and wording.words <= WORDS_PER_COURTESY * wording.courtesies
+    least = 1 if wording.cues & _FAREWELL else 2
+    return wording.courtesies >= least and wording.words <= WORDS_PER_COURTESY * wording.courtesies
 
 
 def exchange(track: Track, sender: str, recipient: str) -> list[Observation]:
@@ -32,21 +34,21 @@ def exchange(track: Track, sender: str, recipient: str) -> list[Observation]:
         )
         if between and seen.courteous:
             run.append(seen)
-        elif between or seen.progress:
+        elif seen.progress:
             break
     return run
 
 
-def streak(track: Track, sender: str, recipient: str, shape: Shape, bare: bool) -> int:
-    """How many courtesies in a row this one makes."""
+def streak(track: Track, sender: str, recipient: str, wording: Wording, shape: Shape) -> int:
+    """How many courtesies in a row this one makes. A wordy one must take leave, or add little to the one before."""
     run = exchange(track, sender, recipient)
-    count = run[0].streak + 1 if run else 1
     if all(seen.sender == sender for seen in run):
         return 1  # an echo takes two
+    count = run[0].streak + 1
     own = next((seen.shape for seen in run if seen.sender == sender), None)
-    return count if bare or (own is not None and _adds_little(shape, own)) else min(count, UNPROVEN)
-
-
-def _adds_little(new: Shape, old: Shape) -> bool:
-    added, _, reworded = likeness.changes(new, old)
-    return new.figures == old.figures and added <= (NEW_WORD_SHARE * new.words if reworded else 0)
+    if shape.figures and (own is None or shape.figures != own.figures):
+        return min(count, UNPROVEN)
+    takes_leave = wording.cues & _FAREWELL and not wording.cues & _COMPLAINT
+    if is_bare(wording) or takes_leave or (own is not None and likeness.restates(shape, own, NEW_WORD_SHARE)):
+        return count
+    return min(count, UNPROVEN)

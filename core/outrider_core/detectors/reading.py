@@ -11,11 +11,14 @@ from outrider_core.native.wording import Cue, Lexicon, Wording
 from outrider_core.state.observation import Shape
 
 EXCERPT_BYTES = 200
+SHORTEST_BODY = 200
 
 _LISTS = (
     (Cue.FILLER, phrases.FILLERS),
     (Cue.COURTESY, phrases.COURTESIES),
+    (Cue.COURTESY | Cue.FAREWELL, phrases.FAREWELLS),
     (Cue.OBJECTION, phrases.OBJECTIONS),
+    (Cue.OBJECTION | Cue.REFUSAL, phrases.REFUSALS),
     (Cue.APPROVAL, phrases.APPROVALS),
     (Cue.FAILURE, phrases.FAILURES),
     (Cue.SUCCESS, phrases.SUCCESSES),
@@ -50,8 +53,15 @@ def digest(scope: str, text: bytes) -> int:
 
 def shape_of(wording: Wording, draft: str | None) -> Shape:
     """`draft` is the original text, if it could be code."""
-    bare = 0 if draft is None else fingerprint(strip_comments(draft))
-    return Shape(pack(vectorise(wording.text)), wording.sketch, wording.length, wording.words, wording.figures, bare)
+    bare = body = 0
+    if draft is not None:
+        heading, _, rest = draft.partition("\n")
+        code = strip_comments(rest)
+        bare = xxh3_64_intdigest(strip_comments(heading), fingerprint(code))
+        if len(code) >= SHORTEST_BODY and ("# " in rest or "// " in rest):
+            body = fingerprint(code)
+    vector = pack(vectorise(wording.text))
+    return Shape(vector, wording.sketch, wording.length, wording.words, wording.figures, bare, body)
 
 
 def excerpt_of(text: str) -> str:

@@ -9,6 +9,19 @@ def is_unbroken(track: Track, previous: Observation) -> bool:
     return previous.index >= track.stalled_since()
 
 
+def answer_changed(track: Track, topic: int, peer: str) -> bool:
+    """Did the last two askings of this question get different answers, even if both were familiar?"""
+    answers: list[list[int]] = [[]]
+    for seen in reversed(track.view):
+        if seen.topic == topic:
+            if len(answers) == 2:
+                return bool(answers[0] and answers[1]) and answers[0] != answers[1]
+            answers.append([])
+        elif seen.sender == peer and not seen.courteous:
+            answers[-1].append(seen.topic)
+    return False
+
+
 def last_result(track: Track, act: int | None = None) -> Observation | None:
     """The agent's latest tool result, or the latest to one call."""
     for seen in reversed(track.view):

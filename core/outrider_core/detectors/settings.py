@@ -14,8 +14,8 @@ Occurrence = Annotated[int, Ge(2), Le(1_000_000)]
 @dataclass(frozen=True)
 class LoopSettings:
     repeats: Occurrence = 3
-    near_repeats: Occurrence = 4
-    rejections: Occurrence = 4
+    near_repeats: Occurrence = 3
+    rejections: Occurrence = 3
     courtesies: Occurrence = 6
     text_similarity: Share = 0.85
     vector_similarity: Share = 0.95

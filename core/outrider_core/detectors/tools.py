@@ -79,9 +79,8 @@ def judge_result(
     outcome = outcome_of(wording, utterance.failed)
     call, certain = _pair(track, tool, _call_id(utterance))
     if call is None:
-        is_new = gist not in track.latest
-        return None, Observation(
-            "tool_result", index, tool, agent, excerpt, gist, gist, progress=is_new, gist=gist, outcome=outcome
+        return _judge_unasked(
+            track, Observation("tool_result", index, tool, agent, excerpt, gist, gist, gist=gist), settings
         )
 
     topic = call.act ^ gist
@@ -98,7 +97,8 @@ def judge_result(
         excerpt,
         call.act,
         topic,
-        None if outcome == "ok" else call.shape,
+        # Calls that work are compared with the first of their run, so that small steps add up to a real change.
+        varied.shape if varied is not None and outcome == "ok" else call.shape,
         count=call.count if continues else 1,
         near_count=varied.near_count + 1 if varied is not None and counts_on else 1,
         streak=(outcome in _NOTHING) + (last.streak if last else 0),
@@ -111,10 +111,22 @@ def judge_result(
     )
     suspicions = []
     if seen.near_count > seen.count:
-        suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats))
-    if seen.streak and seen.streak % settings.near_repeats == 0 and call.progress:
+        # Finding nothing is weaker evidence than failing, so it gets one more try.
+        suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats + (outcome in _NOTHING)))
+    if seen.streak and seen.streak % (settings.near_repeats + 1) == 0 and call.progress:
         suspicions.append(Suspicion("near_repeat", seen.streak, None))
     return gravest(suspicions), seen
+
+
+def _judge_unasked(track: Track, seen: Observation, settings: LoopSettings) -> tuple[Suspicion | None, Observation]:
+    """A result without a call, as from a tool that takes its orders in chat."""
+    old = track.latest.get(seen.gist)
+    if old is None:
+        return None, replace(seen, progress=True)
+    if old != repeat.last_result(track) or not near_repeat.same_answer(track, old, seen.recipient):
+        return None, seen
+    seen = replace(seen, near_count=old.near_count + 1)
+    return gravest([Suspicion("near_repeat", seen.near_count, settings.near_repeats)]), seen
 
 
 def _call_id(utterance: Utterance) -> int:
@@ -149,4 +161,4 @@ def _is_progress(track: Track, call: Observation, topic: int, gist: int, outcome
     if call.progress and (outcome != "failed" or not certain):
         return True
     is_changed_answer = not call.progress and repeat.last_result(track, call.act) is not None
-    return is_changed_answer or (gist not in track.latest and not call.pause)
+    return is_changed_answer or (gist not in track.latest and not call.pause and outcome != "failed")

@@ -5,7 +5,7 @@ Sketches are stored, so the hashes here and in tokens.h must never change.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -32,17 +32,19 @@ cpdef enum Cue:
     EXHAUSTED = 128
     THROTTLED = 256
     PAUSE = 512
+    FAREWELL = 1024
+    REFUSAL = 2048
     # The rest mark a neighbouring value, which `read` can cut out.
-    COUNTER = 1024  # attempt 3
-    COUNTED = 2048  # 3次尝试
-    RETRY_KEY = 4096  # idempotency_key: anything
-    POSITION = 8192  # page 3
-    RECEIPT = 16384  # request id 77; also whatever looks like a time or a random id
-    DURATION = 32768  # 3 seconds
+    COUNTER = 4096  # attempt 3
+    COUNTED = 8192  # 3次尝试
+    RETRY_KEY = 16384  # idempotency_key: anything
+    POSITION = 32768  # page 3
+    RECEIPT = 65536  # request id 77; also whatever looks like a time or a random id
+    DURATION = 131072  # 3 seconds
 
 cdef enum:
-    CUT = 65536
-    BEGINS_PHRASE = 131072
+    CUT = 262144
+    BEGINS_PHRASE = 524288
     BATCH = 512
     LONGEST_PHRASE = 6
     LEXICON_SLOTS = 8192

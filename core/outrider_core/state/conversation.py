@@ -67,13 +67,12 @@ class Conversation:
             self.size += track.resize()
 
     def remember_vector(self, utterance: Embedded) -> None:
-        """Keep the vector supplied with the chat message just applied. It is never stored."""
+        """Keep the vector supplied with the chat message just applied. It is neither stored nor counted in `size`."""
         if utterance.vector is None:
             return
         track = self.tracks.get(short_name(utterance.sender))
         if track is not None and track.said and track.said[-1].index == self.length - 1:
             track.supply(self.length - 1, utterance.vector)
-            self.size += track.resize()
 
     def _track(self, agent: str) -> Track:
         track = self.tracks.get(agent)

@@ -26,6 +26,7 @@ class Shape(Struct, frozen=True, array_like=True, gc=False):
     words: int  # distinct words of substance
     figures: int  # a digest of its numbers and ids
     bare: int  # a digest that ignores comments and spacing; 0 for a single line of chat
+    body: int  # the same without the first line, which often only announces a draft; 0 unless it has comments
 
 
 class Observation(Struct, frozen=True, array_like=True, gc=False):

@@ -113,10 +113,10 @@ class Track:
             self._supplied_bytes -= len(self.supplied.pop(next(iter(self.supplied))))
 
     def resize(self) -> int:
-        """Bring `size` up to date, and return by how much it grew."""
+        """Bring `size` up to date, and return by how much it grew. It leaves out what a restart would lose."""
         before = self.size
         held = len(self.view) + len(self.said) + len(self.pending)
-        self.size = EMPTY_TRACK_BYTES + held * OBSERVATION_BYTES + self.window.nbytes + self._supplied_bytes
+        self.size = EMPTY_TRACK_BYTES + held * OBSERVATION_BYTES + self.window.nbytes
         return self.size - before
 
     def _see(self, seen: Observation, own: bool) -> None:
