@@ -7,6 +7,7 @@ from outrider_core.detectors.reading import CHAT_NOISE, digest, excerpt_of, read
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.suspicion import Suspicion, gravest
 from outrider_core.detectors.types import Utterance
+from outrider_core.native.packing import unpack
 from outrider_core.state.observation import Observation, short_name
 from outrider_core.state.track import Track
 
@@ -21,12 +22,18 @@ def judge_chat(
     thought = sender == recipient
 
     same = track.latest.get(act)
-    similar, closeness = near_repeat.restated(track, recipient, shape, utterance.vector, settings) or (same, 1.0)
+    scores = track.window.scores(unpack(shape.vector))
+    similar, closeness = near_repeat.restated(track, recipient, shape, scores, utterance.vector, settings) or (
+        same,
+        1.0,
+    )
+    if similar is not None:
+        similar = next((old for old in reversed(track.said) if old.topic == similar.topic), similar)
     bare = polite_echo.is_bare(wording)
-    objection = not thought and not bare and ping_pong.objects(wording)
+    objection = not thought and not bare and ping_pong.objects(track, recipient, wording)
     courteous = not thought and (bare or polite_echo.is_wordy(wording))
     courtesies = polite_echo.streak(track, sender, recipient, wording, shape) if courteous else 0
-    dispute = ping_pong.suspect(track, recipient, wording, shape, settings) if objection else None
+    dispute = ping_pong.suspect(track, recipient, wording, shape, scores, settings) if objection else None
     if dispute is not None:
         courteous, courtesies = False, 0
     is_new = same is None and similar is None and not ping_pong.is_trivial_edit(track, shape)
@@ -67,12 +74,11 @@ def judge_chat(
     if unbroken and (thought or similar.near_count == 1 or not repeat.answer_changed(track, seen.topic, recipient)):
         count = same.count + 1 if same is not None and repeat.is_unbroken(track, same) else 1
         seen = replace(seen, count=count, near_count=similar.near_count + 1)
-    by_model = utterance.vector is not None and similar.index in track.supplied
-    near_limit = settings.repeats if by_model else settings.near_repeats
     laps, lap_start = cycle.laps(track, seen.topic)
     suspicions += [
-        Suspicion("cycle", laps, near_limit if same is None else settings.repeats, lap_start, closeness),
+        Suspicion("cycle", laps, settings.near_repeats if same is None else settings.repeats, lap_start, closeness),
         Suspicion("repeat", seen.count, settings.repeats),
-        Suspicion("near_repeat", seen.near_count, near_limit, similarity=closeness),
     ]
+    if seen.near_count > seen.count:
+        suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats, similarity=closeness))
     return gravest(suspicions), seen

@@ -25,23 +25,26 @@ def changes(new: Shape, old: Shape) -> tuple[float, float, bool]:
     words, fillers = difference(new.sketch, old.sketch)
     growth = new.words - old.words
     words = max(words, abs(growth))
-    return (words + growth) / 2, (words - growth) / 2, fillers >= max(2, REWORDED_SHARE * new.length)
+    reworded = fillers >= max(2, REWORDED_SHARE * new.length) and not (new.start and new.start == old.start)
+    return (words + growth) / 2, (words - growth) / 2, reworded
 
 
 def restates(new: Shape, old: Shape, new_word_share: float = NEW_WORD_SHARE) -> bool:
     """Of two similar texts, does the later one say nothing new? In a copy, one changed word is deliberate."""
     if new.figures not in (0, old.figures):
         return False
-    added, dropped, reworded = changes(new, old)
-    return added <= new_word_share * new.words if reworded else added == dropped == 0
+    added, _, reworded = changes(new, old)
+    if reworded:
+        return added <= new_word_share * new.words
+    # In code, even a changed sign is deliberate.
+    return new.substance == old.substance and (new.bare == old.bare or new.sketch != old.sketch)
 
 
 def swaps_values(new: Shape, old: Shape) -> bool:
     """Is one text the other with different numbers or names filled in?"""
-    words, fillers = difference(new.sketch, old.sketch)
     if new.figures != old.figures and new.length < LONG_DRAFT:
         return True
-    return fillers < 2 and (words > 0 or new.figures != old.figures)
+    return new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2
 
 
 def varies(new: Shape, old: Shape) -> bool:
@@ -57,14 +60,21 @@ def varies(new: Shape, old: Shape) -> bool:
 def rearranges(new: Shape, old: Shape) -> bool:
     """Is a call the previous one over again, with no word or number that is new, and at most one left out?"""
     added, dropped, _ = changes(new, old)
-    return not added and dropped <= 1 and (new.figures == old.figures or new.length != old.length)
+    return (
+        new.length < LONG_DRAFT
+        and not added
+        and dropped <= 1
+        and (new.figures == old.figures or new.length != old.length)
+    )
+
+
+def is_same_code(new: Shape, old: Shape) -> bool:
+    return bool((new.bare and new.bare == old.bare) or (new.body and new.body == old.body))
 
 
 def is_same_work(new: Shape, old: Shape, threshold: float) -> bool:
     """Is a draft the previous one, but for comments, spacing or wording?"""
-    if (new.bare and new.bare == old.bare) or (new.body and new.body == old.body):
-        return True
-    return similarity(new, old) >= threshold and restates(new, old)
+    return is_same_code(new, old) or (similarity(new, old) >= threshold and restates(new, old))
 
 
 def is_touched_up(new: Shape, old: Shape, threshold: float) -> bool:

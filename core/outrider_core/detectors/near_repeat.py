@@ -1,8 +1,7 @@
 """Near repeats: the same thing in other words, or the same failure from a tweaked call."""
 
-from outrider_core.detectors import likeness
+from outrider_core.detectors import likeness, repeat
 from outrider_core.detectors.settings import LoopSettings
-from outrider_core.native.packing import unpack
 from outrider_core.native.similarity import cosine
 from outrider_core.state.observation import Observation, Outcome, Shape
 from outrider_core.state.track import Track
@@ -13,26 +12,46 @@ SHORTEST_QUESTION = 8
 
 
 def restated(
-    track: Track, recipient: str, shape: Shape, vector: bytes | None, settings: LoopSettings
+    track: Track, recipient: str, shape: Shape, scores: list[float], vector: bytes | None, settings: LoopSettings
 ) -> tuple[Observation, float] | None:
-    """The latest message to this recipient that the new one only restates, and their cosine."""
-    scores = track.window.scores(unpack(shape.vector))
+    """The earlier message to this recipient that the new one only restates, and their cosine.
+
+    `scores` holds the built-in cosine with each of `track.said`. Only the closest message is considered:
+    a deliberate change to that one is new, whatever else it resembles.
+    """
     threshold, new_word_share = settings.text_similarity, likeness.NEW_WORD_SHARE
     if _is_asked_again(track, recipient):
         threshold, new_word_share = threshold - likeness.LENIENCY, 2 * new_word_share
-    if not scores or (vector is None and max(scores) < threshold):
+    if vector is not None and (earlier := _closest_supplied(track, recipient, scores, vector)):
+        old, closeness, score = earlier
+        if closeness <= settings.vector_similarity or old.shape is None or shape.figures not in (0, old.shape.figures):
+            return None
+        # A model sees through rewording, but in a long copy it overlooks a changed word, or never reads that far.
+        is_copy = (
+            shape.length >= likeness.LONG_DRAFT and score >= threshold and not likeness.restates(shape, old.shape, 1)
+        )
+        return None if is_copy else (old, closeness)
+    if not scores or max(scores) < threshold:
         return None
-    for old, score in zip(reversed(track.said), reversed(scores), strict=True):
-        if old.shape is None or shape.figures not in (0, old.shape.figures) or old.recipient != recipient:
-            continue
-        if vector is not None and len(earlier := track.supplied.get(old.index, b"")) == len(vector):
-            # A model sees through rewording, but not that a copy with one word changed is another item.
-            closeness = cosine(vector, earlier)
-            if closeness > settings.vector_similarity and (score < threshold or likeness.restates(shape, old.shape, 1)):
-                return old, closeness
-        elif score >= threshold and likeness.restates(shape, old.shape, new_word_share):
-            return old, score
+    closest = None
+    for old, score in zip(track.said, scores, strict=True):
+        if score >= threshold and old.recipient == recipient:
+            closest, threshold = old, score
+    if closest is not None and closest.shape is not None and likeness.restates(shape, closest.shape, new_word_share):
+        return closest, threshold
     return None
+
+
+def _closest_supplied(
+    track: Track, recipient: str, scores: list[float], vector: bytes
+) -> tuple[Observation, float, float] | None:
+    """The closest message with a vector of the same length, and its cosines by that and by the built-in one."""
+    comparable = [
+        (old, cosine(vector, earlier), score)
+        for old, score in zip(track.said, scores, strict=True)
+        if old.recipient == recipient and len(earlier := track.supplied.get(old.index, b"")) == len(vector)
+    ]
+    return max(reversed(comparable), key=lambda candidate: candidate[1], default=None)
 
 
 def varied(track: Track, call: Observation, gist: int, outcome: Outcome, settings: LoopSettings) -> Observation | None:
@@ -40,8 +59,8 @@ def varied(track: Track, call: Observation, gist: int, outcome: Outcome, setting
     if call.shape is None:
         return None
     if outcome == "ok":
-        old = track.latest.get(gist)
-        if old is None or old.shape is None or old.index < track.progress_at or old.act == call.act:
+        old = repeat.last_result(track)
+        if old is None or old.gist != gist or old.shape is None or old.index < track.progress_at or old.act == call.act:
             return None
         alike = likeness.similarity(call.shape, old.shape) >= settings.text_similarity
         return old if alike and likeness.rearranges(call.shape, old.shape) else None
@@ -60,6 +79,14 @@ def varied(track: Track, call: Observation, gist: int, outcome: Outcome, setting
         if alike and not broadens and likeness.varies(call.shape, old.shape):
             return old
     return None
+
+
+def is_next_item(track: Track, call: Observation, gist: int, settings: LoopSettings) -> bool:
+    """Is a failed call one more of a batch, unlike the last one to fail this way only in its values?"""
+    old = track.latest.get(gist)
+    if old is None or old.shape is None or call.shape is None or not likeness.swaps_values(call.shape, old.shape):
+        return False
+    return likeness.similarity(call.shape, old.shape) >= settings.text_similarity - likeness.LENIENCY
 
 
 def answers_again(track: Track, same: Observation, shape: Shape) -> bool:

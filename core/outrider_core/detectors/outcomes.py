@@ -9,7 +9,8 @@ _THROTTLED, _SUCCESS, _FAILURE = int(Cue.THROTTLED), int(Cue.SUCCESS), int(Cue.F
 _NOT_FOUND, _EXHAUSTED = int(Cue.NOT_FOUND), int(Cue.EXHAUSTED)
 
 SHORT_RESULT = 160
-_EMPTY_LIST = re.compile(rb"\[ ?\]")
+# An empty list of warnings or errors is good news.
+_EMPTY_LIST = re.compile(rb'(?<!ings":)(?<!ings": )(?<!rors":)(?<!rors": )\[ ?\]')
 _FILLED_LIST = re.compile(rb"\[ ?[^ \]]")
 _ERROR_STATUS = re.compile(rb"(?:http[ /.\d]* |\W*(?:status|code|status_code)\W+)?[45][0-2]\d\b(?:\W*$| [a-z]|[,:])")
 

@@ -20,6 +20,7 @@ nữa, này, đó, xin, hãy, vui lòng, làm ơn, giúp, được, có, một, 
 """
 
 COURTESIES = """
+np, yw, yep, received, duly noted, that helps, owe you one, of service, no need, same, indebted, message received,
 thank, thanks, thx, ty, thanks a million, thanks a bunch, many thanks, grateful, gratitude, thankful, appreciate,
 appreciated, appreciation, obliged, welcome, pleasure, pleased, glad, happy, delighted, honored, honoured, cheers,
 no problem, no worries, no trouble, not at all, not a problem, dont mention it, think nothing of it, no need to thank,
@@ -40,6 +41,13 @@ sẵn lòng, sẵn sàng, tốt lành, may mắn, vui vẻ, thành công nhé, c
 đã rõ, đã hiểu, hiểu rồi, đã nhận, nhất trí, tuyệt, tuyệt vời, tốt, làm việc cùng, hợp tác, giúp đỡ, hỗ trợ, gracias,
 merci, danke, grazie, prego, ciao, obrigado, obrigada, спасибо, пожалуйста, ありがとう, 감사합니다, شكرا, धन्यवाद,
 terima kasih
+"""
+
+# What follows these is the thing thanked for, which is no news.
+THANKS_FOR = """
+thanks for, thank you for, thanks again for, thank you again for, thanks so much for, thank you so much for,
+thank you very much for, thanks a lot for, grateful for, appreciate the, appreciate your, 谢谢你的, 谢谢您的, 感谢你的,
+感谢您的, cảm ơn bạn đã, cảm ơn vì
 """
 
 # Courtesies that close an exchange. Agents at work do not say these to each other turn after turn.

@@ -3,7 +3,6 @@
 from outrider_core.detectors import likeness
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.suspicion import Suspicion
-from outrider_core.native.packing import unpack
 from outrider_core.native.wording import Cue, Wording
 from outrider_core.state.observation import Observation, Shape
 from outrider_core.state.track import Track
@@ -15,34 +14,45 @@ OBJECTION_SIMILARITY = 0.45
 SPECIFIC_OBJECTION = 12
 # How many of the author's messages around an objection are searched for the draft.
 DRAFTS_CONSIDERED = 3
-# Pleas in ever new words are weaker evidence than unchanged work, so they get this many more refusals.
-EXTRA_REFUSALS = 2
+# Pleas in ever new words are weaker evidence than unchanged work, so they get one more refusal.
+EXTRA_REFUSALS = 1
 REFUSAL_SIMILARITY = 0.3
 LONGEST_PLEA = 60
 
 
-def objects(wording: Wording) -> bool:
-    cues = wording.opening_cues
-    return bool(wording.cues & _REFUSAL or cues & _OBJECTION) and not cues & _APPROVAL
+def objects(track: Track, author: str, wording: Wording) -> bool:
+    """Does a message find fault or refuse? Any real remark on code is taken to, unless it approves."""
+    if wording.opening_cues & _APPROVAL:
+        return False
+    if wording.cues & _REFUSAL or wording.opening_cues & _OBJECTION:
+        return True
+    last = track.view[-1] if track.view else None
+    return wording.words > 2 and last is not None and last.sender == author and bool(last.shape and last.shape.body)
 
 
-def suspect(track: Track, author: str, wording: Wording, shape: Shape, settings: LoopSettings) -> Suspicion | None:
+def suspect(
+    track: Track, author: str, wording: Wording, shape: Shape, scores: list[float], settings: LoopSettings
+) -> Suspicion | None:
     """How many times this objection has now met the same work from `author`, if more than once."""
-    scores = track.window.scores(unpack(shape.vector))
     if not scores or max(scores) < OBJECTION_SIMILARITY:
         return None
     for old, score in zip(reversed(track.said), reversed(scores), strict=True):
         if score < OBJECTION_SIMILARITY or not old.objection or old.recipient != author or old.shape is None:
             continue
-        if likeness.swaps_values(shape, old.shape):
+        draft, cosmetic = _resubmitted(track, author, shape, old, settings.text_similarity)
+        # A batch can get like verdicts on different items, but not on drafts that differ only in their comments.
+        if not cosmetic and likeness.swaps_values(shape, old.shape):
             continue
-        specific = shape.words >= SPECIFIC_OBJECTION
-        if draft := _resubmitted(track, author, old.index, specific, settings.text_similarity):
+        if draft is not None:
             # Going back to an earlier draft undoes the ones that met this objection in between.
             since = [seen for seen in track.said if seen.index > draft.index and seen.recipient == author]
             count = max(old.streak, len(since) if all(seen.act == old.act for seen in since) else 0) + 1
             return Suspicion("ping_pong", count, settings.rejections, similarity=score)
-        if specific and wording.cues & _REFUSAL and (refused := _refusals(track, author, scores)):
+        if (
+            shape.words >= SPECIFIC_OBJECTION
+            and wording.cues & _REFUSAL
+            and (refused := _refusals(track, author, scores))
+        ):
             return Suspicion("ping_pong", refused + 1, settings.rejections + EXTRA_REFUSALS, similarity=score)
         break
     return None
@@ -52,20 +62,31 @@ def drafts(track: Track, author: str) -> list[Observation]:
     return [seen for seen in track.view if seen.sender == author and seen.kind == "chat"]
 
 
-def _resubmitted(track: Track, author: str, objected_at: int, specific: bool, threshold: float) -> Observation | None:
-    """The draft from before the last objection that the author has now sent again, barely changed."""
-    received = drafts(track, author)
-    after = [seen.shape for seen in received if seen.index > objected_at and seen.shape][-DRAFTS_CONSIDERED:]
-    if not after:
-        return None
-    work = max(after, key=lambda shape: shape.length)
+def _resubmitted(
+    track: Track, author: str, objection: Shape, earlier: Observation, threshold: float
+) -> tuple[Observation | None, bool]:
+    """The draft from before the last objection that has come back barely changed, and whether just in its comments."""
+    received, objected_at = drafts(track, author), earlier.index
+    after = [seen for seen in received if seen.index > objected_at][-DRAFTS_CONSIDERED:]
+    new = max(after, key=lambda seen: seen.shape.length if seen.shape else 0, default=None)
+    if new is None or (work := new.shape) is None:
+        return None, False
+    # A short message is a prompt, or points to work done elsewhere. Then nothing else may have changed either.
+    is_prompt = not work.body and work.length < max(likeness.LONG_DRAFT, objection.length)
+    if is_prompt and (track.stalled_since() > objected_at or not _rewords(objection, earlier)):
+        return None, False
+    specific = objection.words >= SPECIFIC_OBJECTION
     for old in [seen for seen in received if seen.index < objected_at][: -DRAFTS_CONSIDERED - 1 : -1]:
         if old.shape is not None and (
             likeness.is_same_work(work, old.shape, threshold)
             or (specific and likeness.is_touched_up(work, old.shape, threshold))
         ):
-            return old
-    return None
+            return old, new.act != old.act and likeness.is_same_code(work, old.shape)
+    return None, False
+
+
+def _rewords(objection: Shape, earlier: Observation) -> bool:
+    return earlier.shape is not None and likeness.restates(objection, earlier.shape, 2 * likeness.NEW_WORD_SHARE)
 
 
 def _refusals(track: Track, author: str, scores: list[float]) -> int:

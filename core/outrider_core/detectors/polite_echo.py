@@ -5,9 +5,10 @@ from outrider_core.native.wording import Cue, Wording
 from outrider_core.state.observation import Observation, Shape
 from outrider_core.state.track import Track
 
-_FAREWELL, _COMPLAINT = int(Cue.FAREWELL), Cue.OBJECTION | Cue.FAILURE
+_FAREWELL, _THANKS_FOR, _COMPLAINT = int(Cue.FAREWELL), int(Cue.THANKS_FOR), Cue.OBJECTION | Cue.FAILURE
 # A longer message is a courtesy if it has a polite phrase for so many words of substance.
 WORDS_PER_COURTESY = 8
+MOST_BARE_WORDS = 3
 NEW_WORD_SHARE = 0.5
 # The first wordy courtesy from each side has nothing to be compared with.
 UNPROVEN = 2
@@ -15,8 +16,12 @@ UNPROVEN = 2
 
 def is_bare(wording: Wording) -> bool:
     """Is there next to nothing in it but courtesy?"""
-    return (
-        not wording.figures and wording.words <= wording.courtesies and (wording.courtesies > 0 or not wording.length)
+    if not wording.courtesies:
+        return not wording.length  # an emoji, or nothing at all
+    if wording.figures or wording.cues & _COMPLAINT or (wording.words and b"?" in wording.text):
+        return False
+    return wording.words <= (
+        MOST_BARE_WORDS if wording.cues & _THANKS_FOR else min(wording.courtesies, MOST_BARE_WORDS)
     )
 
 
@@ -48,7 +53,9 @@ def streak(track: Track, sender: str, recipient: str, wording: Wording, shape: S
     own = next((seen.shape for seen in run if seen.sender == sender), None)
     if shape.figures and (own is None or shape.figures != own.figures):
         return min(count, UNPROVEN)
-    takes_leave = wording.cues & _FAREWELL and not wording.cues & _COMPLAINT
+    # After short courtesies, a much fuller one has something to say, however it signs off.
+    in_keeping = shape.words <= 1 + 2 * max(seen.shape.words for seen in run if seen.shape)
+    takes_leave = wording.cues & _FAREWELL and in_keeping and not wording.cues & _COMPLAINT
     if is_bare(wording) or takes_leave or (own is not None and likeness.restates(shape, own, NEW_WORD_SHARE)):
         return count
     return min(count, UNPROVEN)

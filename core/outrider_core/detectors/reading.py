@@ -12,11 +12,13 @@ from outrider_core.state.observation import Shape
 
 EXCERPT_BYTES = 200
 SHORTEST_BODY = 200
+START_BYTES = 200
 
 _LISTS = (
     (Cue.FILLER, phrases.FILLERS),
     (Cue.COURTESY, phrases.COURTESIES),
     (Cue.COURTESY | Cue.FAREWELL, phrases.FAREWELLS),
+    (Cue.COURTESY | Cue.THANKS_FOR, phrases.THANKS_FOR),
     (Cue.OBJECTION, phrases.OBJECTIONS),
     (Cue.OBJECTION | Cue.REFUSAL, phrases.REFUSALS),
     (Cue.APPROVAL, phrases.APPROVALS),
@@ -58,10 +60,14 @@ def shape_of(wording: Wording, draft: str | None) -> Shape:
         heading, _, rest = draft.partition("\n")
         code = strip_comments(rest)
         bare = xxh3_64_intdigest(strip_comments(heading), fingerprint(code))
-        if len(code) >= SHORTEST_BODY and ("# " in rest or "// " in rest):
+        if len(code) >= SHORTEST_BODY and ("# " in rest or "// " in rest or "/* " in rest):
             body = fingerprint(code)
-    vector = pack(vectorise(wording.text))
-    return Shape(vector, wording.sketch, wording.length, wording.words, wording.figures, bare, body)
+    text = wording.text
+    start = fingerprint(text[:START_BYTES]) if len(text) > START_BYTES else 0
+    vector = pack(vectorise(text))
+    return Shape(
+        vector, wording.sketch, wording.length, wording.words, wording.substance, wording.figures, start, bare, body
+    )
 
 
 def excerpt_of(text: str) -> str:

@@ -103,7 +103,7 @@ def judge_result(
         near_count=varied.near_count + 1 if varied is not None and counts_on else 1,
         streak=(outcome in _NOTHING) + (last.streak if last else 0),
         since=call.since if continues else utterance.at,
-        progress=varied is None and _is_progress(track, call, topic, gist, outcome, certain),
+        progress=varied is None and _is_progress(track, call, topic, gist, outcome, certain, settings),
         unpaged=call.unpaged,
         answers=call.index,
         gist=gist,
@@ -155,10 +155,12 @@ def _overlapped(track: Track, call: Observation) -> bool:
     return False
 
 
-def _is_progress(track: Track, call: Observation, topic: int, gist: int, outcome: Outcome, certain: bool) -> bool:
+def _is_progress(
+    track: Track, call: Observation, topic: int, gist: int, outcome: Outcome, certain: bool, settings: LoopSettings
+) -> bool:
     if topic in track.latest or outcome == "throttled":
         return False
-    if call.progress and (outcome != "failed" or not certain):
+    if call.progress and (outcome != "failed" or not certain or near_repeat.is_next_item(track, call, gist, settings)):
         return True
     is_changed_answer = not call.progress and repeat.last_result(track, call.act) is not None
     return is_changed_answer or (gist not in track.latest and not call.pause and outcome != "failed")

@@ -15,12 +15,13 @@ class Cue(IntEnum):
     PAUSE = 512
     FAREWELL = 1024
     REFUSAL = 2048
-    COUNTER = 4096
-    COUNTED = 8192
-    RETRY_KEY = 16384
-    POSITION = 32768
-    RECEIPT = 65536
-    DURATION = 131072
+    THANKS_FOR = 4096
+    COUNTER = 8192
+    COUNTED = 16384
+    RETRY_KEY = 32768
+    POSITION = 65536
+    RECEIPT = 131072
+    DURATION = 262144
 
 @final
 class Wording:
@@ -32,6 +33,8 @@ class Wording:
     def opening_cues(self) -> int: ...
     @property
     def figures(self) -> int: ...
+    @property
+    def substance(self) -> int: ...
     @property
     def length(self) -> int: ...
     @property

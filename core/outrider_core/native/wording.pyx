@@ -34,17 +34,18 @@ cpdef enum Cue:
     PAUSE = 512
     FAREWELL = 1024
     REFUSAL = 2048
+    THANKS_FOR = 4096
     # The rest mark a neighbouring value, which `read` can cut out.
-    COUNTER = 4096  # attempt 3
-    COUNTED = 8192  # 3次尝试
-    RETRY_KEY = 16384  # idempotency_key: anything
-    POSITION = 32768  # page 3
-    RECEIPT = 65536  # request id 77; also whatever looks like a time or a random id
-    DURATION = 131072  # 3 seconds
+    COUNTER = 8192  # attempt 3
+    COUNTED = 16384  # 3次尝试
+    RETRY_KEY = 32768  # idempotency_key: anything
+    POSITION = 65536  # page 3
+    RECEIPT = 131072  # request id 77; also whatever looks like a time or a random id
+    DURATION = 262144  # 3 seconds
 
 cdef enum:
-    CUT = 262144
-    BEGINS_PHRASE = 524288
+    CUT = 524288
+    BEGINS_PHRASE = 1048576
     BATCH = 512
     LONGEST_PHRASE = 6
     LEXICON_SLOTS = 8192
@@ -63,6 +64,7 @@ cdef class Wording:
     cdef readonly bytes text  # the message without the values that were cut
     cdef readonly uint32_t cues, opening_cues
     cdef readonly uint32_t figures  # a digest of its numbers and ids, in order; 0 if it has none
+    cdef readonly uint32_t substance  # a digest of its words of substance, in order
     cdef readonly Py_ssize_t length, words, courtesies  # all words; distinct ones of substance; polite phrases
     # Each distinct word of substance flips one bit of the first half, and each use of a filler word one of the
     # second. What two messages share cancels out, however long they are, and leaves their difference.
@@ -282,8 +284,10 @@ cdef void _take_in(Wording wording, Tally* tally, const Token* tokens, int count
             word = mix(tally.previous, word)
         if not substantial:
             _flip(wording._sketch + SKETCH_BYTES, token.hash)
-        elif _is_first_sight(tally, word):
-            wording.words += 1
-            _flip(wording._sketch, word)
+        else:
+            wording.substance = wording.substance * 31 + <uint32_t>token.hash
+            if _is_first_sight(tally, word):
+                wording.words += 1
+                _flip(wording._sketch, word)
         tally.previous = token.hash
         tally.previous_is_character = substantial and token.shape & UNSPACED

@@ -59,11 +59,11 @@ class Conversation:
         if observation.broadcast:
             for track in self.tracks.values():
                 if track is not own:
-                    track.take_received(observation)
+                    track.take_received(observation, own)
                     self.size += track.resize()
         elif observation.recipient != observation.sender:
             track = self._track(observation.recipient)
-            track.take_received(observation)
+            track.take_received(observation, own)
             self.size += track.resize()
 
     def remember_vector(self, utterance: Embedded) -> None:

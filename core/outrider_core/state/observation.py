@@ -24,7 +24,9 @@ class Shape(Struct, frozen=True, array_like=True, gc=False):
     sketch: bytes
     length: int  # in words
     words: int  # distinct words of substance
+    substance: int  # a digest of those words, in order
     figures: int  # a digest of its numbers and ids
+    start: int  # a digest of the opening of a long text; else 0
     bare: int  # a digest that ignores comments and spacing; 0 for a single line of chat
     body: int  # the same without the first line, which often only announces a draft; 0 unless it has comments
 

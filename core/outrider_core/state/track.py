@@ -99,8 +99,12 @@ class Track:
         if seen.progress:
             self.progress_at = seen.index
 
-    def take_received(self, seen: Observation) -> None:
+    def take_received(self, seen: Observation, sender: Self) -> None:
         self._see(seen, False)
+        if not (seen.progress or seen.objection or seen.courteous):
+            # The same old "ready for you" is news if its sender has done something since. It passes on the place
+            # of that progress, not a fresh one, or two agents could keep each other going for ever.
+            self.progress_at = max(self.progress_at, sender.stalled_since())
         if seen.progress:
             self.progress_at = seen.index
             if self.owed < MOST_OWED and not seen.broadcast:
