@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from outrider_core.detectors import cycle, near_repeat, ping_pong, polite_echo, repeat, waiting
+from outrider_core.detectors import cycle, likeness, near_repeat, ping_pong, polite_echo, repeat, waiting
 from outrider_core.detectors.reading import CHAT_NOISE, digest, excerpt_of, read, shape_of
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.suspicion import Suspicion, gravest
 from outrider_core.detectors.types import Utterance
 from outrider_core.native.packing import unpack
-from outrider_core.state.observation import Observation, short_name
+from outrider_core.state.observation import Observation, Shape, short_name
 from outrider_core.state.track import Track
 
 
@@ -21,22 +21,21 @@ def judge_chat(
     act = digest(f"chat\0{sender}\0{recipient}", wording.text)
     thought = sender == recipient
 
-    same = track.latest.get(act)
-    scores = track.window.scores(unpack(shape.vector))
-    similar, closeness = near_repeat.restated(track, recipient, shape, scores, utterance.vector, settings) or (
-        same,
-        1.0,
-    )
-    if similar is not None:
-        similar = next((old for old in reversed(track.said) if old.topic == similar.topic), similar)
+    similar = track.latest.get(act)
+    closeness = 1.0
+    scores = _scores(track, shape, utterance, settings)
+    if scores and (found := near_repeat.restated(track, recipient, shape, scores, utterance.vector, settings)):
+        closest, closeness = found
+        similar = next(old for old in reversed(track.said) if old.topic == closest.topic)
+    is_new = similar is None and not (shape.bare and ping_pong.is_trivial_edit(track, shape))
+
     bare = polite_echo.is_bare(wording)
     objection = not thought and not bare and ping_pong.objects(track, recipient, wording)
-    courteous = not thought and (bare or polite_echo.is_wordy(wording))
+    dispute = ping_pong.suspect(track, recipient, wording, shape, scores, settings) if objection and scores else None
+    courteous = not thought and dispute is None and (bare or polite_echo.is_wordy(wording))
     courtesies = polite_echo.streak(track, sender, recipient, wording, shape) if courteous else 0
-    dispute = ping_pong.suspect(track, recipient, wording, shape, scores, settings) if objection else None
-    if dispute is not None:
-        courteous, courtesies = False, 0
-    is_new = same is None and similar is None and not ping_pong.is_trivial_edit(track, shape)
+    # A bare "OK" is news only as an answer, and a plan that is reworded before each retry is no progress.
+    idle = thought or (bare and not track.owed) or courtesies > polite_echo.UNPROVEN
 
     seen = Observation(
         "chat",
@@ -49,8 +48,7 @@ def judge_chat(
         shape,
         streak=dispute.count if dispute else courtesies or int(objection),
         since=utterance.at,
-        # Thinking is not doing, and an agent that rewords its plan before each retry is still retrying.
-        progress=is_new and not thought and not (bare and not track.owed) and courtesies <= polite_echo.UNPROVEN,
+        progress=is_new and not idle,
         broadcast=utterance.broadcast,
         polling=utterance.polling,
         courteous=courteous,
@@ -59,26 +57,50 @@ def judge_chat(
     suspicions = [dispute] if dispute else []
     if courtesies > 1:
         suspicions.append(Suspicion("polite_echo", courtesies, settings.courtesies))
-    if same is not None and near_repeat.answers_again(track, same, shape):
+    if similar is not None:
+        repetition, seen = _count(track, seen, similar, closeness, settings)
+        suspicions += repetition
+    return gravest(suspicions) if suspicions else None, seen
+
+
+def _scores(track: Track, shape: Shape, utterance: Utterance, settings: LoopSettings) -> list[float]:
+    """The cosine with each of `track.said`; or none, for the usual message that is like none of them."""
+    vector = unpack(shape.vector)
+    best = track.window.best(vector)[1]
+    matters = best >= ping_pong.OBJECTION_SIMILARITY or best >= settings.text_similarity - likeness.LENIENCY
+    return track.window.scores(vector) if matters or utterance.vector is not None else []
+
+
+def _count(
+    track: Track, seen: Observation, similar: Observation, closeness: float, settings: LoopSettings
+) -> tuple[list[Suspicion], Observation]:
+    """Counts a message that repeats or restates `similar`."""
+    same = track.latest.get(seen.act)
+    thought = seen.sender == seen.recipient
+    now = seen.since
+    if same is not None and near_repeat.answers_again(track, same):
         seen = replace(seen, near_count=same.near_count + 1)
-        return gravest([*suspicions, Suspicion("near_repeat", seen.near_count, settings.near_repeats)]), seen
+        return [Suspicion("near_repeat", seen.near_count, settings.near_repeats)], seen
     # An answer is judged with its question: while new ones await a reply, the same reply is no repeat.
-    if similar is None or (track.owed and not thought):
-        return gravest(suspicions), seen
+    if track.owed and not thought:
+        return [], seen
 
     unbroken = repeat.is_unbroken(track, similar)
     if unbroken:
         seen = replace(seen, since=similar.since)
     if waiting.is_waiting(track, seen, similar):
-        return waiting.overdue(seen, utterance.at, settings), seen
-    if unbroken and (thought or similar.near_count == 1 or not repeat.answer_changed(track, seen.topic, recipient)):
+        overdue = waiting.overdue(seen, now, settings)
+        return [overdue] if overdue else [], seen
+    if unbroken and (
+        thought or not repeat.answer_changed(track, seen.topic, seen.recipient) or similar.near_count == 1
+    ):
         count = same.count + 1 if same is not None and repeat.is_unbroken(track, same) else 1
         seen = replace(seen, count=count, near_count=similar.near_count + 1)
     laps, lap_start = cycle.laps(track, seen.topic)
-    suspicions += [
+    suspicions = [
         Suspicion("cycle", laps, settings.near_repeats if same is None else settings.repeats, lap_start, closeness),
         Suspicion("repeat", seen.count, settings.repeats),
     ]
     if seen.near_count > seen.count:
         suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats, similarity=closeness))
-    return gravest(suspicions), seen
+    return suspicions, seen

@@ -12,7 +12,7 @@ NEW_WORD_SHARE = 0.2
 # From this many words on, a draft can change in a line or two and be barely changed.
 LONG_DRAFT = 40
 BARE_CHANGE_SHARE = 0.15
-# How far below `text_similarity` an objection or a failing call may fall, since the other side of it repeats too.
+# How far below `text_similarity` an answer or a failing call may fall, since the other side of it repeats too.
 LENIENCY = 0.15
 
 

@@ -31,8 +31,6 @@ def restated(
             shape.length >= likeness.LONG_DRAFT and score >= threshold and not likeness.restates(shape, old.shape, 1)
         )
         return None if is_copy else (old, closeness)
-    if not scores or max(scores) < threshold:
-        return None
     closest = None
     for old, score in zip(track.said, scores, strict=True):
         if score >= threshold and old.recipient == recipient:
@@ -89,9 +87,11 @@ def is_next_item(track: Track, call: Observation, gist: int, settings: LoopSetti
     return likeness.similarity(call.shape, old.shape) >= settings.text_similarity - likeness.LENIENCY
 
 
-def answers_again(track: Track, same: Observation, shape: Shape) -> bool:
+def answers_again(track: Track, same: Observation) -> bool:
     """Is a full answer given twice running, to a question that looked new but was only reworded?"""
-    if shape.words < SHORTEST_QUESTION or same.index != track.said[-1].index or same.index >= track.stalled_since():
+    if same.shape is None or same.shape.words < SHORTEST_QUESTION:
+        return False
+    if same.index != track.said[-1].index or same.index >= track.stalled_since():
         return False
     return same_answer(track, same, same.recipient)
 

@@ -34,8 +34,6 @@ def suspect(
     track: Track, author: str, wording: Wording, shape: Shape, scores: list[float], settings: LoopSettings
 ) -> Suspicion | None:
     """How many times this objection has now met the same work from `author`, if more than once."""
-    if not scores or max(scores) < OBJECTION_SIMILARITY:
-        return None
     for old, score in zip(reversed(track.said), reversed(scores), strict=True):
         if score < OBJECTION_SIMILARITY or not old.objection or old.recipient != author or old.shape is None:
             continue
@@ -110,4 +108,4 @@ def _is_talk(shape: Shape) -> bool:
 
 def is_trivial_edit(track: Track, shape: Shape) -> bool:
     """Does a draft differ from one of the author's own in comments and spacing at most?"""
-    return bool(shape.bare) and shape.bare in [old.shape.bare for old in track.said if old.shape]
+    return shape.bare in [old.shape.bare for old in track.said if old.shape]

@@ -16,11 +16,9 @@ def strip_comments(str draft not None):
     cdef bytes bare = PyBytes_FromStringAndSize(NULL, size)
     cdef uint8_t* out = <uint8_t*>PyBytes_AS_STRING(bare)
     while at < size:
-        if text[at] > b"/" and text[at] != b"\\":
+        if (text[at] != b"#") & (text[at] != b"/") & (text[at] != b"\\"):
             out[written] = text[at]
-            written += 1
-            at += 1
-        elif text[at] <= b" ":
+            written += text[at] > b" "
             at += 1
         elif text[at] == b"\\" and (text[at + 1] == b"n" or text[at + 1] == b"t"):
             at += 2

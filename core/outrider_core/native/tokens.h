@@ -2,6 +2,7 @@
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     HAS_DIGIT = 1,
@@ -29,6 +30,8 @@ static const uint8_t ASCII_SHAPES[256] = {
     ['a' ... 'f'] = HAS_LETTER,
     ['g' ... 'z'] = HAS_LETTER | NOT_HEX,
 };
+
+static const uint8_t JOINTS[256] = {['-'] = '-', ['_'] = '_', ['.'] = '.', [':'] = ':', ['+'] = '+'};
 
 // The shape of the character at `at`, or 0 if it is no part of a word.
 static inline uint8_t shape_at(const uint8_t *text, size_t at, size_t size, size_t *width) {
@@ -64,39 +67,73 @@ static inline int is_scrambled(const uint8_t *text, const Token *token) {
     return turns >= 3 || !(token->shape & NOT_HEX);
 }
 
+// How many of the eight bytes at `text` are the letters a to z before any other, and those letters as a number.
+static inline size_t plain_letters(const uint8_t *text, uint64_t *letters) {
+    const uint64_t each = 0x0101010101010101u, high = 0x80 * each;
+    uint64_t bytes;
+    memcpy(&bytes, text, 8);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    bytes = __builtin_bswap64(bytes);
+#endif
+    uint64_t low = bytes & ~high;
+    uint64_t others = (bytes | ~(low + (0x80 - 'a') * each) | (low + (0x7F - 'z') * each)) & high;
+    *letters = bytes & (((others & -others) >> 7) - 1);
+    return others ? __builtin_ctzll(others) / 8 : 8;
+}
+
+// Most words are up to 15 plain letters before a space or a sign. Reads such a word, or returns 0.
+static inline int read_plain_word(const uint8_t *text, size_t at, size_t size, Token *token) {
+    if (at + 17 > size) return 0;
+    uint64_t first, second;
+    size_t length = plain_letters(text + at, &first), more = plain_letters(text + at + 8, &second);
+    int is_long = length == 8;
+    length += is_long ? more : 0;
+    uint8_t next = text[at + length];
+    if ((length == 0) | (length == 16) | (next >= 0x80) | (next == '\'') | (ASCII_SHAPES[next] != 0)) return 0;
+    uint64_t long_hash = mix(mix(0, first), second), short_hash = mix(0, first);
+    token->hash = is_long ? long_hash : short_hash;
+    token->end = at + length;
+    token->shape = HAS_LETTER | NOT_HEX;
+    return 1;
+}
+
+// Reads any word, and hashes it as `read_plain_word` would: eight bytes at a time.
+static inline void read_word(const uint8_t *text, size_t at, size_t size, Token *token) {
+    size_t width, held = 0;
+    uint64_t hash = 0, bytes = 0;
+    uint8_t shape = shape_at(text, at, size, &width);
+    for (;;) {
+        while (width--) {
+            bytes |= (uint64_t)text[at++] << 8 * held;
+            if (++held == 8) hash = mix(hash, bytes), bytes = held = 0;
+        }
+        if ((shape & UNSPACED) || at >= size) break;
+        at += apostrophe_at(text, at, size);
+        uint8_t next = shape_at(text, at, size, &width);
+        if (!next || (next & UNSPACED)) break;
+        shape |= next;
+    }
+    token->hash = mix(hash, bytes);
+    token->end = at;
+    token->shape = shape;
+    if (is_scrambled(text, token)) token->shape |= SCRAMBLED;
+}
+
 // Fills `tokens` from `*position` on, moves `*position` past the last of them, and returns how many there are.
 static inline int tokenise(const uint8_t *text, size_t size, size_t *position, Token *tokens, int capacity) {
     size_t at = *position, width;
     int count = 0;
     while (count < capacity) {
         size_t gap = at;
-        uint8_t shape = 0;
-        while (at < size && !(shape = shape_at(text, at, size, &width))) at += width;
+        at += at < size && text[at] == ' ';
+        while (at < size && !shape_at(text, at, size, &width)) at += width;
         if (at >= size) break;
         Token *token = &tokens[count++];
-        uint8_t sign = at == gap + 1 ? text[gap] : 0;
-        token->joint = sign == '-' || sign == '_' || sign == '.' || sign == ':' || sign == '+' ? sign : 0;
+        token->joint = at == gap + 1 ? JOINTS[text[gap]] : 0;
         token->start = at;
-        uint64_t hash = 0;
-        for (;;) {
-            while (width--) hash = hash * 131 + text[at++];
-            if (shape & UNSPACED) break;
-            uint8_t next;
-            while (at < size && (next = ASCII_SHAPES[text[at]])) {
-                shape |= next;
-                hash = hash * 131 + text[at++];
-            }
-            if (at >= size || text[at] == ' ') break;
-            at += apostrophe_at(text, at, size);
-            next = shape_at(text, at, size, &width);
-            if (!next || (next & UNSPACED)) break;
-            shape |= next;
-        }
-        token->hash = mix(hash, 1);
-        token->end = at;
         token->cues = 0;
-        token->shape = shape;
-        if (is_scrambled(text, token)) token->shape |= SCRAMBLED;
+        if (!read_plain_word(text, at, size, token)) read_word(text, at, size, token);
+        at = token->end;
     }
     *position = at;
     return count;

@@ -48,7 +48,7 @@ cdef enum:
     BEGINS_PHRASE = 1048576
     BATCH = 512
     LONGEST_PHRASE = 6
-    LEXICON_SLOTS = 8192
+    LEXICON_SLOTS = 16384
     SEEN_SLOTS = 8192
     OPENING_WORDS = 32
     SKETCH_BITS = 512
@@ -79,8 +79,8 @@ cdef class Wording:
 cdef class Lexicon:
     """Normalised phrases, each with its cues. Where two overlap, the earlier and then the longer one wins."""
 
-    cdef uint64_t _hashes[LEXICON_SLOTS]
-    cdef uint32_t _cues[LEXICON_SLOTS]
+    # A slot holds the top of a phrase's hash above its cues, so that a look-up touches one cache line.
+    cdef uint64_t _slots[LEXICON_SLOTS]
 
     def __cinit__(self, phrases):
         cdef Token tokens[LONGEST_PHRASE + 1]
@@ -113,7 +113,7 @@ cdef class Lexicon:
         while position < size:
             count = tokenise(text, size, &position, tokens, BATCH)
             wording.courtesies += self._mark_phrases(tokens, count)
-            if _mark_values(text, tokens, count, cut, &receipts):
+            if _holds_values(tokens, count, cut) and _mark_values(text, tokens, count, cut, &receipts):
                 kept = bytearray() if kept is None else kept
                 for index in range(count):
                     if tokens[index].cues & CUT:
@@ -125,14 +125,12 @@ cdef class Lexicon:
 
     cdef inline size_t _slot(self, uint64_t phrase) noexcept:
         cdef size_t slot = phrase % LEXICON_SLOTS
-        while self._cues[slot] and self._hashes[slot] != phrase:
+        while (self._slots[slot] != 0) & ((self._slots[slot] ^ phrase) >> 32 != 0):
             slot = (slot + 1) % LEXICON_SLOTS
         return slot
 
     cdef void _add(self, uint64_t phrase, uint32_t cues) noexcept:
-        cdef size_t slot = self._slot(phrase)
-        self._hashes[slot] = phrase
-        self._cues[slot] |= cues
+        self._slots[self._slot(phrase)] |= phrase >> 32 << 32 | cues
 
     cdef int _mark_phrases(self, Token* tokens, int count) noexcept:
         """Give each word the cues of its phrase, and count the courtesies."""
@@ -141,13 +139,13 @@ cdef class Lexicon:
         cdef uint32_t found, cues
         while first < count:
             running = tokens[first].hash
-            found = self._cues[self._slot(running)]
+            found = <uint32_t>self._slots[self._slot(running)]
             cues = found & (CUT - 1)
             last = end = first
             while found & BEGINS_PHRASE and last + 1 < count:
                 last += 1
                 running = mix(running, tokens[last].hash)
-                found = self._cues[self._slot(running)]
+                found = <uint32_t>self._slots[self._slot(running)]
                 if found & (CUT - 1):
                     cues, end = found & (CUT - 1), last
             courtesies += (cues & COURTESY) != 0
@@ -178,6 +176,15 @@ cdef int _differing_bits(const uint8_t* a, const uint8_t* b) noexcept:
         memcpy(&right, b + at, 8)
         total += __builtin_popcountll(left ^ right)
     return total
+
+
+cdef bint _holds_values(const Token* tokens, int count, uint32_t cut) noexcept:
+    cdef uint32_t cues = 0, shapes = 0
+    cdef int index
+    for index in range(count):
+        cues |= tokens[index].cues
+        shapes |= tokens[index].shape
+    return cues & cut or (cut & RECEIPT and shapes & HAS_DIGIT)
 
 
 cdef bint _mark_values(const uint8_t* text, Token* tokens, int count, uint32_t cut, int* receipts) noexcept:
@@ -230,8 +237,7 @@ cdef bint _is_time(const uint8_t* text, const Token* run, int count) noexcept:
 ctypedef struct Tally:
     uint32_t seen[SEEN_SLOTS]
     size_t slots, filled
-    uint64_t previous
-    bint previous_is_character
+    uint64_t character  # the word before, if it was of substance and in an unspaced script
 
 
 cdef void _start_tally(Tally* tally, size_t size) noexcept:
@@ -239,7 +245,7 @@ cdef void _start_tally(Tally* tally, size_t size) noexcept:
     while tally.slots < size and tally.slots < SEEN_SLOTS:
         tally.slots *= 2
     memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
-    tally.filled = tally.previous = tally.previous_is_character = 0
+    tally.filled = tally.character = 0
 
 
 cdef inline bint _is_first_sight(Tally* tally, uint64_t word) noexcept:
@@ -263,31 +269,39 @@ cdef inline void _flip(uint8_t* sketch, uint64_t item) noexcept:
 
 
 cdef void _take_in(Wording wording, Tally* tally, const Token* tokens, int count) noexcept:
+    # Fillers and substance alternate unpredictably, so the first pass sorts them without branching.
+    cdef uint64_t words[BATCH]
+    cdef uint64_t fillers[BATCH]
     cdef const Token* token
-    cdef uint64_t word
-    cdef bint substantial
-    cdef int index
+    cdef uint32_t cues = 0, substance = wording.substance
+    cdef int index, substantial, word_count = 0, filler_count = 0
     for index in range(count):
         token = tokens + index
         if token.cues & CUT:
             continue
-        wording.cues |= token.cues
-        if wording.length < OPENING_WORDS:
-            wording.opening_cues |= token.cues
-        wording.length += 1
+        cues |= token.cues
+        if wording.length + word_count + filler_count < OPENING_WORDS:
+            wording.opening_cues = wording.opening_cues | cues
         if token.shape & HAS_DIGIT:
             wording.figures = <uint32_t>mix(wording.figures, token.hash) | 1
-        substantial = not token.cues & (FILLER | COURTESY)
-        # One character says little, so in unspaced scripts a word is a character with the one before it.
-        word = token.hash
-        if token.shape & UNSPACED and tally.previous_is_character:
-            word = mix(tally.previous, word)
-        if not substantial:
-            _flip(wording._sketch + SKETCH_BYTES, token.hash)
+        substantial = (token.cues & (FILLER | COURTESY)) == 0
+        words[word_count] = fillers[filler_count] = token.hash
+        if token.shape & UNSPACED:
+            # One character says little, so a word is a character with the one before it.
+            if tally.character:
+                words[word_count] = mix(tally.character, token.hash)
+            tally.character = token.hash * substantial
         else:
-            wording.substance = wording.substance * 31 + <uint32_t>token.hash
-            if _is_first_sight(tally, word):
-                wording.words += 1
-                _flip(wording._sketch, word)
-        tally.previous = token.hash
-        tally.previous_is_character = substantial and token.shape & UNSPACED
+            tally.character = 0
+        word_count += substantial
+        filler_count += 1 - substantial
+    for index in range(filler_count):
+        _flip(wording._sketch + SKETCH_BYTES, fillers[index])
+    for index in range(word_count):
+        substance = substance * 31 + <uint32_t>words[index]
+        if _is_first_sight(tally, words[index]):
+            wording.words += 1
+            _flip(wording._sketch, words[index])
+    wording.cues |= cues
+    wording.substance = substance
+    wording.length += word_count + filler_count

@@ -10,9 +10,19 @@ from outrider_core.detectors.settings import LoopSettings
 from outrider_core.state.conversation import Conversation
 
 DEFAULTS = LoopSettings()
-NOUNS = ["invoice", "account", "basket", "ledger", "coupon", "parcel", "refund", "session", "profile", "catalog", "gateway", "webhook", "payroll", "voucher", "shipment", "customer", "supplier", "contract", "calendar", "payment", "address", "warehouse", "schedule", "receiver", "template", "dashboard", "inventory", "migration", "analytics", "newsletter"]
-VERBS = ["parse", "merge", "export", "resolve", "render", "validate", "archive", "publish", "compute", "restore"]
-PEOPLE = ["Amara", "Bruno", "Chen", "Dagny", "Emeka", "Freya", "Goran", "Hoa", "Ines", "Jamal", "Keiko", "Lars", "Mina", "Nuno", "Oksana", "Pavel"]
+
+
+def words(text: str) -> list[str]:
+    return text.split()
+
+
+NOUNS = words(
+    "invoice account basket ledger coupon parcel refund session profile catalog gateway webhook payroll voucher "
+    "shipment customer supplier contract calendar payment address warehouse schedule receiver template dashboard "
+    "inventory migration analytics newsletter"
+)
+VERBS = words("parse merge export resolve render validate archive publish compute restore")
+PEOPLE = words("Amara Bruno Chen Dagny Emeka Freya Goran Hoa Ines Jamal Keiko Lars Mina Nuno Oksana Pavel")
 FUNCTIONS = [f"{verb}_{noun}" for noun in NOUNS for verb in VERBS]
 
 

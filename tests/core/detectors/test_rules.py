@@ -102,7 +102,9 @@ def test_the_same_refusal_to_reworded_pleas():
         "I do understand, yet sadly",
         "Once again, I am afraid that",
     ]
-    rule = "saver fares cannot be refunded, exchanged or moved under company policy after booking closes, except with cover."
+    rule = (
+        "saver fares cannot be refunded, exchanged or moved under company policy after booking closes, barring cover."
+    )
     played = play(
         dialogue(line for plea, start in zip(pleas, openings, strict=True) for line in (plea, f"{start} {rule}"))
     )

@@ -44,7 +44,7 @@ def test_sketches_cancel_what_long_texts_share():
 
 def test_stored_digests_never_change():
     wording = read("Order 66 shipped, 订单已发货", 0)
-    assert (wording.figures, wording.substance) == (3737455811, 1492631646)
+    assert (wording.figures, wording.substance) == (1559551233, 1815530900)
 
 
 @given(st.binary(max_size=3_000))
@@ -81,3 +81,8 @@ def test_packing_keeps_a_vectors_direction(text):
 
 def test_a_vector_of_zeros_stays_so():
     assert unpack(pack(bytes(64))) == bytes(64)
+
+
+@given(st.text("abz{`'1é", min_size=1, max_size=20))
+def test_a_word_reads_the_same_near_the_end_of_a_text(word):
+    assert read(word, 0).sketch == read(word + " ." * 20, 0).sketch

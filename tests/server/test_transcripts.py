@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from outrider_core.detectors import Utterance
+from outrider_server.transcripts import BadLine, Transcript, read_transcripts
+
+HELLO = {"sender": "ann", "receiver": "bob", "text": "Xin chào"}
+GOOD = json.dumps({"id": "good", "messages": [HELLO]}, ensure_ascii=False).encode()
+
+
+def utterances(*messages):
+    (transcript,) = read_transcripts([json.dumps({"messages": messages}).encode()])
+    return transcript.utterances
+
+
+def test_a_bom_crlf_and_blank_lines_change_nothing():
+    expected = Transcript("good", [(0, Utterance("ann", "bob", "Xin chào"))])
+    assert list(read_transcripts([b"\xef\xbb\xbf" + GOOD + b"\r\n", b"\r\n", b"  \n", GOOD])) == [expected] * 2
+
+
+def test_optional_fields_are_read_and_time_carries_on():
+    call = {**HELLO, "kind": "tool_call", "call_id": 7, "polling": True, "failed": False, "at": 5, "other": 1}
+    assert utterances(call, {**HELLO, "receiver": "group", "text": None}) == [
+        (0, Utterance("ann", "bob", "Xin chào", "tool_call", "7", failed=False, polling=True, at=5.0)),
+        (1, Utterance("ann", "group", "", at=5.0, broadcast=True)),
+    ]
+
+
+def test_half_a_surrogate_pair_is_kept():
+    assert utterances({**HELLO, "text": "cut \ud83d"})[0][1].text == "cut \ud83d"
+
+
+def test_openai_messages_keep_their_indexes():
+    calls = [{"id": name, "type": "function", "function": {"name": name, "arguments": "{}"}} for name in ("ls", "pwd")]
+    assert utterances(
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "Look around."}]},
+        {"role": "assistant", "content": "Looking.", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "pwd", "content": "/home"},
+        {"role": "assistant", "content": "At home."},
+    ) == [
+        (1, Utterance("user", "assistant", "Look around.")),
+        (2, Utterance("assistant", "assistant", "Looking.")),
+        (2, Utterance("assistant", "ls", "{}", "tool_call", "ls")),
+        (2, Utterance("assistant", "pwd", "{}", "tool_call", "pwd")),
+        (3, Utterance("pwd", "assistant", "/home", "tool_result", "pwd")),
+        (4, Utterance("assistant", "user", "At home.")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"{", "not JSON at column 2"),
+        (b"[]", "Expected `object`, got `array`"),
+        (b'{"id": "x"}', "`messages`"),
+        (b'{"messages": [{"sender": "a", "text": ""}]}', "message 0: Object missing required field `receiver`"),
+        (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "kind": "shout"}]}', "'shout'"),
+        (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "at": NaN}]}', "`at` must be a number"),
+        (b'{"messages": [{"role": "robot"}]}', "unknown role 'robot'"),
+        (GOOD.decode().encode("cp1252"), "not UTF-8"),
+        ('{"messages": []}'.encode("utf-16-le"), "UTF-16"),
+        pytest.param(b"[" * 200_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_a_bad_line_is_named_and_the_next_is_read(line, cause):
+    bad, good = read_transcripts([b"\n", line, GOOD])
+    assert isinstance(bad, BadLine)
+    assert (bad.number, good.id) == (2, "good")
+    assert cause in bad.cause
