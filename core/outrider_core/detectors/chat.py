@@ -58,6 +58,10 @@ def judge_chat(
     if courtesies > 1:
         suspicions.append(Suspicion("polite_echo", courtesies, settings.courtesies))
     if similar is not None:
+        if waiting.is_waiting(track, seen, similar):
+            if repeat.is_unbroken(track, similar):
+                seen = replace(seen, since=similar.since)
+            return waiting.overdue(seen, utterance.at, settings), seen
         repetition, seen = _count(track, seen, similar, closeness, settings)
         suspicions += repetition
     return gravest(suspicions) if suspicions else None, seen
@@ -77,7 +81,6 @@ def _count(
     """Counts a message that repeats or restates `similar`."""
     same = track.latest.get(seen.act)
     thought = seen.sender == seen.recipient
-    now = seen.since
     if same is not None and near_repeat.answers_again(track, same):
         seen = replace(seen, near_count=same.near_count + 1)
         return [Suspicion("near_repeat", seen.near_count, settings.near_repeats)], seen
@@ -85,15 +88,8 @@ def _count(
     if track.owed and not thought:
         return [], seen
 
-    unbroken = repeat.is_unbroken(track, similar)
-    if unbroken:
-        seen = replace(seen, since=similar.since)
-    if waiting.is_waiting(track, seen, similar):
-        overdue = waiting.overdue(seen, now, settings)
-        return [overdue] if overdue else [], seen
-    if unbroken and (
-        thought or not repeat.answer_changed(track, seen.topic, seen.recipient) or similar.near_count == 1
-    ):
+    answered_anew = not thought and similar.near_count > 1 and repeat.answer_changed(track, seen.topic, seen.recipient)
+    if repeat.is_unbroken(track, similar) and not answered_anew:
         count = same.count + 1 if same is not None and repeat.is_unbroken(track, same) else 1
         seen = replace(seen, count=count, near_count=similar.near_count + 1)
     laps, lap_start = cycle.laps(track, seen.topic)
