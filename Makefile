@@ -19,7 +19,7 @@ bench: build
 lint: build .venv-proto/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(NATIVE))
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml outrider_core.native
 	$(BIN)/lint-imports

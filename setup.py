@@ -26,6 +26,6 @@ setup(
         build_dir="build/cython",
         include_path=["core"],
         annotate=bool(os.environ.get("OUTRIDER_ANNOTATE")),
-        compiler_directives={"language_level": 3, "autotestdict": False},
+        compiler_directives={"language_level": 3, "autotestdict": False, "auto_pickle": False},
     )
 )

@@ -1,0 +1,1 @@
+"""The client API. `_sync` is generated from this package."""

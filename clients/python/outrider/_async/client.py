@@ -1,0 +1,137 @@
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Self, TypeVar, Unpack
+
+from outrider import _wire
+from outrider._async.board import AsyncBoard
+from outrider._async.escalation import AsyncEscalation
+from outrider._async.task import AsyncTask
+from outrider._async.worker import AsyncWorker, Handler
+from outrider._background.aio import Flag, Job, on_sigterm
+from outrider._transport.aio import Transport
+from outrider._transport.common import DEFAULT_ADDRESS
+from outrider._wire import TaskOptions
+from outrider.errors import InvalidCall
+from outrider.models import State, TaskStatus
+
+AnyHandler = TypeVar("AnyHandler", bound=Handler)
+
+
+class AsyncClient:
+    """A connection to one space of a sidecar, at `host:port` or `unix:PATH` (by default, $OUTRIDER_ADDRESS).
+
+    Calls are retried safely for `timeout` seconds, plus any `wait`, and then raise `Unavailable`.
+    """
+
+    def __init__(self, address: str | None = None, space: str = "default", *, timeout: float = 30.0) -> None:
+        address = address or os.environ.get("OUTRIDER_ADDRESS") or DEFAULT_ADDRESS
+        self._transport = Transport(address, space, _wire.positive("timeout", timeout))
+        self._handlers: list[tuple[str, Handler, int]] = []
+        self._draining = Flag()
+        self.board = AsyncBoard(self._transport)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    def task(self, id: str) -> AsyncTask:
+        """A handle on a task that has been opened. It makes no call."""
+        return AsyncTask(self._transport, id)
+
+    async def open_task(self, id: str = "", **options: Unpack[TaskOptions]) -> AsyncTask:
+        """Limits that are not given come from the profile. Opening a task again changes nothing."""
+        return self.task((await self._transport.call("open_task", _wire.task_fields(id, options))).id)
+
+    async def tasks(
+        self,
+        *,
+        state: State | None = None,
+        labels: Mapping[str, str] | None = None,
+        opened_after: float = 0,
+        opened_before: float = 0,
+        under: str = "",
+    ) -> AsyncIterator[TaskStatus]:
+        """Root tasks, archived ones too, or the descendants of the task `under`. Newest first."""
+        fields: dict[str, Any] = {
+            "task": under,
+            "state": state and f"TASK_STATE_{state.upper()}",
+            "labels": labels,
+            "opened_after": opened_after,
+            "opened_before": opened_before,
+        }
+        while True:
+            response = await self._transport.call("list_tasks", fields)
+            for status in response.tasks:
+                yield _wire.status(status)
+            if not response.next_page_token:
+                return
+            fields["page_token"] = response.next_page_token
+
+    async def escalations(self, *, wait: float = 0, arbiter: str = "") -> list[AsyncEscalation]:
+        """Open escalations, oldest first. An `arbiter` gets only its own, and decides them within its allowance."""
+        found: list[AsyncEscalation] = []
+        while True:
+            fields = {"agent": arbiter, "after_id": found[-1].id if found else 0}
+            response = await self._transport.call("list_escalations", fields, 0 if found else wait)
+            found += (AsyncEscalation(self._transport, message, arbiter) for message in response.escalations)
+            if not response.more:
+                return found
+
+    async def pause(self, agent: str = "", *, note: str = "") -> None:
+        """Holds the space, or one agent: nothing new is reserved, sent or claimed, and its deadlines stand still."""
+        await self._transport.call("pause", {"agent": agent, "note": note})
+
+    async def unpause(self, agent: str = "") -> bool:
+        """Returns whether it was paused."""
+        return bool((await self._transport.call("unpause", {"agent": agent})).was_paused)
+
+    async def start(
+        self,
+        workflow: str = "default",
+        *,
+        id: str = "",
+        payload: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> AsyncTask:
+        """Starts a workflow. With an `id`, starting it again changes nothing."""
+        payload_json = "" if payload is None else _wire.to_json(payload)
+        fields = {"workflow": workflow, "id": id, "payload_json": payload_json, "labels": labels}
+        return self.task((await self._transport.call("start_workflow", fields)).id)
+
+    def worker(self, agent: str, *, concurrency: int = 1) -> Callable[[AnyHandler], AnyHandler]:
+        """Registers a handler for an agent's steps. It returns `step.done(...)`; raising fails the attempt."""
+        if not isinstance(agent, str) or not agent or concurrency < 1:
+            raise InvalidCall('use it as @sidecar.worker("name"), with a concurrency of at least 1')
+
+        def register(handler: AnyHandler) -> AnyHandler:
+            self._handlers.append((agent, handler, concurrency))
+            return handler
+
+        return register
+
+    async def run_workers(self) -> None:
+        """Runs the registered handlers, through restarts of the sidecar, until cancelled or drained."""
+        if not self._handlers:
+            raise InvalidCall("there are no workers to run; register one with @sidecar.worker")
+        draining = self._draining
+        with on_sigterm(draining.set):
+            jobs = [Job(AsyncWorker(self._transport, *handler).run, draining) for handler in self._handlers]
+            try:
+                for job in jobs:
+                    await job.join()
+            finally:
+                draining.set()
+                self._draining = Flag()
+                for job in jobs:
+                    job.cancel()
+                for job in jobs:
+                    await job.join()
+
+    def drain(self) -> None:
+        """As SIGTERM does: `run_workers` claims no more steps, finishes those in hand, and returns."""
+        self._draining.set()

@@ -1,0 +1,57 @@
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from outrider import _wire
+from outrider._async.task import AsyncTask
+from outrider._transport.aio import Transport
+from outrider._transport.common import Fields
+from outrider._wire import Additions
+from outrider.v1 import escalations_pb2 as pb
+
+
+class AsyncEscalation:
+    """A suspended task that awaits a decision. Deciding is refused once someone else has."""
+
+    def __init__(self, transport: Transport, message: pb.Escalation, deciding_as: str) -> None:
+        self.id = message.id
+        self.task = AsyncTask(transport, message.task)
+        self.cause = _wire.refusal(message.cause)
+        self.reason = self.cause.reason
+        self.evidence = self.cause.evidence
+        self.opened_at = message.opened_at
+        self.arbiter = message.arbiter or None
+        # A task that the arbiter can spend from while it decides.
+        self.allowance = AsyncTask(transport, message.allowance_task) if message.allowance_task else None
+        self.expires_in = message.expires_in if message.HasField("expires_in") else None
+        self.resumes_left = message.resumes_left
+        self._deciding_as = deciding_as
+
+    def __repr__(self) -> str:
+        return f"<escalation of task {self.task.id!r}: {self.cause.message}>"
+
+    async def resume(
+        self, guidance: str = "", *, payload: Mapping[str, Any] | None = None, **add: Unpack[Additions]
+    ) -> None:
+        """Carries on with the evidence cleared. The agents involved get `guidance`; `payload` patches a workflow's."""
+        await self._decide(pb.ACTION_RESUME, guidance, payload, {"add": add})
+
+    async def reroute(
+        self, to: str, guidance: str = "", *, payload: Mapping[str, Any] | None = None, **add: Unpack[Additions]
+    ) -> None:
+        """Resumes a workflow at the stage `to`, or any other task with a message to the agent `to`."""
+        await self._decide(pb.ACTION_REROUTE, guidance, payload, {"add": add, "to": to})
+
+    async def finish(self, note: str = "", *, payload: Mapping[str, Any] | None = None) -> None:
+        await self._decide(pb.ACTION_FINISH, note, payload, {})
+
+    async def cancel(self, note: str = "") -> None:
+        await self._decide(pb.ACTION_CANCEL, note, None, {})
+
+    async def pass_on(self, note: str = "") -> None:
+        """Hands the decision to the next link of the chain."""
+        await self._decide(pb.ACTION_PASS_ON, note, None, {})
+
+    async def _decide(self, action: int, guidance: str, payload: Mapping[str, Any] | None, fields: Fields) -> None:
+        patch = "" if payload is None else _wire.to_json(payload)
+        decision = {"action": action, "guidance": guidance, "payload_json": patch}
+        await self.task._call("resolve", {"agent": self._deciding_as, "escalation": self.id, **decision, **fields})

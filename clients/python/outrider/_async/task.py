@@ -1,0 +1,105 @@
+import json
+from typing import Any, Unpack
+
+from outrider import _wire
+from outrider._async.agent import AsyncAgent
+from outrider._async.board import AsyncBoard
+from outrider._transport.aio import Transport
+from outrider._transport.common import Fields
+from outrider._wire import Additions, TaskOptions
+from outrider.errors import InvalidCall, Refused
+from outrider.models import CostLine, Mail, Refusal, TaskStatus, TraceEntry
+
+
+class AsyncTask:
+    """A handle on a task. It prints as its id, and equals its id and any other handle on that task."""
+
+    def __init__(self, transport: Transport, id: str, opener: Fields | None = None) -> None:
+        if not id:
+            raise InvalidCall("a task's id cannot be empty")
+        self.id = id
+        self.board = AsyncBoard(transport, id)
+        self._transport = transport
+        self._opener = opener or {}
+
+    def __repr__(self) -> str:
+        return f"<task {self.id!r}>"
+
+    def __str__(self) -> str:
+        return self.id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | AsyncTask) and str(other) == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    async def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
+        return await self._transport.call(method, {**fields, "task": self.id}, wait)
+
+    def agent(self, name: str) -> AsyncAgent:
+        return AsyncAgent(self, name)
+
+    async def child(self, name: str = "", **options: Unpack[TaskOptions]) -> "AsyncTask":
+        """Opens a sandbox that spends from this task. It can talk to nobody outside; see `Agent.child`."""
+        return AsyncTask(self._transport, (await self._call("open_task", _wire.task_fields(name, options))).id)
+
+    async def status(self) -> TaskStatus:
+        return _wire.status((await self._call("get_task", {})).status)
+
+    async def result(self, *, wait: float = 0) -> Any:
+        """A finished workflow's payload, or a finished task's exports.
+
+        Raises `Refused` if the task was cancelled, or is suspended when `wait` ends; `TimeoutError` if still running.
+        """
+        response = await self._call("get_task", {**self._opener, "with_result": True}, wait)
+        status = _wire.status(response.status)
+        if status.state == "done":
+            return json.loads(response.result_json or "null")
+        message = f"task {self.id!r} is {status.state}" + (f": {status.note}" if status.note else "")
+        if status.state == "running":
+            raise TimeoutError(f"{message} after {wait:g} s")
+        raise Refused(Refusal("task_suspended" if status.state == "suspended" else "task_ended", message))
+
+    async def finish(self, exports: Any = None) -> None:
+        """Ends the task as done, and cancels its unfinished descendants. `exports` becomes its `result`."""
+        await self._call("finish_task", {"exports_json": "" if exports is None else _wire.to_json(exports)})
+
+    async def cancel(self, note: str = "") -> None:
+        await self._call("cancel_task", {"note": note})
+
+    async def raise_limits(self, **add: Unpack[Additions]) -> None:
+        await self._call("raise_limits", {"add": add})
+
+    async def retry(self, stage: str = "", *, latest_workflow: bool = False, dry_run: bool = False) -> None:
+        """Runs a workflow task again from a stage, by default the one it is at, with its present payload."""
+        await self._call("retry_task", {"stage": stage, "latest_workflow": latest_workflow, "dry_run": dry_run})
+
+    async def trace(self) -> list[TraceEntry]:
+        found: list[TraceEntry] = []
+        while True:
+            response = await self._call("get_trace", {"after_sequence": found[-1].sequence if found else 0})
+            found += (_wire.plain(TraceEntry, note, details=json.loads(note.details_json)) for note in response.entries)
+            if not response.more:
+                return found
+
+    async def cost(self) -> list[CostLine]:
+        """Who spent what, in this task and its descendants."""
+        found: list[CostLine] = []
+        while True:
+            response = await self._call("get_cost", {"offset": len(found)})
+            found += (_wire.plain(CostLine, line) for line in response.lines)
+            if not response.more:
+                return found
+
+    async def dead_letters(self) -> list[Mail]:
+        found: list[Mail] = []
+        while True:
+            response = await self._call("list_dead_letters", {"offset": len(found)})
+            found += (_wire.plain(Mail, message) for message in response.messages)
+            if not response.more:
+                return found
+
+    async def resend(self, *message_ids: str) -> int:
+        """Puts these dead letters, or all, back in their mailboxes. Returns how many went."""
+        return int((await self._call("resend_dead_letters", {"ids": message_ids})).resent)

@@ -1,0 +1,175 @@
+# Generated from _async/agent.py by `make proto`.
+"""An agent's handle: its board, its locks, its spending and its mail."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Unpack
+
+from outrider import _deltas, _wire
+from outrider._sync.board import Board, Lock
+from outrider._sync.hold import Hold
+from outrider._transport.blocking import Transport
+from outrider._transport.common import Fields
+from outrider._wire import TaskOptions
+from outrider.models import Change, Delta, Mail, Spend, Verdict
+from outrider.v1 import gateway_pb2
+
+if TYPE_CHECKING:
+    from outrider._sync.task import Task
+
+
+@dataclass(frozen=True)
+class Message(Mail):
+    _reader: "Agent" = field(repr=False, compare=False)
+
+    def ack(self) -> None:
+        """Until this is called, the message may be delivered again."""
+        self._reader._call("acknowledge", {"ids": [self.id]})
+
+
+class Agent:
+    """Make one for each thread of control: handles with one name are replicas, and share a mailbox."""
+
+    def __init__(self, task: "Task", name: str) -> None:
+        self.task = task
+        self.name = name
+        self._transport: Transport = task._transport
+        handle = os.urandom(8).hex()
+        self._caller: Fields = {"task": task.id, "agent": name, "handle": handle}
+        self.board = Board(self._transport, task.id, name, handle)
+        self.space_board = Board(self._transport, "", name, handle)
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name!r} of task {self.task.id!r}>"
+
+    def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
+        return self._transport.call(method, {**fields, **self._caller}, wait)
+
+    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0, space: bool = False) -> Lock:
+        """A lock on a key of `board`, or of `space_board`. Entering it raises `Locked` or `Deadlock`."""
+        return Lock(self.space_board if space else self.board, key, ttl, wait)
+
+    def reserve(
+        self,
+        tokens: int | None = None,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        model: str = "",
+        ttl: float = 60.0,
+        wait: float = 0,
+        request_id: str | None = None,
+    ) -> Hold:
+        """Raises `BudgetExceeded`. `wait` waits for room that others hold, never for room that is spent."""
+        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, 0, model)
+        fields["ttl_seconds"] = _wire.positive("ttl", ttl)
+        if request_id is not None:
+            fields["request_id"] = request_id
+        return Hold(self._transport, self._caller, self._transport.call("reserve", fields, wait), ttl)
+
+    def charge(
+        self,
+        tokens: int | None = None,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cached_tokens: int = 0,
+        model: str = "",
+        request_id: str | None = None,
+    ) -> Spend:
+        """Reserves and settles at once."""
+        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, cached_tokens, model)
+        response = self._transport.call("charge", {**fields, "request_id": request_id})
+        return Spend(response.tokens, response.cost_micros, 0, _wire.refusals(response.would_refuse))
+
+    def send(
+        self,
+        to: str,
+        text: str,
+        *,
+        tokens: int | None = None,
+        deliver: bool = True,
+        polling: bool = False,
+        vector: Sequence[float] | None = None,
+        request_id: str | None = None,
+    ) -> Verdict:
+        """Takes a turn, and charges `tokens` or an estimate. With `deliver=False` it only asks for the verdict."""
+        fields = {
+            "to": to,
+            "text": text,
+            "tokens": tokens,
+            "verdict_only": not deliver,
+            "polling": polling,
+            "vector": None if vector is None else list(map(float, vector)),
+            "request_id": request_id,
+            **self._caller,
+        }
+        return _wire.verdict(self._transport.call("send", fields))
+
+    def tool_call(
+        self,
+        tool: str,
+        arguments: str | Mapping[str, Any] = "",
+        *,
+        call_id: str = "",
+        polling: bool = False,
+        tokens: int | None = None,
+        request_id: str | None = None,
+    ) -> Verdict:
+        """Asks whether a tool may be called. Declare `polling` for a call that is meant to be repeated."""
+        fields = {"to": tool, "call_id": call_id, "polling": polling, "tokens": tokens, "request_id": request_id}
+        return self._report(gateway_pb2.KIND_TOOL_CALL, arguments, fields)
+
+    def tool_result(
+        self,
+        tool: str,
+        result: Any,
+        *,
+        call_id: str = "",
+        failed: bool | None = None,
+        tokens: int | None = None,
+        request_id: str | None = None,
+    ) -> Verdict:
+        """Reports what a tool gave back, by which a repeated call is told from progress."""
+        fields = {"to": tool, "call_id": call_id, "failed": failed, "tokens": tokens, "request_id": request_id}
+        return self._report(gateway_pb2.KIND_TOOL_RESULT, result, fields)
+
+    def _report(self, kind: int, content: Any, fields: Fields) -> Verdict:
+        text = content if isinstance(content, str) else _wire.to_json(content)
+        return _wire.verdict(self._call("send", {"kind": kind, "text": text, **fields}))
+
+    def receive(
+        self, *, wait: float = 0, sender: str = "", max_messages: int = 100, ack_timeout: float | None = None
+    ) -> list[Message]:
+        """Empty if `wait` runs out. Waiting for one `sender` may raise `Deadlock`."""
+        fields = {"sender": sender, "max_messages": max_messages, "ack_timeout_seconds": ack_timeout}
+        response = self._call("receive", fields, wait)
+        return [_wire.plain(Message, message, _reader=self) for message in response.messages]
+
+    def message_state(self, message_id: str) -> str:
+        """How far one of a verdict's `message_ids` has got: "queued", "delivered", "acknowledged" or "dead"."""
+        response = self._call("get_message_state", {"id": message_id})
+        return _wire.enum_name(gateway_pb2.MessageState, response.state, "MESSAGE_STATE_")
+
+    def delta(self) -> Delta:
+        """The messages and the changes to `board` that this agent has not seen. They now count as seen."""
+        messages: list[Mail] = []
+        changes: list[Change] = []
+        while True:
+            response = self._call("take_delta", {})
+            messages += (_wire.plain(Mail, message) for message in response.messages)
+            for change in response.changes:
+                seen = _wire.entry(change.seen) if change.HasField("seen") else None
+                changes.append(Change(_wire.entry(change.entry), seen))
+            if not response.more:
+                return Delta(tuple(messages), tuple(changes), _deltas.render(messages, changes))
+
+    def heartbeat(self, *, quiet_for: float = 0) -> None:
+        """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds."""
+        self._call("heartbeat", {"quiet_seconds": quiet_for})
+
+    def child(self, name: str = "", **options: Unpack[TaskOptions]) -> "Task":
+        """Opens a child task that can talk with this agent. Waiting for its `result` is a wait by this handle."""
+        response = self._call("open_task", _wire.task_fields(name, options))
+        return type(self.task)(self._transport, response.id, self._caller)

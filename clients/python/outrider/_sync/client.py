@@ -1,0 +1,138 @@
+# Generated from _async/client.py by `make proto`.
+import os
+from collections.abc import Iterator, Callable, Mapping
+from typing import Any, Self, TypeVar, Unpack
+
+from outrider import _wire
+from outrider._sync.board import Board
+from outrider._sync.escalation import Escalation
+from outrider._sync.task import Task
+from outrider._sync.worker import Worker, Handler
+from outrider._background.blocking import Flag, Job, on_sigterm
+from outrider._transport.blocking import Transport
+from outrider._transport.common import DEFAULT_ADDRESS
+from outrider._wire import TaskOptions
+from outrider.errors import InvalidCall
+from outrider.models import State, TaskStatus
+
+AnyHandler = TypeVar("AnyHandler", bound=Handler)
+
+
+class Client:
+    """A connection to one space of a sidecar, at `host:port` or `unix:PATH` (by default, $OUTRIDER_ADDRESS).
+
+    Calls are retried safely for `timeout` seconds, plus any `wait`, and then raise `Unavailable`.
+    """
+
+    def __init__(self, address: str | None = None, space: str = "default", *, timeout: float = 30.0) -> None:
+        address = address or os.environ.get("OUTRIDER_ADDRESS") or DEFAULT_ADDRESS
+        self._transport = Transport(address, space, _wire.positive("timeout", timeout))
+        self._handlers: list[tuple[str, Handler, int]] = []
+        self._draining = Flag()
+        self.board = Board(self._transport)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def task(self, id: str) -> Task:
+        """A handle on a task that has been opened. It makes no call."""
+        return Task(self._transport, id)
+
+    def open_task(self, id: str = "", **options: Unpack[TaskOptions]) -> Task:
+        """Limits that are not given come from the profile. Opening a task again changes nothing."""
+        return self.task((self._transport.call("open_task", _wire.task_fields(id, options))).id)
+
+    def tasks(
+        self,
+        *,
+        state: State | None = None,
+        labels: Mapping[str, str] | None = None,
+        opened_after: float = 0,
+        opened_before: float = 0,
+        under: str = "",
+    ) -> Iterator[TaskStatus]:
+        """Root tasks, archived ones too, or the descendants of the task `under`. Newest first."""
+        fields: dict[str, Any] = {
+            "task": under,
+            "state": state and f"TASK_STATE_{state.upper()}",
+            "labels": labels,
+            "opened_after": opened_after,
+            "opened_before": opened_before,
+        }
+        while True:
+            response = self._transport.call("list_tasks", fields)
+            for status in response.tasks:
+                yield _wire.status(status)
+            if not response.next_page_token:
+                return
+            fields["page_token"] = response.next_page_token
+
+    def escalations(self, *, wait: float = 0, arbiter: str = "") -> list[Escalation]:
+        """Open escalations, oldest first. An `arbiter` gets only its own, and decides them within its allowance."""
+        found: list[Escalation] = []
+        while True:
+            fields = {"agent": arbiter, "after_id": found[-1].id if found else 0}
+            response = self._transport.call("list_escalations", fields, 0 if found else wait)
+            found += (Escalation(self._transport, message, arbiter) for message in response.escalations)
+            if not response.more:
+                return found
+
+    def pause(self, agent: str = "", *, note: str = "") -> None:
+        """Holds the space, or one agent: nothing new is reserved, sent or claimed, and its deadlines stand still."""
+        self._transport.call("pause", {"agent": agent, "note": note})
+
+    def unpause(self, agent: str = "") -> bool:
+        """Returns whether it was paused."""
+        return bool((self._transport.call("unpause", {"agent": agent})).was_paused)
+
+    def start(
+        self,
+        workflow: str = "default",
+        *,
+        id: str = "",
+        payload: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Task:
+        """Starts a workflow. With an `id`, starting it again changes nothing."""
+        payload_json = "" if payload is None else _wire.to_json(payload)
+        fields = {"workflow": workflow, "id": id, "payload_json": payload_json, "labels": labels}
+        return self.task((self._transport.call("start_workflow", fields)).id)
+
+    def worker(self, agent: str, *, concurrency: int = 1) -> Callable[[AnyHandler], AnyHandler]:
+        """Registers a handler for an agent's steps. It returns `step.done(...)`; raising fails the attempt."""
+        if not isinstance(agent, str) or not agent or concurrency < 1:
+            raise InvalidCall('use it as @sidecar.worker("name"), with a concurrency of at least 1')
+
+        def register(handler: AnyHandler) -> AnyHandler:
+            self._handlers.append((agent, handler, concurrency))
+            return handler
+
+        return register
+
+    def run_workers(self) -> None:
+        """Runs the registered handlers, through restarts of the sidecar, until cancelled or drained."""
+        if not self._handlers:
+            raise InvalidCall("there are no workers to run; register one with @sidecar.worker")
+        draining = self._draining
+        with on_sigterm(draining.set):
+            jobs = [Job(Worker(self._transport, *handler).run, draining) for handler in self._handlers]
+            try:
+                for job in jobs:
+                    job.join()
+            finally:
+                draining.set()
+                self._draining = Flag()
+                for job in jobs:
+                    job.cancel()
+                for job in jobs:
+                    job.join()
+
+    def drain(self) -> None:
+        """As SIGTERM does: `run_workers` claims no more steps, finishes those in hand, and returns."""
+        self._draining.set()

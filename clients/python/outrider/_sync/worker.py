@@ -1,0 +1,159 @@
+# Generated from _async/worker.py by `make proto`.
+"""Workers: claim steps, keep their leases while a handler runs, and report how it went."""
+
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from outrider import _wire
+from outrider._sync.agent import Agent
+from outrider._sync.renewal import Renewal
+from outrider._sync.task import Task
+from outrider._background.blocking import Flag, Job, invoke
+from outrider._transport.blocking import Transport
+from outrider._transport.common import Fields
+from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
+from outrider.v1 import workflows_pb2 as pb
+
+log = logging.getLogger("outrider")
+
+# Short, because a drain lets the claim in flight end by itself: cancelling it could lose a step just leased.
+_CLAIM_SECONDS = 1.0
+
+
+class Done(NamedTuple):
+    result_json: str
+    stage: str
+
+
+class Step(Agent):
+    """One attempt at a step. It is also its agent's handle in the task, so it has `board`, `reserve` and the rest."""
+
+    def __init__(self, transport: Transport, agent: str, message: pb.Step) -> None:
+        super().__init__(Task(transport, message.task), agent)
+        self.payload: dict[str, Any] = json.loads(message.payload_json)
+        self.item: Any = json.loads(message.item_json or "null")
+        self.attempt = message.attempt
+        self.stage = message.stage
+        self.next = tuple(message.next)
+        self.guidance = message.guidance
+        # The lease has gone to another attempt, so this one's result will be refused.
+        self.lost = False
+
+    def done(self, result: Any = None, *, stage: str = "") -> Done:
+        """What a handler returns. `stage` names the stage reached, where the rule leaves a choice."""
+        return Done("" if result is None else _wire.to_json(result), stage)
+
+
+Handler = Callable[[Step], Any]
+
+
+class Worker:
+    """One replica of one agent."""
+
+    def __init__(self, transport: Transport, agent: str, handler: Handler, concurrency: int) -> None:
+        self._transport = transport
+        self._agent = agent
+        self._handler = handler
+        self._concurrency = concurrency
+        self._handle = os.urandom(8).hex()
+        self._running: dict[int, Job] = {}
+        self._busy: set[int] = set()
+        self._slot_freed = Flag()
+
+    def run(self, draining: Flag) -> None:
+        """Returns once `draining` is set and the steps in hand are finished."""
+        try:
+            while not (draining.is_set() or self._transport.closed):
+                self._slot_freed.clear()
+                if (free := self._concurrency - len(self._busy)) > 0:
+                    self._claim(free, draining)
+                else:
+                    self._slot_freed.wait(_CLAIM_SECONDS)
+                self._running = {token: job for token, job in self._running.items() if token in self._busy}
+        except BaseException:
+            draining.set()
+            for job in self._running.values():
+                job.cancel()
+            raise
+        finally:
+            for job in self._running.values():
+                job.join()
+
+    def _claim(self, most: int, draining: Flag) -> None:
+        fields = {"agent": self._agent, "handle": self._handle, "max_steps": most}
+        try:
+            response = self._transport.call("claim_steps", fields, _CLAIM_SECONDS)
+        except (Unavailable, Refused) as error:
+            if not (isinstance(error, Refused) and error.reason == "paused"):
+                log.warning("worker %r cannot claim steps, and will try again: %s", self._agent, error)
+                draining.wait(_CLAIM_SECONDS)
+            return
+        for step in response.steps:
+            self._busy.add(step.token)
+            self._running[step.token] = Job(self._attempt, step)
+
+    def _attempt(self, message: pb.Step) -> None:
+        step = Step(self._transport, self._agent, message)
+        attempt = {"task": message.task, "agent": self._agent, "step": message.id, "token": message.token}
+        outcomes: list[Done | str] = []
+        handling = Job(self._handle_step, step, outcomes)
+
+        def on_lost() -> None:
+            step.lost = True
+            handling.cancel()
+
+        renewal = Renewal(self._transport, "renew_step", attempt, message.lease_seconds, on_lost)
+        try:
+            handling.join()
+            if not step.lost:
+                self._report(attempt, outcomes[0] if outcomes else "the handler was cancelled")
+        except BaseException:
+            handling.cancel()
+            self._hand_back(attempt)
+            raise
+        finally:
+            renewal.stop()
+            self._busy.discard(message.token)
+            self._slot_freed.set()
+
+    def _handle_step(self, step: Step, outcomes: list[Done | str]) -> None:
+        try:
+            returned = invoke(self._handler, step)
+            wrong = f"the handler must return step.done(...), not {type(returned).__name__}"
+            outcomes.append(returned if isinstance(returned, Done) else wrong)
+        except Exception as error:
+            log.warning("worker %r failed on task %r", self._agent, step.task.id, exc_info=True)
+            outcomes.append(f"{type(error).__name__}: {error}"[:2000].encode(errors="replace").decode())
+
+    def _report(self, attempt: Fields, outcome: Done | str) -> None:
+        while not self._transport.closed:
+            try:
+                if isinstance(outcome, Done):
+                    self._transport.call("complete_step", {**attempt, **outcome._asdict()})
+                else:
+                    self._transport.call("fail_step", {**attempt, "error": outcome})
+                return
+            except Unavailable:
+                continue  # the token makes a second try harmless
+            except (Refused, InvalidCall) as error:
+                if isinstance(outcome, str) or (isinstance(error, Refused) and error.reason == "stale_step"):
+                    return
+                log.warning("worker %r had its result for task %r refused: %s", self._agent, attempt["task"], error)
+                outcome = str(error)
+
+    def _hand_back(self, attempt: Fields) -> None:
+        """Worth a moment, but not the whole deadline: the lease would run out by itself."""
+
+        def tell() -> None:
+            with contextlib.suppress(OutriderError):
+                self._transport.call("fail_step", {**attempt, "hand_back": True})
+            told.set()
+
+        told = Flag()
+        job = Job(tell)
+        told.wait(_CLAIM_SECONDS)
+        job.cancel()

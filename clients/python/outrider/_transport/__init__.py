@@ -1,0 +1,1 @@
+"""Getting calls to the sidecar. `aio` and `blocking` offer the same names, for the two clients."""

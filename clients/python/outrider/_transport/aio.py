@@ -1,0 +1,153 @@
+"""The asyncio transport. Concurrent calls are merged into batches on two Pipeline streams."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable
+from typing import Any
+
+import grpc
+
+from outrider._transport import common
+from outrider._transport.common import Fields, Lane
+from outrider.errors import OutriderError
+from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
+
+# Below this many calls, a second batch costs more than it overlaps.
+_WORTH_SPLITTING = 16
+
+
+class Transport:
+    def __init__(self, address: str, space: str, timeout: float) -> None:
+        self.address, self.space, self.timeout = address, space, timeout
+        self.closed = False
+        self._connection: _Connection | None = None
+
+    def call(self, name: str, fields: Fields, wait: float = 0) -> Awaitable[Any]:
+        connection = self._connection
+        if connection is None or connection.loop is not asyncio.get_running_loop():
+            if self.closed:
+                raise OutriderError("this client is closed")
+            # A channel belongs to the loop that made it.
+            connection = self._connection = _Connection(self.address, self.space)
+        deadline = time.monotonic() + self.timeout
+        if wait or name not in common.MERGED:
+            return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
+        promise = connection.loop.create_future()
+        connection.queue.calls.append((name, fields, promise, deadline))
+        if connection.idle_lanes and not connection.will_take:
+            connection.start_sender()
+        return promise
+
+    async def close(self) -> None:
+        self.closed = True
+        connection, self._connection = self._connection, None
+        if connection and connection.loop is asyncio.get_running_loop():
+            await connection.close()
+
+
+class _Connection:
+    def __init__(self, address: str, space: str) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.queue = common.Queue(space)
+        self.idle_lanes = [Lane() for _ in range(common.BATCHES_IN_FLIGHT)]
+        # How many senders are about to look at the queue.
+        self.will_take = 0
+        self._in_flight = 0
+        self._address = address
+        self._closed = False
+        self._spare_lanes: list[Lane] = []
+        self._senders: set[asyncio.Task[None]] = set()
+        self._channel = grpc.aio.insecure_channel(address, common.CHANNEL_OPTIONS)
+        self._pipeline = self._channel.stream_stream(
+            common.PIPELINE, BatchRequest.SerializeToString, BatchResponse.FromString
+        )
+
+    async def alone(self, name: str, request: Any, deadline: float, wait: float) -> Any:
+        method = common.METHODS[name]
+        rpc = self._channel.unary_unary(
+            method.path, method.request_type.SerializeToString, method.response_type.FromString
+        )
+        lane = self._spare_lanes.pop() if self._spare_lanes else Lane()
+        if method.writes:
+            lane.stamp(request)
+        wait_until, cause = time.monotonic() + wait, None
+        try:
+            while (left := deadline - time.monotonic()) > 0 and not self._closed:
+                try:
+                    return common.outcome(name, await rpc(request, timeout=left))
+                except grpc.aio.AioRpcError as error:
+                    common.raise_unless_passing(error.code(), cause := error.details())
+                except asyncio.CancelledError:
+                    # Closing the channel cancels its calls, which is not the caller's own cancellation.
+                    if not self._closed or (task := asyncio.current_task()) is None or task.cancelling():
+                        raise
+                await asyncio.sleep(common.RETRY_PAUSE)
+                if wait > 0:
+                    request.wait_seconds = max(wait_until - time.monotonic(), 0)
+            raise common.unavailable(self._address, "the client was closed" if self._closed else cause)
+        finally:
+            self._spare_lanes.append(lane)
+
+    def start_sender(self) -> None:
+        self.will_take += 1
+        sender = self.loop.create_task(self._send_all(self.idle_lanes.pop()))
+        self._senders.add(sender)
+        sender.add_done_callback(self._senders.discard)
+
+    async def _send_all(self, lane: Lane) -> None:
+        queue = self.queue
+        try:
+            while True:
+                self.will_take -= 1
+                if not queue.calls:
+                    return
+                load = len(queue.calls) + self._in_flight
+                batch, taken = queue.take(load if load < _WORTH_SPLITTING else (load + 1) // 2)
+                if queue.calls and self.idle_lanes and not self.will_take:
+                    self.start_sender()
+                self._in_flight += len(taken)
+                try:
+                    if taken:
+                        queue.answer(taken, await self._exchange(lane, batch, taken[0][3]))
+                except BaseException as error:
+                    common.fail(taken, error)
+                    if not isinstance(error, Exception):
+                        raise
+                finally:
+                    self._in_flight -= len(taken)
+                self.will_take += 1
+                await asyncio.sleep(0)  # those just answered make their next calls
+        finally:
+            self.idle_lanes.append(lane)
+
+    async def _exchange(self, lane: Lane, batch: BatchRequest, deadline: float) -> BatchResponse:
+        lane.stamp(batch)
+        cause = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.monotonic()):
+                while True:
+                    stream, lane.stream = lane.stream or self._pipeline(), None
+                    try:
+                        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                            await stream.write(batch)
+                            if isinstance(response := await stream.read(), BatchResponse):
+                                lane.stream = stream
+                                return response
+                        code, cause = await stream.code(), await stream.details()
+                    finally:
+                        if lane.stream is None:
+                            stream.cancel()
+                    # gRPC reports a write to a broken stream as INTERNAL, whatever broke it.
+                    if code != grpc.StatusCode.INTERNAL or "Internal error from Core" not in (cause or ""):
+                        common.raise_unless_passing(code, cause)
+                    await asyncio.sleep(common.RETRY_PAUSE)
+        raise common.unavailable(self._address, cause)
+
+    async def close(self) -> None:
+        self._closed = True
+        for sender in self._senders:
+            sender.cancel()
+        await asyncio.gather(*self._senders, return_exceptions=True)
+        common.fail(list(self.queue.calls), OutriderError("this client was closed before the call was sent"))
+        await self._channel.close()

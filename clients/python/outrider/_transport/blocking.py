@@ -1,0 +1,124 @@
+"""The threaded transport. It has no threads of its own: whichever caller is free sends the batch for all who wait."""
+
+import os
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any
+
+import grpc
+
+from outrider._transport import common
+from outrider._transport.common import Fields, Lane
+from outrider.errors import OutriderError
+from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
+
+
+class Transport:
+    def __init__(self, address: str, space: str, timeout: float) -> None:
+        self.address, self.space, self.timeout = address, space, timeout
+        self.closed = False
+        self._connection: _Connection | None = None
+        self._connecting = threading.Lock()
+
+    def call(self, name: str, fields: Fields, wait: float = 0) -> Any:
+        connection = self._connect()
+        deadline = time.monotonic() + self.timeout
+        if wait or name not in common.MERGED:
+            return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
+        promise: Future[Any] = Future()
+        connection.merge([(name, fields, promise, deadline)])
+        return promise.result()
+
+    def _connect(self) -> "_Connection":
+        with self._connecting:
+            if self.closed:
+                raise OutriderError("this client is closed")
+            # A forked child must share neither its parent's channel nor its lanes.
+            if self._connection is None or self._connection.pid != os.getpid():
+                self._connection = _Connection(self.address, self.space)
+            return self._connection
+
+    def close(self) -> None:
+        with self._connecting:
+            self.closed = True
+            if self._connection and self._connection.pid == os.getpid():
+                self._connection.close()
+
+
+class _Connection:
+    def __init__(self, address: str, space: str) -> None:
+        self.pid = os.getpid()
+        self._address = address
+        self._closed = False
+        self._queue = common.Queue(space)
+        self._changed = threading.Condition()
+        self._senders = 0
+        self._spare_lanes: list[Lane] = []
+        self._channel = grpc.insecure_channel(address, common.CHANNEL_OPTIONS)
+        self._batch = self._channel.unary_unary(common.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString)
+
+    def alone(self, name: str, request: Any, deadline: float, wait: float) -> Any:
+        method = common.METHODS[name]
+        rpc = self._channel.unary_unary(
+            method.path, method.request_type.SerializeToString, method.response_type.FromString
+        )
+        return common.outcome(name, self._exchange(rpc, request, method.writes, deadline, wait))
+
+    def merge(self, calls: list[common.Pending]) -> None:
+        """Returns once each call has its outcome."""
+        with self._changed:
+            self._queue.calls.extend(calls)
+            try:
+                while not all(promise.done() for _, _, promise, _ in calls):
+                    if self._queue.calls and self._senders < common.BATCHES_IN_FLIGHT:
+                        self._send_batch()
+                    else:
+                        self._changed.wait()
+            except BaseException as interruption:
+                common.fail(calls, interruption)  # so that nobody sends them later
+                raise
+
+    def _send_batch(self) -> None:
+        batch, taken = self._queue.take(common.BATCH_CALLS)
+        self._senders += 1
+        try:
+            self._changed.release()
+            try:
+                response = self._exchange(self._batch, batch, True, taken[0][3]) if taken else BatchResponse()
+            finally:
+                self._changed.acquire()
+            self._queue.answer(taken, response)
+        except BaseException as error:
+            common.fail(taken, error)
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            self._senders -= 1
+            self._changed.notify_all()
+
+    def _exchange(self, rpc: Any, request: Any, writes: bool, deadline: float, wait: float = 0) -> Any:
+        with self._changed:
+            lane = self._spare_lanes.pop() if self._spare_lanes else Lane()
+        if writes:
+            lane.stamp(request)
+        wait_until, cause = time.monotonic() + wait, None
+        try:
+            while (left := deadline - time.monotonic()) > 0 and not self._closed:
+                try:
+                    return rpc(request, timeout=left)
+                except grpc.RpcError as error:
+                    common.raise_unless_passing(error.code(), cause := error.details())
+                except ValueError:  # what gRPC raises on a closed channel
+                    if not self._closed:
+                        raise
+                time.sleep(common.RETRY_PAUSE)
+                if wait > 0:
+                    request.wait_seconds = max(wait_until - time.monotonic(), 0)
+            raise common.unavailable(self._address, "the client was closed" if self._closed else cause)
+        finally:
+            self._spare_lanes.append(lane)
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()

@@ -1,0 +1,187 @@
+"""What both transports share: the methods, the lanes that make retries safe, and the making of batches."""
+
+import os
+import re
+from collections import deque
+from typing import Any, NamedTuple, Protocol
+
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+
+from outrider import _wire
+from outrider.errors import InvalidCall, OutriderError, Unavailable
+from outrider.v1 import (
+    board_pb2,
+    budgets_pb2,
+    escalations_pb2,
+    gateway_pb2,
+    locks_pb2,
+    spaces_pb2,
+    tasks_pb2,
+    workflows_pb2,
+)
+from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
+
+DEFAULT_ADDRESS = "127.0.0.1:7411"
+BATCH = "/outrider.v1.PipelineService/Batch"
+PIPELINE = "/outrider.v1.PipelineService/Pipeline"
+
+# Two, so that the client prepares one batch while the sidecar works on the other.
+BATCHES_IN_FLIGHT = 2
+BATCH_CALLS = 256
+BATCH_BYTES = 1024 * 1024
+# A batch has its first call's deadline, so it takes only calls whose own is this close.
+DEADLINE_SLACK = 1.0
+RETRY_PAUSE = 0.05
+
+CHANNEL_OPTIONS = [
+    ("grpc.default_authority", "localhost"),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.max_receive_message_length", -1),
+]
+
+Fields = dict[str, Any]
+
+
+class Method(NamedTuple):
+    path: str
+    request_type: Any
+    response_type: Any
+    writes: bool
+
+
+_SERVICES = (board_pb2, budgets_pb2, escalations_pb2, gateway_pb2, locks_pb2, spaces_pb2, tasks_pb2, workflows_pb2)
+METHODS = {
+    re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower(): Method(
+        f"/{service.full_name}/{method.name}",
+        GetMessageClass(method.input_type),
+        GetMessageClass(method.output_type),
+        "serial" in method.input_type.fields_by_name,
+    )
+    for module in _SERVICES
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
+# A renewal goes by itself, so that no flood of other calls can make a lease lapse.
+MERGED = frozenset(name for name in Call.DESCRIPTOR.fields_by_name if not name.startswith("renew_"))
+
+
+class Promise(Protocol):
+    def done(self) -> bool: ...
+    def set_result(self, result: Any, /) -> None: ...
+    def set_exception(self, exception: BaseException, /) -> None: ...
+
+
+# A method's name, the request's fields, where its outcome goes, and its deadline.
+Pending = tuple[str, Fields, Promise, float]
+
+
+class Lane:
+    """Carries one request at a time, each with a higher number. The sidecar keeps the last reply of each lane."""
+
+    def __init__(self) -> None:
+        self._name = os.urandom(12).hex()
+        self._number = 0
+        self.stream: Any = None
+
+    def stamp(self, request: Any) -> None:
+        self._number += 1
+        request.serial.lane = self._name
+        request.serial.number = self._number
+
+
+def build(name: str, space: str, fields: Fields, wait: float) -> Any:
+    try:
+        return METHODS[name].request_type(space=space, **fields, **({"wait_seconds": wait} if wait else {}))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _unsendable(name, fields, error) from None
+
+
+def _unsendable(name: str, fields: Fields, error: Exception) -> InvalidCall:
+    """Protobuf's own errors seldom say which field they mean."""
+    for field, value in fields.items():
+        try:
+            METHODS[name].request_type(**{field: value})
+        except (TypeError, ValueError, OverflowError):
+            return InvalidCall(f"{field} cannot be {ascii(value)[:80]}: {str(error)[:200]}")
+    return InvalidCall(str(error)[:200])
+
+
+def outcome(name: str, response: Any) -> Any:
+    """A refusal is an error, except that of a send, which is part of its verdict."""
+    if name != "send" and response.HasField("refusal"):
+        raise _wire.refused(response.refusal)
+    return response
+
+
+def raise_unless_passing(code: grpc.StatusCode, details: str | None) -> None:
+    """Returns only if the same request should be sent again."""
+    if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED):
+        return
+    if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
+        raise InvalidCall(details)
+    raise (Unavailable if code == grpc.StatusCode.ABORTED else OutriderError)(f"{code.name}: {details}")
+
+
+def unavailable(address: str, cause: str | None) -> Unavailable:
+    return Unavailable(f"no answer from the sidecar at {address} before the deadline" + (f": {cause}" if cause else ""))
+
+
+class Queue:
+    """Calls that wait for a batch."""
+
+    def __init__(self, space: str) -> None:
+        self.calls: deque[Pending] = deque()
+        self._space = space
+        self._most = BATCH_CALLS
+
+    def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
+        batch, calls = BatchRequest(space=self._space), self.calls
+        taken: list[Pending] = []
+        add, size, latest = batch.calls.add, 0, calls[0][3] + DEADLINE_SLACK
+        for _ in range(min(most, self._most, len(calls))):
+            name, fields, promise, deadline = pending = calls.popleft()
+            if promise.done():
+                continue
+            try:
+                size += add(**{name: fields}).ByteSize()
+            except (TypeError, ValueError, OverflowError) as error:
+                del batch.calls[len(taken) :]
+                promise.set_exception(_unsendable(name, fields, error))
+                continue
+            if taken and (size > BATCH_BYTES or deadline > latest):
+                del batch.calls[-1]
+                calls.appendleft(pending)
+                break
+            taken.append(pending)
+        return batch, taken
+
+    def answer(self, taken: list[Pending], response: BatchResponse) -> None:
+        results = response.results
+        if response.HasField("refusal"):  # this sidecar takes smaller batches
+            self._most = max(1, int(response.refusal.limit.value))
+        for (name, _, promise, _), result in zip(taken, results, strict=False):
+            if promise.done():
+                continue
+            reply = getattr(result, name)
+            if reply.HasField("refusal") and name != "send":
+                promise.set_exception(_wire.refused(reply.refusal))
+            elif result.invalid:
+                promise.set_exception(InvalidCall(result.invalid))
+            else:
+                promise.set_result(reply)
+        self.calls.extendleft(reversed(taken[len(results) :]))
+
+
+def fail(taken: list[Pending], error: BaseException) -> None:
+    kind = type(error) if isinstance(error, OutriderError) else Unavailable
+    for _, _, promise, _ in taken:
+        if not promise.done():
+            promise.set_exception(kind(str(error) or "the call was interrupted, and its outcome is unknown"))

@@ -1,0 +1,69 @@
+from collections.abc import Iterator
+from typing import final
+
+@final
+class Entry:
+    @property
+    def task(self) -> str: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def value(self) -> bytes | None:
+        """None records a deletion."""
+    @property
+    def writer(self) -> str: ...
+    @property
+    def older(self) -> Entry | None: ...
+    @property
+    def version(self) -> int: ...
+    @property
+    def written_at(self) -> float: ...
+    @property
+    def due(self) -> float:
+        """When it expires, on the space clock; 0 for never."""
+    @property
+    def is_json(self) -> bool: ...
+    @property
+    def weight(self) -> int:
+        """Bytes of memory, overhead included."""
+
+@final
+class Board:
+    def __init__(self, task: str) -> None: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def live_keys(self) -> int: ...
+    def get(self, key: str) -> Entry | None: ...
+    def latest(self, key: str) -> Entry | None:
+        """Like `get`, but also gives the record of a deletion."""
+    def matches(self, key: str, version: int) -> bool:
+        """The compare of compare-and-set. Version 0 means absent."""
+    def write(
+        self,
+        key: str,
+        value: bytes | None,
+        is_json: bool,
+        version: int,
+        writer: str,
+        written_at: float,
+        due: float,
+        keep: int,
+    ) -> Entry:
+        """Adds a version, and keeps `keep` older ones."""
+    def erase(self, key: str) -> None:
+        """Forgets a key and its history."""
+    def scan(self, prefix: str, after: str) -> Iterator[Entry]: ...
+    def capture(self) -> list[Entry]:
+        """The latest entry of every key, deletions too."""
+
+@final
+class Feed:
+    floor: int
+    """Changes at or below this revision may have been dropped."""
+    def __init__(self, capacity: int) -> None: ...
+    def append(self, entry: Entry) -> None: ...
+    def since(self, revision: int, task: str, prefix: str, page_bytes: int) -> tuple[list[Entry], bool]:
+        """A page of changes that splits no transaction, and whether more follow."""
+
+def json_depth(text: bytes) -> int: ...

@@ -1,0 +1,190 @@
+# cython: boundscheck=False, wraparound=False
+"""The blackboard: versioned entries with their history, and the feed of recent changes."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+
+from sortedcontainers import SortedList
+
+# Measured memory beyond the key and value: the entry, its two strings' headers, and its places in the indexes.
+cdef Py_ssize_t ENTRY_OVERHEAD = 240
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(256)
+cdef class Entry:
+    """One version of a key. Untracked, so a million of them cost the garbage collector nothing."""
+
+    cdef readonly str task
+    cdef readonly str key
+    cdef readonly bytes value
+    cdef readonly str writer
+    cdef readonly Entry older
+    cdef readonly uint64_t version
+    cdef readonly double written_at
+    cdef readonly double due
+    cdef readonly bint is_json
+    cdef readonly unsigned int weight
+
+
+@cython.final
+cdef class Board:
+    cdef str task
+    cdef dict newest
+    cdef object ordered_keys
+    cdef str last_writer
+    cdef readonly Py_ssize_t size
+    cdef readonly Py_ssize_t live_keys
+
+    def __init__(self, str task not None):
+        self.task = task
+        self.newest = {}
+        self.last_writer = ""
+
+    def get(self, str key):
+        cdef Entry entry = self.newest.get(key)
+        return None if entry is None or entry.value is None else entry
+
+    def latest(self, str key):
+        return self.newest.get(key)
+
+    def matches(self, str key, uint64_t version):
+        cdef Entry entry = self.newest.get(key)
+        return version == (0 if entry is None or entry.value is None else entry.version)
+
+    def write(self, str key not None, bytes value, bint is_json, uint64_t version, str writer not None,
+              double written_at, double due, Py_ssize_t keep):
+        cdef Entry previous = self.newest.get(key)
+        cdef Entry entry = Entry.__new__(Entry)
+        if previous is None:
+            if self.ordered_keys is None:
+                self.ordered_keys = SortedList()
+            self.ordered_keys.add(key)
+        else:
+            key = previous.key
+            self.live_keys -= previous.value is not None
+        # Runs of writes by one agent share one string.
+        if writer != self.last_writer:
+            self.last_writer = writer
+        entry.task = self.task
+        entry.key = key
+        entry.value = value
+        entry.is_json = is_json
+        entry.version = version
+        entry.writer = self.last_writer
+        entry.written_at = written_at
+        entry.due = due
+        entry.older = previous
+        entry.weight = ENTRY_OVERHEAD + len(key) + len(writer) + (0 if value is None else len(value))
+        self.newest[key] = entry
+        self.live_keys += value is not None
+        self.size += entry.weight - trim(entry, keep)
+        return entry
+
+    def erase(self, str key):
+        cdef Entry entry = self.newest.pop(key)
+        self.ordered_keys.remove(key)
+        self.live_keys -= entry.value is not None
+        self.size -= entry.weight + trim(entry, 0)
+
+    def scan(self, str prefix not None, str after not None):
+        cdef Entry entry
+        cdef str key
+        if self.ordered_keys is None:
+            return
+        for key in self.ordered_keys.irange(max(prefix, after), None, (prefix > after, True)):
+            if not key.startswith(prefix):
+                return
+            entry = self.newest[key]
+            if entry.value is not None:
+                yield entry
+
+    def capture(self):
+        return list(self.newest.values())
+
+
+cdef Py_ssize_t trim(Entry entry, Py_ssize_t keep):
+    """Cuts the history below `entry` to `keep` versions, and returns the bytes freed."""
+    cdef Py_ssize_t freed = 0
+    cdef Entry dropped
+    while keep > 0 and entry.older is not None:
+        entry = entry.older
+        keep -= 1
+    dropped, entry.older = entry.older, None
+    while dropped is not None:
+        freed += dropped.weight
+        entry = dropped
+        dropped, entry.older = entry.older, None
+    return freed
+
+
+@cython.final
+cdef class Feed:
+    """The latest changes to every board, oldest first. A watcher is only a revision into it, and has no queue."""
+
+    cdef list entries
+    cdef Py_ssize_t first
+    cdef Py_ssize_t size
+    cdef Py_ssize_t capacity
+    cdef public uint64_t floor
+
+    def __init__(self, Py_ssize_t capacity):
+        self.entries = []
+        self.capacity = max(capacity, 0)
+
+    def append(self, Entry entry not None):
+        cdef Entry oldest
+        self.entries.append(entry)
+        self.size += entry.weight
+        while self.size > self.capacity:
+            oldest = self.entries[self.first]
+            self.entries[self.first] = None
+            self.first += 1
+            self.size -= oldest.weight
+            self.floor = oldest.version
+        if self.first > 1024 and 2 * self.first > len(self.entries):
+            del self.entries[:self.first]
+            self.first = 0
+
+    def since(self, uint64_t revision, str task not None, str prefix not None, Py_ssize_t page_bytes):
+        cdef Py_ssize_t low = self.first, high = len(self.entries), middle, index, taken = 0, whole = 0
+        cdef uint64_t version = 0
+        cdef Entry entry
+        cdef list found = []
+        while low < high:
+            middle = (low + high) // 2
+            if (<Entry>self.entries[middle]).version <= revision:
+                low = middle + 1
+            else:
+                high = middle
+        for index in range(low, len(self.entries)):
+            entry = self.entries[index]
+            if entry.task != task or not entry.key.startswith(prefix):
+                continue
+            if entry.version != version:
+                version, whole = entry.version, len(found)
+            taken += entry.weight
+            if taken > page_bytes and whole:
+                return found[:whole], True
+            found.append(entry)
+        return found, False
+
+
+def json_depth(bytes text not None):
+    cdef Py_ssize_t depth = 0, deepest = 0
+    cdef bint quoted = False, escaped = False
+    cdef char byte
+    for byte in text:
+        if escaped:
+            escaped = False
+        elif byte == b'"':
+            quoted = not quoted
+        elif quoted:
+            escaped = byte == b"\\"
+        elif byte == b"[" or byte == b"{":
+            depth += 1
+            deepest = max(deepest, depth)
+        elif byte == b"]" or byte == b"}":
+            depth -= 1
+    return deepest

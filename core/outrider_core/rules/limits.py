@@ -1,0 +1,168 @@
+"""Whether a task, its ancestors and its space can afford something, and the words for when they cannot."""
+
+from msgspec.structs import replace
+
+from outrider.v1 import common_pb2 as common
+from outrider_core.rules import inputs, status, trace
+from outrider_core.rules.call import Call
+from outrider_core.rules.outcomes import Refuse, quoted
+from outrider_core.settings import DAY, HOUR, SpaceBudget
+from outrider_core.state import counters
+from outrider_core.state.events import PeriodSpent, Spent
+from outrider_core.state.world import Task
+from outrider_core.units import MAX_AMOUNT
+
+# By counter: the reason, the limit's name, and what it counts.
+_LIMITS = (
+    (common.REASON_TOKEN_LIMIT, "max_tokens", "tokens"),
+    (common.REASON_COST_LIMIT, "max_cost_micros", "micro-units of money"),
+    (common.REASON_TURN_LIMIT, "max_turns", "turns"),
+    (common.REASON_TOOL_CALL_LIMIT, "max_tool_calls", "tool calls"),
+)
+
+Wanted = tuple[int, int, int, int]
+
+
+def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refusal]) -> Refuse | None:
+    """The first enforced limit in the way, one really spent before one merely held. Others go to `shadowed`."""
+    short = task.budget.shortfalls(*wanted)
+    if not (short or call.space_budget):
+        return None
+    found = [
+        (_LIMITS[counter][0], _task_shortfall(call.world.tasks[owner], counter, wanted[counter], held))
+        for owner, counter, held in short
+    ]
+    if call.space_budget:
+        found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space_budget, wanted)]
+    for rule, refuse in sorted(found, key=lambda pair: pair[1].refusal.reason == common.REASON_HELD):
+        if not trace.in_shadow(call, task, rule):
+            return refuse
+        if all(refuse.refusal.reason != noted.reason for noted in shadowed):
+            shadowed.append(refuse.refusal)
+    return None
+
+
+def _facts(owner: Task, counter: int, requested: int) -> common.Limit:
+    return common.Limit(
+        name=_LIMITS[counter][1],
+        value=owner.record.limits[counter] or 0,
+        requested=requested,
+        used=owner.budget.spent()[counter],
+        held=owner.budget.held()[counter],
+        task=owner.id,
+    )
+
+
+def _task_shortfall(owner: Task, counter: int, requested: int, only_held: bool) -> Refuse:
+    reason, name, unit = _LIMITS[counter]
+    limit = _facts(owner, counter, requested)
+    if only_held:
+        return _held(f"task {quoted(owner.id)}", unit, limit)
+    message = (
+        f"task {quoted(owner.id)} has used {limit.used:,.0f} of its {limit.value:,.0f} {unit} and cannot afford "
+        f"{requested:,} more; raise {name} when opening it or in its profile, "
+        "or add more with raise_limits or a resume"
+    )
+    return Refuse(reason, message, limit=limit)
+
+
+def _held(whose: str, unit: str, limit: common.Limit) -> Refuse:
+    message = (
+        f"{limit.held:,.0f} of the {limit.value - limit.used:,.0f} {unit} that {whose} has left under {limit.name} are "
+        f"held by calls in flight, which leaves no room for {limit.requested:,.0f}; wait for them, or ask for less"
+    )
+    return Refuse(common.REASON_HELD, message, limit=limit)
+
+
+def _space_shortfalls(call: Call, budget: SpaceBudget, wanted: Wanted) -> list[Refuse]:
+    world, period = call.world, _period(call, budget)
+    found = []
+    for counter, most, used, held in (
+        (counters.TOKENS, budget.max_tokens, period.tokens, world.held_tokens),
+        (counters.COST, budget.max_cost_micros, period.cost, world.held_cost),
+    ):
+        requested = wanted[counter]
+        if most is None or used + requested + (held if requested else 0) <= most:
+            continue
+        _, name, unit = _LIMITS[counter]
+        limit = common.Limit(name=f"space_budgets.{name}", value=most, requested=requested, used=used, held=held)
+        if used + requested <= most:
+            found.append(_held("the space", unit, limit))
+            continue
+        message = (
+            f"the space has used {used:,} of this {budget.per}'s {most:,} {unit} and cannot afford {requested:,} more; "
+            f"raise {name} under space_budgets, or wait for the next {budget.per}"
+        )
+        retry_after = period.started_at + _length(budget) - call.wall
+        found.append(Refuse(common.REASON_SPACE_BUDGET, message, limit=limit, retry_after=retry_after))
+    return found
+
+
+def _length(budget: SpaceBudget) -> float:
+    return HOUR if budget.per == "hour" else DAY
+
+
+def _period(call: Call, budget: SpaceBudget) -> PeriodSpent:
+    """The present period. If the wall clock jumps back, an old period does not open again."""
+    started_at = call.wall // _length(budget) * _length(budget)
+    return PeriodSpent(started_at, 0, 0) if started_at > call.world.period.started_at else call.world.period
+
+
+def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
+    """A refund gives `charged_at`, so that one period is not credited with another's spending."""
+    call.emit(Spent(task.id, agent, model, amounts))
+    if call.space_budget and (amounts[counters.TOKENS] or amounts[counters.COST]):
+        period = _period(call, call.space_budget)
+        if not charged_at or charged_at >= period.started_at:
+            tokens, cost = period.tokens + amounts[counters.TOKENS], period.cost + amounts[counters.COST]
+            call.emit(PeriodSpent(period.started_at, max(tokens, 0), max(cost, 0)))
+
+
+def limits_money(call: Call, task: Task) -> bool:
+    space_does = call.space_budget is not None and call.space_budget.max_cost_micros is not None
+    return space_does or task.budget.remaining()[counters.COST] is not None
+
+
+def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:
+    """The limits of which at least this share is gone."""
+    found = []
+    for owner_id, counter in task.budget.nearly_spent(share):
+        reason, _, unit = _LIMITS[counter]
+        limit = _facts(call.world.tasks[owner_id], counter, 0)
+        message = f"{max(limit.value - limit.used, 0):,.0f} of {limit.value:,.0f} {unit} are left"
+        found.append(common.Refusal(reason=reason, message=message, limit=limit))
+    owner: Task | None = task
+    while owner:
+        if (most := owner.record.max_seconds) and (used := status.elapsed(call, owner)) >= share * most:
+            limit = common.Limit(name="max_time", value=most, used=used, task=owner.id)
+            message = f"{max(most - used, 0):,.0f} of {most:,.0f} seconds are left"
+            found.append(common.Refusal(reason=common.REASON_TIME_LIMIT, message=message, limit=limit))
+        owner = owner.parent
+    if budget := call.space_budget:
+        period = _period(call, budget)
+        for counter, cap, spent in (
+            (counters.TOKENS, budget.max_tokens, period.tokens),
+            (counters.COST, budget.max_cost_micros, period.cost),
+        ):
+            if cap and spent >= share * cap:
+                _, name, unit = _LIMITS[counter]
+                message = f"{max(cap - spent, 0):,} of this {budget.per}'s {cap:,} {unit} are left"
+                limit = common.Limit(name=f"space_budgets.{name}", value=cap, used=spent)
+                found.append(common.Refusal(reason=common.REASON_SPACE_BUDGET, message=message, limit=limit))
+    return found
+
+
+def add_to_limits(call: Call, task: Task, add: common.Amounts) -> None:
+    counts, seconds = inputs.amounts("add", add)
+    if not (any(counts) or seconds):
+        return
+    record = task.record
+    raised = tuple(
+        None if limit is None else min(limit + (more or 0), MAX_AMOUNT)
+        for limit, more in zip(record.limits, counts, strict=True)
+    )
+    max_seconds = None if record.max_seconds is None else record.max_seconds + (seconds or 0)
+    call.emit(replace(record, limits=raised, max_seconds=max_seconds))
+    added = {field.name: number for field, number in add.ListFields()}
+    text = "added " + ", ".join(f"{number:,} {name}" for name, number in added.items())
+    trace.note(call, task, "limits_raised", text, call.agent, **added)

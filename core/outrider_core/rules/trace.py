@@ -1,0 +1,74 @@
+"""A task's trace and its tally of stops."""
+
+import heapq
+from operator import attrgetter
+
+import msgspec
+
+from outrider.v1 import tasks_pb2 as pb
+from outrider.v1.common_pb2 import Refusal
+from outrider_core.rules.call import Call, page, weighed
+from outrider_core.rules.outcomes import Refuse, reason_name
+from outrider_core.state.appliers.tasks import CHATTER
+from outrider_core.state.events import Note, Tally
+from outrider_core.state.world import Task
+
+KEPT = 5_000
+CHATTER_KEPT_WHEN_CROWDED = 50
+TEXT_LENGTH = 500
+# A caller that keeps trying is counted each time, but fills the trace only this often.
+NOTES_FOR_EACH_RULE = 10
+
+_encode = msgspec.json.Encoder().encode
+
+
+def note(call: Call, task: Task, kind: str, text: str, agent: str = "", **details: object) -> None:
+    keep = CHATTER_KEPT_WHEN_CROWDED if kind in CHATTER and call.is_crowded() else KEPT
+    call.emit(Note(task.id, task.last_note + 1, call.wall, kind, agent, text[:TEXT_LENGTH], _encode(details), keep))
+
+
+def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = False) -> None:
+    old = task.tallies.get((refusal.reason, shadow))
+    count, message = (old.count + 1, old.message) if old else (1, refusal.message)
+    call.emit(Tally(task.id, refusal.reason, shadow, count, message))
+    if count <= NOTES_FOR_EACH_RULE:
+        evidence = [
+            {"index": quote.index, "sender": quote.sender, "recipient": quote.recipient, "text": quote.text}
+            for quote in refusal.evidence.excerpts
+        ]
+        kind = "would_stop" if shadow else "stop"
+        note(call, task, kind, refusal.message, agent, reason=reason_name(refusal.reason), evidence=evidence)
+
+
+def in_shadow(call: Call, task: Task, reason: int) -> bool:
+    settings = call.settings
+    return (call.profile(task).mode or settings.mode) == "shadow" or reason_name(reason) in settings.shadow
+
+
+def enforce(call: Call, task: Task, refuse: Refuse, shadowed: list[Refusal]) -> None:
+    """Stops the call and counts that, unless the rule is in shadow mode: then it is added to `shadowed`."""
+    if not in_shadow(call, task, refuse.refusal.reason):
+        tally(call, task, refuse.refusal, call.agent)
+        raise refuse
+    shadowed.append(refuse.refusal)
+
+
+def record_shadowed(call: Call, task: Task, shadowed: list[Refusal]) -> None:
+    for refusal in shadowed:
+        tally(call, task, refusal, call.agent, shadow=True)
+
+
+def get_trace(call: Call, request: pb.GetTraceRequest, response: pb.GetTraceResponse) -> None:
+    task = call.task()
+    after = request.after_sequence
+    merged = heapq.merge(task.notes, task.chatter, key=attrgetter("sequence"))
+    notes, response.more = page(weighed(entry for entry in merged if entry.sequence > after))
+    for entry in notes:
+        response.entries.add(
+            sequence=entry.sequence,
+            at=entry.at,
+            kind=entry.kind,
+            agent=entry.agent,
+            text=entry.text,
+            details_json=entry.details.decode(),
+        )

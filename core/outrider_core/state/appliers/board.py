@@ -1,0 +1,46 @@
+from outrider_core.state.appliers.registry import applies
+from outrider_core.state.events import Erased, Lease, LeaseEnded, Written
+from outrider_core.state.timers import Timer
+from outrider_core.state.world import World
+
+
+@applies(Written)
+def written(world: World, event: Written) -> None:
+    task, key, due = event.task, event.key, event.due
+    scope = world.tasks[task] if task else world.shared
+    board = scope.board
+    previous = board.latest(key)
+    if due or (previous is not None and previous.due):
+        world.timers.set(task, Timer.ENTRY, key, due)
+    before = board.size
+    entry = board.write(key, event.value, event.is_json, event.version, event.writer, event.written_at, due, event.keep)
+    if grown := board.size - before:
+        world.grow(scope, grown)
+    if not world.restoring:
+        world.feed.append(entry)
+        if world.waits.watched_lengths:
+            world.waits.touch_key(task, key)
+
+
+@applies(Erased)
+def erased(world: World, event: Erased) -> None:
+    scope = world.scope(event.task)
+    before = scope.board.size
+    scope.board.erase(event.key)
+    world.grow(scope, scope.board.size - before)
+    world.timers.set(event.task, Timer.ENTRY, event.key, 0)
+
+
+@applies(Lease)
+def leased(world: World, lease: Lease) -> None:
+    scope = world.scope(lease.task)
+    world.keep(scope, scope.leases, lease.key, lease)
+    world.timers.set(lease.task, Timer.LEASE, lease.key, lease.due)
+
+
+@applies(LeaseEnded)
+def lease_ended(world: World, event: LeaseEnded) -> None:
+    scope = world.scope(event.task)
+    world.forget(scope, scope.leases, event.key)
+    world.timers.set(event.task, Timer.LEASE, event.key, 0)
+    world.waits.touch("lock", event.task, event.key)

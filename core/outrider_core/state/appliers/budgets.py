@@ -1,0 +1,52 @@
+from outrider_core.state.appliers.registry import applies
+from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded, PeriodSpent, Spent
+from outrider_core.state.timers import Timer
+from outrider_core.state.world import Task, World
+
+
+@applies(Hold)
+def held(world: World, hold: Hold) -> None:
+    task = world.tasks[hold.task]
+    old = world.keep(task, task.holds, hold.id, hold)
+    if hold.state != "held":
+        if old is not None and old.state == "held":
+            _let_go(world, task, old)
+        return
+    world.timers.set(hold.task, Timer.HOLD, hold.id, hold.due)
+    if old is None:
+        task.budget.hold(hold.tokens, hold.cost)
+        world.held_tokens += hold.tokens
+        world.held_cost += hold.cost
+
+
+@applies(HoldEnded)
+def hold_ended(world: World, event: HoldEnded) -> None:
+    task = world.tasks[event.task]
+    hold = world.forget(task, task.holds, event.id)
+    if hold.state == "held":
+        _let_go(world, task, hold)
+
+
+def _let_go(world: World, task: Task, hold: Hold) -> None:
+    task.budget.hold(-hold.tokens, -hold.cost)
+    world.held_tokens -= hold.tokens
+    world.held_cost -= hold.cost
+    world.timers.set(hold.task, Timer.HOLD, hold.id, 0)
+    if world.waits.count:
+        world.waits.touch("budget", task.root_id)
+        world.waits.touch("budget")
+
+
+@applies(Spent)
+def spent(world: World, event: Spent) -> None:
+    task = world.tasks[event.task]
+    if task.budget.spend(event.agent, event.model, event.amounts):
+        world.grow(task, RECORD_OVERHEAD + len(event.agent) + len(event.model))
+    if world.waits.count:
+        world.waits.touch("budget", task.root_id)
+
+
+@applies(PeriodSpent)
+def period_spent(world: World, event: PeriodSpent) -> None:
+    world.period = event
+    world.waits.touch("budget")

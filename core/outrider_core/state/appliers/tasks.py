@@ -1,0 +1,84 @@
+from outrider_core.state import events
+from outrider_core.state.appliers.registry import applies, restore
+from outrider_core.state.timers import Timer
+from outrider_core.state.world import Task, World
+
+CHATTER = frozenset({"chat", "tool_call", "tool_result"})
+
+
+@applies(events.TaskRecord)
+def task_changed(world: World, record: events.TaskRecord) -> None:
+    task = world.tasks.get(record.id)
+    if task is None:
+        task = _add(world, record)
+    world.grow(task, record.weight() - task.record.weight())
+    task.record = record
+    task.budget.set_limits(record.limits)
+    timed = record.state == "running" and record.max_seconds is not None
+    world.timers.set(task.id, Timer.TASK_TIME, "", record.started + (record.max_seconds or 1e-9) if timed else 0)
+    _watch_quiet(world, task)
+    if task.parent is None and task.ended:
+        world.finished[task.id] = None
+    else:
+        world.finished.pop(task.id, None)
+    world.waits.touch("task", task.id)
+    world.waits.touch("budget", task.root_id)
+
+
+def _add(world: World, record: events.TaskRecord) -> Task:
+    parent_id, _, name = record.id.rpartition("/")
+    parent = world.tasks[parent_id] if parent_id else None
+    task = world.tasks[record.id] = Task(record, parent)
+    world.grow(task, record.weight() + task.conversation.size)
+    if parent:
+        parent.children[name] = task
+        for ancestor in parent.lineage():
+            ancestor.descendants += 1
+    return task
+
+
+@applies(events.Active)
+def active(world: World, event: events.Active) -> None:
+    for task in world.tasks[event.task].lineage():
+        task.active_until = max(task.active_until, event.until)
+        _watch_quiet(world, task)
+
+
+def _watch_quiet(world: World, task: Task) -> None:
+    """One timer serves both the watchdog and the expiry of idle tasks."""
+    record = task.record
+    spans = [span for span in (record.silence if record.state == "running" else None, record.idle) if span]
+    world.timers.set(task.id, Timer.TASK_QUIET, "", task.active_until + min(spans) if spans and not task.ended else 0)
+
+
+@applies(events.Note)
+def noted(world: World, note: events.Note) -> None:
+    task = world.tasks[note.task]
+    ring = task.chatter if note.kind in CHATTER else task.notes
+    ring.append(note)
+    task.last_note = max(task.last_note, note.sequence)
+    grown = note.weight()
+    while len(ring) > note.keep and not world.restoring:
+        grown -= ring.popleft().weight()
+    world.grow(task, grown)
+
+
+@applies(events.Tally)
+def tallied(world: World, tally: events.Tally) -> None:
+    task = world.tasks[tally.task]
+    world.keep(task, task.tallies, (tally.reason, tally.shadow), tally)
+
+
+@applies(events.Archived)
+def archived(world: World, event: events.Archived) -> None:
+    del world.finished[event.task]
+    for task in world.tasks[event.task].tree():
+        del world.tasks[task.id]
+        world.size -= task.size
+        world.timers.drop_task(task.id)
+        task.children.clear()  # frees the tree now, without waiting for the cycle collector
+
+
+@applies(events.Thawed)
+def thawed(world: World, event: events.Thawed) -> None:
+    restore(world, events.decode(event.records))

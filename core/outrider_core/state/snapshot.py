@@ -1,0 +1,89 @@
+"""The state as a compacted list of events: the whole of it for a checkpoint, one tree of tasks for the archive."""
+
+from collections.abc import Iterable, Iterator
+
+from outrider_core.native.board import Entry
+from outrider_core.state import events
+from outrider_core.state.world import Scope, Task, World
+
+# Immutable, so a capture stays true while the world moves on. (History may shorten, as the journal then repeats.)
+Captured = events.Event | Entry
+
+
+def capture_world(world: World) -> list[Captured]:
+    captured: list[Captured] = [world.period]
+    for table in (world.pauses, world.definitions, world.breakers, world.receipts):
+        captured += table.values()
+    _capture_scope(world.shared, captured)
+    for task in world.tasks.values():
+        _capture_task(task, captured)
+    captured += world.escalations.values()
+    return captured
+
+
+def encode_tree(root: Task) -> bytes:
+    captured: list[Captured] = []
+    for task in root.tree():
+        _capture_task(task, captured)
+    return events.encode(_as_events(captured))
+
+
+def chunks(captured: list[Captured], chunk_bytes: int) -> Iterator[bytes]:
+    chunk: list[events.Event] = []
+    size = 0
+    for event in _as_events(captured):
+        chunk.append(event)
+        size += event.weight()
+        if size >= chunk_bytes:
+            yield events.encode(chunk)
+            chunk, size = [], 0
+    yield events.encode(chunk)
+
+
+def _capture_scope(scope: Scope, captured: list[Captured]) -> None:
+    captured += scope.board.capture()
+    captured += scope.leases.values()
+
+
+def _capture_task(task: Task, captured: list[Captured]) -> None:
+    captured += (task.record, events.Active(task.id, task.active_until))
+    _capture_scope(task, captured)
+    captured += (events.Spent(task.id, *line) for line in task.budget.lines())
+    for table in (task.holds, task.cursors, task.paces, task.tallies, task.steps):
+        captured += table.values()
+    captured += task.notes
+    captured += task.chatter
+    for box in task.mailboxes.values():
+        captured.append(events.MailboxRecord(task.id, box.agent, box.number, box.last_sequence))
+        captured += box.mail.values()
+        captured += box.deliveries.values()
+    if task.chatter and not task.ended:
+        captured.append(events.Remembered(task.id, task.conversation.snapshot()))
+    if task.run:
+        captured.append(task.run)
+
+
+def _as_events(captured: Iterable[Captured]) -> Iterator[events.Event]:
+    for item in captured:
+        if isinstance(item, Entry):
+            yield from _history(item)
+        else:
+            yield item
+
+
+def _history(newest: Entry) -> Iterator[events.Written]:
+    versions = [newest]
+    while older := versions[-1].older:
+        versions.append(older)
+    for kept, entry in enumerate(reversed(versions)):
+        yield events.Written(
+            entry.task,
+            entry.key,
+            entry.value,
+            entry.is_json,
+            entry.version,
+            entry.writer,
+            entry.written_at,
+            entry.due,
+            kept,
+        )

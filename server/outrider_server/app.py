@@ -1,0 +1,104 @@
+"""Starts the parts of the sidecar, and stops them in order."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from outrider_core.settings import MIB, Settings
+from outrider_server import config, listeners
+from outrider_server.reloader import Reloader
+from outrider_server.service import Service
+from outrider_server.spaces import Spaces
+from outrider_server.stores import open_store
+
+log = logging.getLogger(__name__)
+
+# Long enough for committed replies to go out. Idle streams are then cut.
+GRACE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Options:
+    listen: Sequence[str]
+    store: str
+    config: Path | None = None
+    allow_unauthenticated_network: bool = False
+
+
+async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None:
+    """Runs until SIGTERM or SIGINT."""
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    reloader = Reloader(options.config) if options.config else None
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    loop.add_signal_handler(signal.SIGHUP, reloader.ask if reloader else lambda: None)
+    settings = config.load(options.config) if options.config else Settings()
+    store = open_store(options.store)
+    spaces = Spaces(store, settings)
+    server = grpc.aio.server(options=_server_options(settings))
+    checker = _register(server, Service(spaces))
+    try:
+        with ExitStack() as sockets:
+            network = options.allow_unauthenticated_network
+            addresses = [listeners.bind(server, address, network, sockets) for address in options.listen]
+            await spaces.load_all()
+            await server.start()
+            gc.freeze()  # what start-up made lives for ever, so collections need not look at it
+            async with asyncio.TaskGroup() as group:
+                chores = [spaces.keep_up(), _report_health(checker, spaces)]
+                chores += [reloader.run(spaces.configure)] if reloader else []
+                running = [group.create_task(chore) for chore in chores]
+                on_ready(addresses)
+                await stopping.wait()
+                for chore in running:
+                    chore.cancel()
+            await checker.enter_graceful_shutdown()
+            await spaces.stop()
+            await server.stop(GRACE_SECONDS)
+    finally:
+        await spaces.stop()
+        await server.stop(None)
+        await store.close()
+
+
+def _server_options(settings: Settings) -> list[tuple[str, int]]:
+    # Roomy, so that a value over its limit meets our refusal, which names the limit, and not gRPC's.
+    largest = min(max(32 * MIB, 4 * settings.limits.value_bytes), 2**31 - 1)
+    return [
+        ("grpc.so_reuseport", 0),  # or two sidecars would split one port's connections
+        ("grpc.max_receive_message_length", largest),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        # gRPC cancels calls at random once a thousand are queued, as when a fleet reconnects.
+        ("grpc.server.max_pending_requests", 4 * settings.limits.waiters),
+        ("grpc.server.max_pending_requests_hard_limit", 8 * settings.limits.waiters),
+    ]
+
+
+def _register(server: grpc.aio.Server, service: Service) -> "health.aio.HealthServicer":
+    handlers = service.handlers()
+    for name, methods in handlers.items():
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
+    checker = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    reflection.enable_server_reflection([*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    return checker
+
+
+async def _report_health(checker: "health.aio.HealthServicer", spaces: Spaces) -> None:
+    status = health_pb2.HealthCheckResponse
+    reported = True
+    while True:
+        if spaces.ready != reported:
+            reported = spaces.ready
+            await checker.set("", status.SERVING if reported else status.NOT_SERVING)
+        await asyncio.sleep(0.2)

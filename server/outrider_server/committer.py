@@ -1,0 +1,129 @@
+"""Group commit: whatever changed while one commit was in flight goes into the next. And checkpoints, in chunks."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+
+from outrider_core.space import Space
+from outrider_server.errors import StoreError, Unavailable
+from outrider_server.stores.base import Position, Store
+
+log = logging.getLogger(__name__)
+
+# A checkpoint is due when the journal outgrows both this and the last checkpoint, which bounds disk and recovery.
+JOURNAL_BYTES = 8 * 1024 * 1024
+ROW_OVERHEAD = 64
+CHUNK_BYTES = 256 * 1024
+# With no disk to wait for, changes need collecting only now and then.
+MEMORY_INTERVAL = 0.01
+
+
+class Committer:
+    def __init__(self, space: Space, store: Store, on_failure: Callable[[Exception], None]) -> None:
+        self._space = space
+        self._store = store
+        self._on_failure = on_failure
+        self.position = Position(0, 0, 0.0)
+        # Held from taking a commit until it has landed. The archive can be trusted only by whoever holds it.
+        self.turn = asyncio.Lock()
+        self._journal_bytes = self._checkpoint_bytes = 0
+        self._next: list[asyncio.Future[None]] = []
+        self._in_flight: list[asyncio.Future[None]] | None = None
+        self._writer: asyncio.Task[None] | None = None
+        self._checkpointer: asyncio.Task[None] | None = None
+        self._stopped: Unavailable | None = None
+
+    async def recover(self) -> None:
+        stored = await self._store.load(self._space.name)
+        self.position = stored.checkpointed
+        for chunk in stored.chunks:
+            self._space.restore(chunk, self.position.revision, self.position.clock)
+            self._checkpoint_bytes += len(chunk)
+            await asyncio.sleep(0)
+        for self.position, events in stored.journal:
+            self._space.replay(events, self.position.revision, self.position.clock)
+            self._journal_bytes += len(events) + ROW_OVERHEAD
+
+    def start(self) -> None:
+        """Begins a commit, of the clock alone if nothing else has changed."""
+        if self._writer is None and not self._stopped:
+            self._writer = asyncio.create_task(self._write())
+
+    async def settled(self) -> None:
+        """Returns once all that the space now holds is committed."""
+        if self._stopped:
+            raise Unavailable(*self._stopped.args)
+        waiting = self._next if self._space.has_changes else self._in_flight
+        if waiting is not None and self._store.durable:
+            # A future each: a caller's cancellation must reach nobody else.
+            waiting.append(done := asyncio.get_running_loop().create_future())
+            await done
+
+    async def _write(self) -> None:
+        try:
+            if not self._store.durable:
+                await asyncio.sleep(MEMORY_INTERVAL)
+            await self._commit()
+            while self._space.has_changes and self._store.durable:
+                await asyncio.sleep(0)  # let the replies go, and more calls join
+                await self._commit()
+        except Exception as error:
+            self._on_failure(error)
+        finally:
+            self._writer = None
+        if self._space.has_changes:
+            self.start()
+
+    async def _commit(self) -> None:
+        async with self.turn:
+            if self._stopped:
+                raise self._stopped
+            commit = self._space.take_commit()
+            position = Position(self.position.sequence + 1, commit.revision, commit.clock)
+            self._in_flight, self._next = self._next, []
+            self._journal_bytes += len(commit.events) + ROW_OVERHEAD
+            chunks = self._space.checkpoint(CHUNK_BYTES) if self._checkpoint_is_due() else None
+            await self._store.append(self._space.name, position.sequence, commit)
+            self._space.committed()
+            self.position = position
+            landed, self._in_flight = self._in_flight, None
+        for done in landed or ():
+            if not done.done():
+                done.set_result(None)
+        if chunks and not self._stopped:
+            self._journal_bytes = 0
+            self._checkpointer = asyncio.create_task(self._checkpoint(position, chunks))
+
+    def _checkpoint_is_due(self) -> bool:
+        outgrown = self._journal_bytes > max(JOURNAL_BYTES, self._checkpoint_bytes)
+        return outgrown and self._store.durable and self._checkpointer is None
+
+    async def _checkpoint(self, position: Position, chunks: Iterator[bytes]) -> None:
+        name, size, parts = self._space.name, 0, 0
+        try:
+            for chunk in chunks:
+                await self._store.write_chunk(name, position.sequence, parts, chunk)
+                size, parts = size + len(chunk), parts + 1
+            await self._store.finish_checkpoint(name, position, parts)
+            self._checkpoint_bytes = size
+            while await self._store.prune(name):
+                pass
+            log.debug("checkpointed space %r at revision %d: %d bytes", name, position.revision, size)
+        except StoreError as error:
+            log.warning("a checkpoint of space %r failed, so its journal stays: %s", name, error)
+        finally:
+            self._checkpointer = None
+
+    def stop(self, why: Unavailable) -> None:
+        """Commits nothing more, and tells those who were waiting that their outcome is unknown."""
+        self._stopped = why
+        if self._checkpointer:
+            self._checkpointer.cancel()
+        for done in (*self._next, *(self._in_flight or ())):
+            if not done.done():
+                done.set_exception(Unavailable(*why.args))
+
+    async def idle(self) -> None:
+        """Returns once nothing is being written."""
+        while self._writer:
+            await asyncio.wait([self._writer])

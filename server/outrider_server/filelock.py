@@ -1,0 +1,19 @@
+import fcntl
+from pathlib import Path
+from typing import BinaryIO
+
+from outrider_server.errors import StartupError
+
+
+def lock_beside(path: Path) -> BinaryIO:
+    """Claims a store or socket for this process, until the returned file is closed."""
+    try:
+        file = path.with_name(path.name + ".lock").open("a+b", buffering=0)
+    except OSError as error:
+        raise StartupError(f"cannot use {path}: {error.strerror}") from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise StartupError(f"{path} is in use by another sidecar") from None
+    return file

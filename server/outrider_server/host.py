@@ -1,0 +1,166 @@
+"""Serves one space: gives it the time, fetches from the archive for it, and holds replies until they are safe."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from outrider.v1.pipeline_pb2 import BatchRequest
+from outrider_core.operations import Operation
+from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.receipts import Superseded
+from outrider_core.rules.status import PAGE_TASKS
+from outrider_core.space import Command, Lookup, Space
+from outrider_core.state.waits import Waiter
+from outrider_server.committer import Committer
+from outrider_server.errors import StoreError, Unavailable
+from outrider_server.stores import Store
+
+log = logging.getLogger(__name__)
+
+# The host wakes at least this often. A longer gap means that the process was frozen, which is not time served.
+PULSE_SECONDS = 1.0
+LONGEST_GAP = 2 * PULSE_SECONDS
+
+
+class Host:
+    def __init__(self, space: Space, store: Store, on_failure: Callable[["Host"], None]) -> None:
+        self.space = space
+        self.committer = Committer(space, store, self._fail)
+        self.on_escalation: Callable[[], None] = lambda: None
+        self._store = store
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[Waiter, asyncio.Future[Any]] = {}
+        self._ticked = 0.0
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = 0.0
+        self._stopped: Unavailable | None = None
+
+    async def start(self) -> None:
+        await self.committer.recover()
+        self._ticked = time.monotonic()
+        self._on_alarm()
+
+    async def call(self, operation: Operation, request: Any) -> Any:
+        lookup = None
+        if operation.name == "list_tasks" and not request.task:
+            lookup = await self._browse(request.page_token)
+        elif self.space.missing(commands := [(operation, request)]):
+            lookup = await self._look_up(commands)
+        outcome = self.run(self.space.apply, operation, request, lookup)
+        if isinstance(outcome, Waiter):
+            outcome = await self._wait(outcome, request.wait_seconds)
+        await self.committer.settled()
+        return outcome
+
+    async def batch(self, batch: BatchRequest, commands: list[Command]) -> bytes:
+        lookup = await self._look_up(commands) if self.space.missing(commands) else None
+        reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup)
+        await self.committer.settled()
+        return reply
+
+    def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """The one door into the space. Nothing awaits between a change and its queueing, so none can be cancelled."""
+        if self._stopped:
+            raise Unavailable(*self._stopped.args)
+        space, now = self.space, time.monotonic()
+        elapsed, self._ticked = now - self._ticked, now
+        try:
+            space.tick(min(elapsed, LONGEST_GAP), time.time())
+            return work(*arguments)
+        except (Invalid, Superseded):
+            raise
+        except Exception as error:
+            # Memory may hold half a change, and the store holds none of it.
+            if space.has_changes and self._store.durable:
+                self._fail(error)
+            raise
+        finally:
+            if not self._stopped:
+                self._follow_up(now)
+
+    def _follow_up(self, now: float) -> None:
+        space = self.space
+        if space.has_changes:
+            self.committer.start()
+            if space.world.unannounced:
+                self.on_escalation()
+        if space.woken:
+            for waiter, outcome in space.woken:
+                if (future := self._waiting.pop(waiter, None)) and not future.done():
+                    future.set_result(outcome)
+            space.woken.clear()
+        delay = min(space.seconds_to_next_timer(), PULSE_SECONDS)
+        if self._alarm is None or now + delay < self._alarm_at - 0.001:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm_at = now + delay
+            self._alarm = self._loop.call_later(max(delay, 0.001), self._on_alarm)
+
+    def _on_alarm(self) -> None:
+        self._alarm = None
+        try:
+            self.run(self._save_clock)
+        except Exception as error:
+            self._fail(error)
+
+    def _save_clock(self) -> None:
+        """A crash loses the time since the last commit, so that is kept small beside the nearest deadline."""
+        unsaved = self.space.world.now - self.committer.position.clock
+        if unsaved >= max(PULSE_SECONDS / 2, self.space.seconds_to_next_timer() / 10):
+            self.committer.start()
+
+    async def _wait(self, waiter: Waiter, seconds: float) -> Any:
+        future = self._waiting[waiter] = self._loop.create_future()
+        timeout = self._loop.call_later(seconds, self._time_out, waiter)
+        try:
+            outcome = await future
+        finally:
+            timeout.cancel()
+            self._waiting.pop(waiter, None)
+            self.space.abandon(waiter)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _time_out(self, waiter: Waiter) -> None:
+        if not self._stopped:
+            self.run(self.space.time_out, waiter)
+
+    async def _look_up(self, commands: list[Command]) -> Lookup:
+        async with self.committer.turn:
+            return Lookup(trees=await self._store.look_up(self.space.name, self.space.missing(commands)))
+
+    async def _browse(self, page_token: int) -> Lookup:
+        before = min(page_token or self.space.world.revision + 1, 2**63 - 1)
+        async with self.committer.turn:
+            return Lookup(summaries=await self._store.browse(self.space.name, before, PAGE_TASKS))
+
+    def _fail(self, error: Exception) -> None:
+        """Memory may be ahead of the store, so this host is finished, and another loads the space."""
+        if not self._stopped:
+            log.error(
+                "space %r must be reloaded: %s", self.space.name, error, exc_info=not isinstance(error, StoreError)
+            )
+            self._turn_away(why := Unavailable(f"the space is being reloaded after a failure: {error}"))
+            self.committer.stop(why)
+            self._on_failure(self)
+
+    def _turn_away(self, why: Unavailable) -> None:
+        self._stopped = why
+        if self._alarm:
+            self._alarm.cancel()
+        for future in self._waiting.values():
+            if not future.done():
+                future.set_result(Unavailable(*why.args))
+
+    async def stop(self) -> None:
+        if not self._stopped:
+            if self.run(lambda: self.space.world.revision):
+                self.committer.start()  # for the clock
+            self._turn_away(Unavailable("the sidecar is stopping"))
+        await self.committer.idle()
+        await asyncio.sleep(0)
+        self.committer.stop(Unavailable("the sidecar is stopping"))

@@ -1,0 +1,59 @@
+"""Binding TCP addresses and Unix sockets, without ever sharing one or exposing one by accident."""
+
+import ipaddress
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import grpc
+
+from outrider_server.errors import StartupError
+from outrider_server.filelock import lock_beside
+
+# sun_path holds 104 bytes on macOS and 108 on Linux.
+_LONGEST_SOCKET_PATH = 103
+
+
+def bind(server: grpc.aio.Server, address: str, allow_network: bool, cleanup: ExitStack) -> str:
+    """Returns the address, with the real port in place of port 0."""
+    if address.startswith("unix:"):
+        return _bind_socket(server, Path(address.removeprefix("unix://").removeprefix("unix:")), cleanup)
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise StartupError(f"--listen takes HOST:PORT or unix:PATH, not {address!r}")
+    if not (allow_network or is_loopback(host)):
+        raise StartupError(
+            f"{address} can be reached from other hosts, and callers are not authenticated; "
+            "listen on 127.0.0.1 or a Unix socket, or pass --allow-unauthenticated-network"
+        )
+    # For a name, gRPC is content to bind any one of its addresses, and two sidecars would split it.
+    return f"{host}:{_add_port(server, f'127.0.0.1:{port}' if host == 'localhost' else address)}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _bind_socket(server: grpc.aio.Server, path: Path, cleanup: ExitStack) -> str:
+    if (length := len(os.fsencode(path))) > _LONGEST_SOCKET_PATH:
+        raise StartupError(f"the socket's path has {length} bytes, and may have at most {_LONGEST_SOCKET_PATH}: {path}")
+    if path.exists() and not path.is_socket():
+        raise StartupError(f"{path} exists and is not a socket")
+    # gRPC would take over a live socket without a word.
+    cleanup.enter_context(lock_beside(path))
+    previous = os.umask(0o117)  # for the owner and its group alone, from the first moment
+    try:
+        _add_port(server, f"unix:{path}")
+    finally:
+        os.umask(previous)
+    return f"unix:{path}"
+
+
+def _add_port(server: grpc.aio.Server, address: str) -> int:
+    try:
+        return server.add_insecure_port(address)
+    except RuntimeError:
+        raise StartupError(f"cannot listen on {address}: it is in use, or is not an address of this host") from None

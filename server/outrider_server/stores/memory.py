@@ -1,0 +1,20 @@
+import sqlite3
+
+from outrider_core.space import Commit
+from outrider_server.stores.sqlite import SqliteStore
+
+
+class MemoryStore(SqliteStore):
+    """Nothing is ever recovered from it, so it keeps the archive and no journal."""
+
+    durable = False
+
+    def __init__(self) -> None:
+        super().__init__(sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False), "memory")
+
+    async def append(self, space: str, sequence: int, commit: Commit) -> None:
+        if commit.archived:
+            await self._run(self._transaction, self._archive, space, commit)
+
+    def is_full(self) -> bool:
+        return False
