@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from outrider._async.client import AsyncClient
     from outrider._sync.client import Client
 
+DEFAULT_ADDRESS = "127.0.0.1:7411"
+
 __all__ = [
+    "DEFAULT_ADDRESS",
     "AsyncClient",
     "BudgetExceeded",
     "Client",

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
+from outrider import DEFAULT_ADDRESS
 from outrider_server.cli._output import fail, printable, say
-
-DEFAULT_ADDRESS = "127.0.0.1:7411"
 
 
 class _OneLine(logging.Formatter):

@@ -2,14 +2,13 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
-from outrider import _wire
+from outrider import DEFAULT_ADDRESS, _wire
 from outrider._async.board import AsyncBoard
 from outrider._async.escalation import AsyncEscalation
 from outrider._async.task import AsyncTask
 from outrider._async.worker import AsyncWorker, Handler
 from outrider._background.aio import Flag, Job, on_sigterm
 from outrider._transport.aio import Transport
-from outrider._transport.common import DEFAULT_ADDRESS
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
 from outrider.models import State, TaskStatus

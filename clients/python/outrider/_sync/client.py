@@ -3,14 +3,13 @@ import os
 from collections.abc import Iterator, Callable, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
-from outrider import _wire
+from outrider import DEFAULT_ADDRESS, _wire
 from outrider._sync.board import Board
 from outrider._sync.escalation import Escalation
 from outrider._sync.task import Task
 from outrider._sync.worker import Worker, Handler
 from outrider._background.blocking import Flag, Job, on_sigterm
 from outrider._transport.blocking import Transport
-from outrider._transport.common import DEFAULT_ADDRESS
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
 from outrider.models import State, TaskStatus

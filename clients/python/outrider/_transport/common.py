@@ -22,7 +22,6 @@ from outrider.v1 import (
 )
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
 
-DEFAULT_ADDRESS = "127.0.0.1:7411"
 BATCH = "/outrider.v1.PipelineService/Batch"
 PIPELINE = "/outrider.v1.PipelineService/Pipeline"
 

@@ -1,0 +1,61 @@
+"""A space with a clock that the test moves, and no server."""
+
+from outrider_core.operations import OPERATIONS
+from outrider_core.settings import Settings
+from outrider_core.space import Lookup, Space
+
+
+class Harness:
+    """`harness.put(key=..., json=...)` applies that operation, commits, and returns its response or its Waiter."""
+
+    def __init__(self, settings=None):
+        self.settings = settings or Settings()
+        self.space = Space("default", self.settings)
+        self.wall = 1_800_000_000.0
+        self.journal = []
+        self.archive = {}
+        self.advance(0)
+
+    def __getattr__(self, name):
+        operation = OPERATIONS[name]
+
+        def apply(**fields):
+            request = operation.request_type(**fields)
+            rows = {root: self.archive.get(root) for root in self.space.missing([(operation, request)])}
+            summaries = sorted(((row.number, row.status) for row in self.archive.values()), reverse=True)
+            trees = {root: row and row.records for root, row in rows.items()}
+            try:
+                return self.space.apply(operation, request, Lookup(trees, summaries if name == "list_tasks" else None))
+            finally:
+                self.commit()
+
+        return apply
+
+    def advance(self, seconds):
+        self.wall += seconds
+        self.space.tick(seconds, self.wall)
+        self.commit()
+
+    def commit(self):
+        self.journal.append(commit := self.space.take_commit())
+        for row in commit.archived:
+            self.archive.pop(row.id, None)
+            if row.records:
+                self.archive[row.id] = row
+        self.space.committed()
+
+    def replayed(self):
+        """A new space, recovered from the journal."""
+        space = Space("default", self.settings)
+        for commit in self.journal:
+            space.replay(commit.events, commit.revision, commit.clock)
+        space.tick(0, self.wall)
+        return space
+
+    def restored(self):
+        """A new space, recovered from a checkpoint."""
+        space, world = Space("default", self.settings), self.space.world
+        for chunk in self.space.checkpoint(4096):
+            space.restore(chunk, world.revision, world.now)
+        space.tick(0, self.wall)
+        return space
