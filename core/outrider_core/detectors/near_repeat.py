@@ -9,6 +9,8 @@ from outrider_core.state.track import Track
 # Two questions that get the very same answer need only be this alike, if they are long enough to tell.
 QUESTION_SIMILARITY = 0.6
 SHORTEST_QUESTION = 8
+# Long texts this alike have much of their wording in common.
+SHARED_TEXT_SIMILARITY = 0.6
 
 
 def restated(
@@ -24,13 +26,8 @@ def restated(
         threshold, new_word_share = threshold - likeness.LENIENCY, 2 * new_word_share
     if vector is not None and (earlier := _closest_supplied(track, recipient, scores, vector)):
         old, closeness, score = earlier
-        if closeness <= settings.vector_similarity or old.shape is None or shape.figures not in (0, old.shape.figures):
-            return None
-        # A model sees through rewording, but in a long copy it overlooks a changed word, or never reads that far.
-        is_copy = (
-            shape.length >= likeness.LONG_DRAFT and score >= threshold and not likeness.restates(shape, old.shape, 1)
-        )
-        return None if is_copy else (old, closeness)
+        if closeness > settings.vector_similarity and old.shape is not None and _believable(shape, old.shape, score):
+            return old, closeness
     closest = None
     for old, score in zip(track.said, scores, strict=True):
         if score >= threshold and old.recipient == recipient:
@@ -38,6 +35,13 @@ def restated(
     if closest is not None and closest.shape is not None and likeness.restates(shape, closest.shape, new_word_share):
         return closest, threshold
     return None
+
+
+def _believable(new: Shape, old: Shape, score: float) -> bool:
+    """A model sees through rewording. But it blurs numbers, and misses a change deep inside a long text."""
+    if new.length >= likeness.LONG_DRAFT and score >= SHARED_TEXT_SIMILARITY:
+        return likeness.restates(new, old)
+    return new.figures in (0, old.figures)
 
 
 def _closest_supplied(

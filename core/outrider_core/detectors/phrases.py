@@ -128,6 +128,9 @@ quá nhiều yêu cầu, thử lại sau, giới hạn tốc độ
 
 PAUSES = "sleep, wait, pause, backoff, back off, 等待, 休眠, chờ, đợi"
 
+# A call that takes the next item may get back nothing but its id, which is then no receipt.
+DRAWS = "next, pop, lpop, rpop, dequeue, claim, consume, 下一个, 下一条, tiếp theo"
+
 # Labels of values that do not count.
 COUNTERS = """
 attempt, attempt number, attempt no, retry count, retry number,
@@ -156,4 +159,8 @@ DURATIONS = """
 ms, s, sec, secs, second, seconds, millisecond, milliseconds, min, mins, minute, minutes,
 秒, 毫秒, 分钟,
 giây, phút
+"""
+# Time left, unlike time taken, is news. These hide the units above.
+COUNTDOWNS = """
+s left, s remaining, seconds left, seconds remaining, min left, min remaining, minutes left, minutes remaining
 """

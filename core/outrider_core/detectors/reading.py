@@ -1,5 +1,7 @@
 """Turns a message's text into what the detectors compare."""
 
+from functools import lru_cache
+
 from xxhash import xxh3_64_intdigest
 
 from outrider_core.detectors import phrases
@@ -28,6 +30,8 @@ _LISTS = (
     (Cue.EXHAUSTED, phrases.EXHAUSTED),
     (Cue.THROTTLED, phrases.THROTTLED),
     (Cue.PAUSE, phrases.PAUSES),
+    (Cue.DRAW, phrases.DRAWS),
+    (Cue.FILLER, phrases.COUNTDOWNS),
     (Cue.COUNTER, phrases.COUNTERS),
     (Cue.COUNTED, phrases.COUNTED),
     (Cue.RETRY_KEY, phrases.RETRY_KEYS),
@@ -42,10 +46,24 @@ CHAT_NOISE = Cue.COUNTER | Cue.COUNTED
 CALL_NOISE = int(Cue.RETRY_KEY)
 PAGING = Cue.POSITION | Cue.COUNTER
 RESULT_NOISE = Cue.COUNTER | Cue.COUNTED | Cue.RETRY_KEY | Cue.RECEIPT | Cue.DURATION
+DRAWN_NOISE = RESULT_NOISE & ~Cue.RECEIPT
+
+# A longer call that mentions sleeping is more likely to be writing code than running it.
+LONGEST_COMMAND = 32
 
 
 def read(text: str, noise: int) -> Wording:
     return LEXICON.read(normalise(text), noise)
+
+
+def intent(tool: str, call: Wording) -> int:
+    """The cues that say what a call does, from its tool's name and, if they are short, its arguments."""
+    return _name_cues(tool) | (call.cues if call.length <= LONGEST_COMMAND else 0)
+
+
+@lru_cache(maxsize=256)
+def _name_cues(tool: str) -> int:
+    return read(tool, 0).cues
 
 
 def digest(scope: str, text: bytes) -> int:

@@ -6,20 +6,24 @@ from outrider_core.detectors import cycle, near_repeat, repeat, waiting
 from outrider_core.detectors.outcomes import outcome_of
 from outrider_core.detectors.reading import (
     CALL_NOISE,
+    DRAWN_NOISE,
     LEXICON,
     PAGING,
     RESULT_NOISE,
     digest,
     excerpt_of,
+    intent,
     read,
     shape_of,
 )
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.suspicion import Suspicion, gravest
 from outrider_core.detectors.types import Utterance
+from outrider_core.native.wording import Cue
 from outrider_core.state.observation import Observation, Outcome, short_name
 from outrider_core.state.track import Track
 
+_PAUSE, _DRAW = int(Cue.PAUSE), int(Cue.DRAW)
 _NOTHING = ("not_found", "exhausted")
 
 
@@ -33,7 +37,8 @@ def judge_call(
     act = digest(scope, wording.text)
     gist = digest(scope, shape.bare.to_bytes(8))
     previous = track.latest.get(act)
-    pause = waiting.pauses(tool, wording)
+    cues = intent(tool, wording)
+    pause = bool(cues & _PAUSE)
     seen = Observation(
         "tool_call",
         index,
@@ -47,6 +52,7 @@ def judge_call(
         progress=previous is None and gist not in track.latest and not pause,
         polling=utterance.polling or utterance.recipient in settings.polling_tools,
         pause=pause,
+        draws=bool(cues & _DRAW),
         call_id=_call_id(utterance),
         unpaged=digest(scope, LEXICON.read(wording.text, PAGING).text) if wording.cues & PAGING else act,
         gist=gist,
@@ -74,10 +80,12 @@ def judge_result(
 ) -> tuple[Suspicion | None, Observation]:
     tool, agent = short_name(utterance.sender), short_name(utterance.recipient)
     wording = read(utterance.text, RESULT_NOISE)
-    gist = digest(f"result\0{tool}", wording.text)
     excerpt = excerpt_of(utterance.text)
     outcome = outcome_of(wording, utterance.failed)
     call, certain = _pair(track, tool, _call_id(utterance))
+    if call is not None and call.draws and outcome == "ok":
+        wording = read(utterance.text, DRAWN_NOISE)
+    gist = digest(f"result\0{tool}", wording.text)
     if call is None:
         return _judge_unasked(
             track, Observation("tool_result", index, tool, agent, excerpt, gist, gist, gist=gist), settings

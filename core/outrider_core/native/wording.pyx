@@ -35,17 +35,18 @@ cpdef enum Cue:
     FAREWELL = 1024
     REFUSAL = 2048
     THANKS_FOR = 4096
+    DRAW = 8192
     # The rest mark a neighbouring value, which `read` can cut out.
-    COUNTER = 8192  # attempt 3
-    COUNTED = 16384  # 3次尝试
-    RETRY_KEY = 32768  # idempotency_key: anything
-    POSITION = 65536  # page 3
-    RECEIPT = 131072  # request id 77; also whatever looks like a time or a random id
-    DURATION = 262144  # 3 seconds
+    COUNTER = 16384  # attempt 3
+    COUNTED = 32768  # 3次尝试
+    RETRY_KEY = 65536  # idempotency_key: anything
+    POSITION = 131072  # page 3
+    RECEIPT = 262144  # request id 77; also whatever looks like a time or a random id
+    DURATION = 524288  # 3 seconds
 
 cdef enum:
-    CUT = 524288
-    BEGINS_PHRASE = 1048576
+    CUT = 1048576
+    BEGINS_PHRASE = 2097152
     BATCH = 512
     LONGEST_PHRASE = 6
     LEXICON_SLOTS = 16384

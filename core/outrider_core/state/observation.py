@@ -49,7 +49,8 @@ class Observation(Struct, frozen=True, array_like=True, gc=False):
     progress: bool = False  # for a call: it is new, and counts as progress until its result says otherwise
     broadcast: bool = False
     polling: bool = False
-    pause: bool = False
+    pause: bool = False  # a call that waits, like `sleep 60`
+    draws: bool = False  # a call that takes the next item
     courteous: bool = False
     objection: bool = False
     call_id: int = 0

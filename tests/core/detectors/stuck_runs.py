@@ -40,6 +40,12 @@ def durations_and_clock_times(rng):
 
 
 @stuck("repeat", by=4)
+def drawing_from_a_broken_queue(rng):
+    for _ in range(20):
+        yield from step("process_next()", f"Error: the queue is locked (request {random_id(rng)})")
+
+
+@stuck("repeat", by=4)
 def retry_counter_in_results(rng):
     for number in range(20):
         yield from step("deploy()", f"Retry {number}/50: image is missing, took {rng.randrange(900)} ms")

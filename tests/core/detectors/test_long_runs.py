@@ -2,14 +2,15 @@ import random
 
 import pytest
 
-from tests.core.detectors.healthy_runs import HEALTHY
+from tests.core.detectors.healthy_chat import HEALTHY_CHAT
+from tests.core.detectors.healthy_tools import HEALTHY_TOOLS
 from tests.core.detectors.scripts import play
 from tests.core.detectors.stuck_runs import STUCK
 
 SEEDS = range(3)
 
 
-@pytest.mark.parametrize("run", HEALTHY, ids=lambda run: run.__name__)
+@pytest.mark.parametrize("run", HEALTHY_CHAT + HEALTHY_TOOLS, ids=lambda run: run.__name__)
 def test_honest_work_is_never_stopped(run):
     for seed in SEEDS:
         assert play(run(random.Random(seed))).stop is None

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from outrider_core.detectors import Utterance, judge
 from outrider_core.native.similarity import unit
 from outrider_core.state.conversation import MOST_AGENTS, Conversation, Memory, Observation
-from tests.core.detectors.healthy_runs import HEALTHY
+from tests.core.detectors.healthy_chat import HEALTHY_CHAT
+from tests.core.detectors.healthy_tools import HEALTHY_TOOLS
 from tests.core.detectors.scripts import DEFAULTS, FUNCTIONS, call, chat, patch, play
 from tests.core.detectors.stuck_runs import STUCK
 
-RUNS = HEALTHY + [run for run, _, _ in STUCK]
+RUNS = HEALTHY_CHAT + HEALTHY_TOOLS + [run for run, _, _ in STUCK]
 NAMES = st.sampled_from(["ann", "bob", "tool", "x" * 200])
 TEXTS = st.sampled_from(
     [
