@@ -32,7 +32,7 @@ build: .venv/built
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,semantic]'
 	touch $@ .venv/built
 
 .venv/built: .venv/installed setup.py $(NATIVE)

@@ -135,6 +135,14 @@ class BreakerSettings:
 
 
 @dataclass(frozen=True)
+class EmbedderSettings:
+    """A sentence model for near repeats: a name on Hugging Face, or a folder."""
+
+    model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    timeout: Seconds = 1.0
+
+
+@dataclass(frozen=True)
 class Settings:
     mode: Mode = "enforce"
     shadow: frozenset[ShadowRule] = frozenset()
@@ -147,5 +155,6 @@ class Settings:
     talk: Literal["anyone", "supervisor_only"] | frozenset[tuple[str, str]] = "anyone"
     escalation: EscalationSettings = field(default_factory=EscalationSettings)
     breaker: BreakerSettings = field(default_factory=BreakerSettings)
+    embedder: EmbedderSettings | None = None
     workflows: dict[str, Workflow] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)

@@ -143,7 +143,7 @@ class Space:
             return reply
         self._use(lookup)
         response, mark, size = BatchResponse(), len(call.events), 0
-        add_result = response.results.add
+        add_result, embeds = response.results.add, call.settings.embedder is not None
         call.may_wait, call.news_after = False, 0
         for operation, request in commands:
             result = add_result()
@@ -151,6 +151,9 @@ class Space:
             try:
                 if operation.waits and request.wait_seconds:
                     raise Invalid("a call in a batch cannot wait; send it by itself")
+                if embeds and operation.name == "send":
+                    result.send_alone = True
+                    continue
                 answer = getattr(result, operation.name)
                 if self._run(operation, request, answer) or operation.bulky:
                     size += answer.ByteSize()
@@ -307,20 +310,29 @@ class Space:
 
     # Webhooks
 
-    def unannounced(self) -> Iterator[tuple[Escalation, int, Link]]:
-        """The escalations that a webhook has yet to accept, each with its link and that link's place."""
-        for task_id in self.world.unannounced:
-            escalation = self.world.escalations[task_id]
-            link = suspension.link_at(self._call, self.world.tasks[task_id], escalation.link)
-            if link and link.webhook:
-                yield escalations.describe(self._call, escalation), escalation.link, link
+    def unannounced(self) -> list[tuple[str, int, int]]:
+        """What a webhook has yet to accept: each task, its escalation's id, and the place of its link in the chain."""
+        found = map(self.world.escalations.__getitem__, self.world.unannounced)
+        return [(escalation.task, escalation.id, escalation.link) for escalation in found if self._hook(escalation)]
+
+    def announcement(self, task_id: str, escalation_id: int, link: int) -> tuple[Escalation, Link] | None:
+        escalation = self._still_at(task_id, escalation_id, link)
+        hook = self._hook(escalation) if escalation else None
+        return (escalations.describe(self._call, escalation), hook) if escalation and hook else None
 
     def announced(self, task_id: str, escalation_id: int, link: int) -> None:
-        escalation = self.world.escalations.get(task_id)
-        if escalation and (escalation.id, escalation.link) == (escalation_id, link):
+        if escalation := self._still_at(task_id, escalation_id, link):
             before = self._call.next_number()
             self._call.emit(replace(escalation, unannounced=False))
             self._settle(before)
+
+    def _still_at(self, task_id: str, escalation_id: int, link: int) -> events.Escalation | None:
+        escalation = self.world.escalations.get(task_id)
+        return escalation if escalation and (escalation.id, escalation.link) == (escalation_id, link) else None
+
+    def _hook(self, escalation: events.Escalation) -> Link | None:
+        link = suspension.link_at(self._call, self.world.tasks[escalation.task], escalation.link)
+        return link if link and link.webhook else None
 
 
 def commands_of(batch: BatchRequest, most: int) -> list[Command]:

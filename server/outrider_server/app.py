@@ -15,10 +15,12 @@ from grpc_reflection.v1alpha import reflection
 
 from outrider_core.settings import MIB, Settings
 from outrider_server import config, listeners
+from outrider_server.errors import StartupError
 from outrider_server.reloader import Reloader
 from outrider_server.service import Service
 from outrider_server.spaces import Spaces
 from outrider_server.stores import open_store
+from outrider_server.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -45,17 +47,27 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
     store = open_store(options.store)
     spaces = Spaces(store, settings)
     server = grpc.aio.server(options=_server_options(settings))
-    checker = _register(server, Service(spaces))
+    checker = _register(server, service := Service(spaces))
+
+    def reconfigure(settings: Settings) -> None:
+        try:
+            service.configure(settings)
+        except StartupError as error:
+            log.error("not reloaded, so the old config stays: %s", error)
+
     try:
+        service.configure(settings)
         with ExitStack() as sockets:
             network = options.allow_unauthenticated_network
             addresses = [listeners.bind(server, address, network, sockets) for address in options.listen]
+            if service.embedder:
+                await service.embedder.loaded()
             await spaces.load_all()
             await server.start()
             gc.freeze()  # what start-up made lives for ever, so collections need not look at it
             async with asyncio.TaskGroup() as group:
-                chores = [spaces.keep_up(), _report_health(checker, spaces)]
-                chores += [reloader.run(spaces.configure)] if reloader else []
+                chores = [spaces.keep_up(), Webhooks(spaces).run(), _report_health(checker, spaces)]
+                chores += [reloader.run(reconfigure)] if reloader else []
                 running = [group.create_task(chore) for chore in chores]
                 on_ready(addresses)
                 await stopping.wait()

@@ -28,7 +28,6 @@ class Host:
     def __init__(self, space: Space, store: Store, on_failure: Callable[["Host"], None]) -> None:
         self.space = space
         self.committer = Committer(space, store, self._fail)
-        self.on_escalation: Callable[[], None] = lambda: None
         self._store = store
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
@@ -85,8 +84,6 @@ class Host:
         space = self.space
         if space.has_changes:
             self.committer.start()
-            if space.world.unannounced:
-                self.on_escalation()
         if space.woken:
             for waiter, outcome in space.woken:
                 if (future := self._waiting.pop(waiter, None)) and not future.done():

@@ -12,7 +12,9 @@ from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 from outrider_core.operations import OPERATIONS, Operation
 from outrider_core.rules.outcomes import Invalid, Refuse
 from outrider_core.rules.receipts import Superseded
+from outrider_core.settings import Settings
 from outrider_core.space import commands_of
+from outrider_server.embedder import Embedder
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.spaces import Spaces
 
@@ -34,6 +36,14 @@ _DETAILS_LENGTH = 600
 class Service:
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
+        self.embedder: Embedder | None = None
+
+    def configure(self, settings: Settings) -> None:
+        if settings.embedder != (self.embedder and self.embedder.settings):
+            old, self.embedder = self.embedder, Embedder(settings.embedder) if settings.embedder else None
+            if old:
+                old.close()
+        self._spaces.configure(settings)
 
     def handlers(self) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, Any]"]]:
         """By service name, then method name."""
@@ -51,10 +61,13 @@ class Service:
         return found
 
     def _unary(self, operation: Operation) -> Callable[[Any, Context], Awaitable[Any]]:
-        spaces = self._spaces
+        spaces, is_send = self._spaces, operation.name == "send"
 
         async def handle(request: Any, context: Context) -> Any:
             try:
+                if is_send and self.embedder:
+                    async with self.embedder.embedded(request):
+                        return await (await spaces.host(request.space)).call(operation, request)
                 host = spaces.hosts.get(request.space or "default") or await spaces.host(request.space)
                 return await host.call(operation, request)
             except Exception as error:

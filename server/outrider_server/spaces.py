@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 
 from outrider_core.rules.outcomes import Invalid
 from outrider_core.settings import Settings
@@ -22,7 +21,6 @@ class Spaces:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self.hosts: dict[str, Host] = {}
-        self.on_escalation: Callable[[], None] = lambda: None
         self._store = store
         self._loading: dict[str, asyncio.Task[Host]] = {}
         self._failed: dict[str, Host] = {}
@@ -55,13 +53,11 @@ class Spaces:
             if failed := self._failed.get(name):
                 await failed.committer.idle()
             host = Host(Space(name, self.settings), self._store, self._discard)
-            host.on_escalation = self.on_escalation
             host.space.set_disk_full(self._disk_is_full)
             await host.start()
             host.space.configure(self.settings)
             self._failed.pop(name, None)
             self.hosts[name] = host
-            self.on_escalation()
             return host
         finally:
             self._loading.pop(name, None)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from outrider import Client, OutriderError
-from outrider.models import State, TaskStatus
+from outrider.models import TaskStatus
 from outrider_server.cli._output import fail
 
 # A person is waiting, so a sidecar that is down is reported sooner than to a program.
@@ -60,7 +60,7 @@ def find_tasks(
     if bad := [label for label in labels or () if "=" not in label]:
         fail(f"--label takes NAME=VALUE, not {bad[0]!r}")
     return client.tasks(
-        state=cast(State, state.value) if state else None,
+        state=state.value if state else None,
         labels=dict(label.split("=", 1) for label in labels or ()),
         opened_after=_moment("--since", since),
         opened_before=_moment("--until", until),

@@ -1,7 +1,6 @@
 """Printing. Whatever came from a user is shown as text: never as markup, never as terminal control codes."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
@@ -11,12 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from outrider_server.text import printable
 
-
-def printable(text: object) -> str:
-    """One line, with control characters spelt out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+__all__ = ["complain", "fail", "print_json", "print_table", "printable", "say"]
 
 
 def say(text: object = "") -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 import grpc
@@ -31,7 +31,7 @@ class Transport:
             # A channel belongs to the loop that made it.
             connection = self._connection = _Connection(self.address, self.space)
         deadline = time.monotonic() + self.timeout
-        if wait or name not in common.MERGED:
+        if wait or name not in connection.queue.merged:
             return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
         promise = connection.loop.create_future()
         connection.queue.calls.append((name, fields, promise, deadline))
@@ -91,9 +91,21 @@ class _Connection:
 
     def start_sender(self) -> None:
         self.will_take += 1
-        sender = self.loop.create_task(self._send_all(self.idle_lanes.pop()))
+        self._start(self._send_all(self.idle_lanes.pop()))
+
+    def _start(self, sending: Coroutine[Any, Any, None]) -> None:
+        sender = self.loop.create_task(sending)
         self._senders.add(sender)
         sender.add_done_callback(self._senders.discard)
+
+    async def _send_alone(self, pending: common.Pending) -> None:
+        name, fields, promise, deadline = pending
+        try:
+            response = await self.alone(name, common.build(name, self.queue.space, fields, 0), deadline, 0)
+            if not promise.done():
+                promise.set_result(response)
+        except (OutriderError, asyncio.CancelledError) as error:
+            common.fail([pending], error)
 
     async def _send_all(self, lane: Lane) -> None:
         queue = self.queue
@@ -109,7 +121,8 @@ class _Connection:
                 self._in_flight += len(taken)
                 try:
                     if taken:
-                        queue.answer(taken, await self._exchange(lane, batch, taken[0][3]))
+                        for pending in queue.answer(taken, await self._exchange(lane, batch, taken[0][3])):
+                            self._start(self._send_alone(pending))
                 except BaseException as error:
                     common.fail(taken, error)
                     if not isinstance(error, Exception):

@@ -24,11 +24,12 @@ class Transport:
     def call(self, name: str, fields: Fields, wait: float = 0) -> Any:
         connection = self._connect()
         deadline = time.monotonic() + self.timeout
-        if wait or name not in common.MERGED:
-            return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
-        promise: Future[Any] = Future()
-        connection.merge([(name, fields, promise, deadline)])
-        return promise.result()
+        if not wait and name in connection.queue.merged:
+            promise: Future[Any] = Future()
+            connection.merge([(name, fields, promise, deadline)])
+            if (response := promise.result()) is not None:
+                return response
+        return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
 
     def _connect(self) -> "_Connection":
         with self._connecting:
@@ -51,7 +52,7 @@ class _Connection:
         self.pid = os.getpid()
         self._address = address
         self._closed = False
-        self._queue = common.Queue(space)
+        self.queue = common.Queue(space)
         self._changed = threading.Condition()
         self._senders = 0
         self._spare_lanes: list[Lane] = []
@@ -68,10 +69,10 @@ class _Connection:
     def merge(self, calls: list[common.Pending]) -> None:
         """Returns once each call has its outcome."""
         with self._changed:
-            self._queue.calls.extend(calls)
+            self.queue.calls.extend(calls)
             try:
                 while not all(promise.done() for _, _, promise, _ in calls):
-                    if self._queue.calls and self._senders < common.BATCHES_IN_FLIGHT:
+                    if self.queue.calls and self._senders < common.BATCHES_IN_FLIGHT:
                         self._send_batch()
                     else:
                         self._changed.wait()
@@ -80,7 +81,7 @@ class _Connection:
                 raise
 
     def _send_batch(self) -> None:
-        batch, taken = self._queue.take(common.BATCH_CALLS)
+        batch, taken = self.queue.take(common.BATCH_CALLS)
         self._senders += 1
         try:
             self._changed.release()
@@ -88,7 +89,8 @@ class _Connection:
                 response = self._exchange(self._batch, batch, True, taken[0][3]) if taken else BatchResponse()
             finally:
                 self._changed.acquire()
-            self._queue.answer(taken, response)
+            for _, _, promise, _ in self.queue.answer(taken, response):
+                promise.set_result(None)  # its caller sends it by itself
         except BaseException as error:
             common.fail(taken, error)
             if not isinstance(error, Exception):

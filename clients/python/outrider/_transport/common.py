@@ -3,6 +3,7 @@
 import os
 import re
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import grpc
@@ -138,11 +139,12 @@ class Queue:
 
     def __init__(self, space: str) -> None:
         self.calls: deque[Pending] = deque()
-        self._space = space
+        self.merged = MERGED
+        self.space = space
         self._most = BATCH_CALLS
 
     def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
-        batch, calls = BatchRequest(space=self._space), self.calls
+        batch, calls = BatchRequest(space=self.space), self.calls
         taken: list[Pending] = []
         add, size, latest = batch.calls.add, 0, calls[0][3] + DEADLINE_SLACK
         for _ in range(min(most, self._most, len(calls))):
@@ -162,21 +164,29 @@ class Queue:
             taken.append(pending)
         return batch, taken
 
-    def answer(self, taken: list[Pending], response: BatchResponse) -> None:
-        results = response.results
+    def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
+        """Returns the calls that the sidecar wants sent by themselves, as all of their kind will be from now on."""
+        results: Sequence[Any] = response.results
+        alone: list[Pending] = []
         if response.HasField("refusal"):  # this sidecar takes smaller batches
             self._most = max(1, int(response.refusal.limit.value))
-        for (name, _, promise, _), result in zip(taken, results, strict=False):
+        for pending, result in zip(taken, results, strict=False):
+            name, _, promise, _ = pending
             if promise.done():
                 continue
-            reply = getattr(result, name)
-            if reply.HasField("refusal") and name != "send":
-                promise.set_exception(_wire.refused(reply.refusal))
-            elif result.invalid:
-                promise.set_exception(InvalidCall(result.invalid))
+            if result.HasField(name):
+                reply = getattr(result, name)
+                if reply.HasField("refusal") and name != "send":
+                    promise.set_exception(_wire.refused(reply.refusal))
+                else:
+                    promise.set_result(reply)
+            elif result.send_alone:
+                self.merged -= {name}
+                alone.append(pending)
             else:
-                promise.set_result(reply)
+                promise.set_exception(InvalidCall(result.invalid))
         self.calls.extendleft(reversed(taken[len(results) :]))
+        return alone
 
 
 def fail(taken: list[Pending], error: BaseException) -> None:

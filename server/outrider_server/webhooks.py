@@ -1,0 +1,117 @@
+"""Tells a person of an escalation. The space records which are still untold, so a restart sends those again."""
+
+import asyncio
+import hashlib
+import hmac
+import html
+import json
+import logging
+import os
+import time
+
+from google.protobuf.json_format import MessageToDict
+
+from outrider.v1.escalations_pb2 import Escalation
+from outrider_core.rules.outcomes import reason_name
+from outrider_core.settings import Link
+from outrider_server.errors import Unavailable
+from outrider_server.host import Host
+from outrider_server.spaces import Spaces
+from outrider_server.text import printable
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+TIMEOUT_SECONDS = 10.0
+FIRST_RETRY_SECONDS = 0.5
+LONGEST_RETRY_SECONDS = 60.0
+# A bad rule can suspend thousands of tasks at once.
+AT_ONCE = 8
+
+# A space, a task, its escalation's id, and the place of the link in the chain.
+Notice = tuple[str, str, int, int]
+
+
+class Webhooks:
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = spaces
+        self._sending: set[Notice] = set()
+        self._retries: dict[Notice, tuple[float, float]] = {}  # when to try next, and the delay that led there
+
+    async def run(self) -> None:
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log the address, which is often a secret
+        async with asyncio.TaskGroup() as group:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                untold = {
+                    (name, *notice): host
+                    for name, host in self._spaces.hosts.items()
+                    for notice in host.space.unannounced()
+                }
+                self._retries = {notice: retry for notice, retry in self._retries.items() if notice in untold}
+                now = time.monotonic()
+                due = [n for n in untold if n not in self._sending and self._retries.get(n, (0, 0))[0] <= now]
+                for notice in due[: AT_ONCE - len(self._sending)]:
+                    self._sending.add(notice)
+                    group.create_task(self._send(untold[notice], notice))
+
+    async def _send(self, host: Host, notice: Notice) -> None:
+        space, *place = notice
+        _, task, escalation_id, link_index = notice
+        try:
+            if (found := host.space.announcement(task, escalation_id, link_index)) is None:
+                return
+            await host.committer.settled()  # nothing leaves before it is stored
+            if failure := await _post(found[1], f"{escalation_id}-{link_index}", _body(space, found[0])):
+                delay = min(2 * self._retries.get(notice, (0, FIRST_RETRY_SECONDS / 2))[1], LONGEST_RETRY_SECONDS)
+                self._retries[notice] = (time.monotonic() + delay, delay)
+                log.warning("the webhook for task %r failed (%s); trying again in %g s", task, failure, delay)
+            else:
+                host.run(host.space.announced, *place)
+        except Unavailable:
+            pass  # whoever loads the space next finds it still untold
+        finally:
+            self._sending.discard(notice)
+
+
+async def _post(link: Link, delivery: str, body: bytes) -> str | None:
+    """Returns what went wrong, if anything."""
+    import httpx  # most sidecars never need it
+
+    sent_at = str(int(time.time()))
+    headers = {"Content-Type": "application/json", "Outrider-Delivery": delivery, "Outrider-Timestamp": sent_at}
+    if link.secret_env:
+        secret = os.environ[link.secret_env].encode()
+        headers["Outrider-Signature"] = (
+            "sha256=" + hmac.new(secret, f"{sent_at}.".encode() + body, hashlib.sha256).hexdigest()
+        )
+    try:
+        # Making a client reads the certificate store, which is too slow for the loop.
+        client = await asyncio.to_thread(httpx.AsyncClient, follow_redirects=False, timeout=None)
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            client,
+            client.stream("POST", link.webhook or "", content=body, headers=headers) as response,
+        ):
+            return None if response.is_success else f"HTTP {response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        return type(error).__name__
+
+
+def _body(space: str, escalation: Escalation) -> bytes:
+    """`text` is what a Slack-style hook shows, so what users wrote cannot mention anyone or forge a link there."""
+    reason = reason_name(escalation.cause.reason)
+    deadline = f" Decide within {escalation.expires_in:.0f} s." if escalation.HasField("expires_in") else ""
+    text = (
+        f"Outrider suspended task {escalation.task} in space {space} ({reason}): {escalation.cause.message[:1000]}."
+        f"{deadline} See: outrider escalations"
+    )
+    body = {
+        "text": html.escape(printable(text), quote=False),
+        "mrkdwn": False,
+        "space": space,
+        "task": escalation.task,
+        "reason": reason,
+        "escalation": MessageToDict(escalation, preserving_proto_field_name=True),
+    }
+    return json.dumps(body).encode()
