@@ -1,9 +1,13 @@
 """Binding TCP addresses and Unix sockets, without ever sharing one or exposing one by accident."""
 
+import errno
 import ipaddress
 import os
+import re
+import socket
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import quote
 
 import grpc
 
@@ -12,6 +16,8 @@ from outrider_server.filelock import lock_beside
 
 # sun_path holds 104 bytes on macOS and 108 on Linux.
 _LONGEST_SOCKET_PATH = 103
+# gRPC reads an address as a URI, and would bind some other path than the one locked.
+_URI_SYNTAX = re.compile("[%?#]")
 
 
 def bind(server: grpc.aio.Server, address: str, allow_network: bool, cleanup: ExitStack) -> str:
@@ -19,8 +25,10 @@ def bind(server: grpc.aio.Server, address: str, allow_network: bool, cleanup: Ex
     if address.startswith("unix:"):
         return _bind_socket(server, Path(address.removeprefix("unix://").removeprefix("unix:")), cleanup)
     host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
+    if not (host and port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 65536):
         raise StartupError(f"--listen takes HOST:PORT or unix:PATH, not {address!r}")
+    if ":" in host and not host.startswith("["):  # gRPC would read it all as a host, and choose port 443
+        raise StartupError(f"--listen takes HOST:PORT, with an IPv6 host in brackets as in [::1]:7411, not {address!r}")
     if not (allow_network or is_loopback(host)):
         raise StartupError(
             f"{address} can be reached from other hosts, and callers are not authenticated; "
@@ -40,16 +48,24 @@ def is_loopback(host: str) -> bool:
 def _bind_socket(server: grpc.aio.Server, path: Path, cleanup: ExitStack) -> str:
     if (length := len(os.fsencode(path))) > _LONGEST_SOCKET_PATH:
         raise StartupError(f"the socket's path has {length} bytes, and may have at most {_LONGEST_SOCKET_PATH}: {path}")
-    if path.exists() and not path.is_socket():
+    if os.path.exists(path) and not path.is_socket():
         raise StartupError(f"{path} exists and is not a socket")
     # gRPC would take over a live socket without a word.
     cleanup.enter_context(lock_beside(path))
+    if _is_served(path):
+        raise StartupError(f"{path} is in use by another program")
     previous = os.umask(0o117)  # for the owner and its group alone, from the first moment
     try:
-        _add_port(server, f"unix:{path}")
+        _add_port(server, address := f"unix:{_URI_SYNTAX.sub(lambda found: quote(found[0]), str(path))}")
     finally:
         os.umask(previous)
-    return f"unix:{path}"
+    return address
+
+
+def _is_served(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(os.fspath(path)) in (0, errno.EAGAIN)
 
 
 def _add_port(server: grpc.aio.Server, address: str) -> int:

@@ -29,7 +29,7 @@ def put(call: Call, request: pb.PutRequest, response: pb.PutResponse) -> None:
         locks.require_unlocked(call, scope, [key], request.fences)
     if not (request.overwrite or scope.board.matches(key, request.if_version)):
         raise _conflict(call, scope, key, request.if_version)
-    _require_room(call, scope, ((key, value),))
+    _require_room(call, scope, ((key, value),), request.request_id)
     response.version = version = call.next_number()
     response.written_at = call.wall
     write(call, scope, key, value, is_json, version, call.agent, ttl)
@@ -58,12 +58,14 @@ def transact(call: Call, request: pb.TransactRequest, response: pb.TransactRespo
         writes[key] = (value, is_json, inputs.seconds("ttl_seconds", change.ttl_seconds))
         if change.HasField("if_version") or not (change.overwrite or key in request.checks):
             expected.append((key, change.if_version))
+    values = [(key, value) for key, (value, _, _) in writes.items()]
+    _require_one_reply(call, values)
     scope = call.writable_scope()
     locks.require_unlocked(call, scope, writes, request.fences)
     for key, version in expected:
         if not scope.board.matches(key, version):
             raise _conflict(call, scope, key, version)
-    _require_room(call, scope, [(key, value) for key, (value, _, _) in writes.items()])
+    _require_room(call, scope, values, request.request_id)
     if changes := {key: new for key, new in writes.items() if new[0] is not None or scope.board.get(key)}:
         response.version = call.next_number()
         response.written_at = call.wall
@@ -160,7 +162,16 @@ def _value(call: Call, request: pb.PutRequest | pb.Write) -> tuple[bytes, bool]:
     return inputs.value(call, "the value", request.data), False
 
 
-def _require_room(call: Call, scope: Scope, writes: Iterable[tuple[str, bytes | None]]) -> None:
+def _require_one_reply(call: Call, writes: Iterable[tuple[str, bytes | None]]) -> None:
+    """A watcher gets a transaction whole, so it must fit in a reply."""
+    writer = len(call.agent.encode())
+    size = sum(len(key.encode()) + writer + len(value or b"") for key, value in writes)
+    if size > (most := call.limits.value_bytes + PAGE_BYTES):
+        what = "the size of the transaction in bytes"
+        raise over_limit(common.REASON_TOO_LARGE, what, size, "limits.value_bytes plus 1 MiB", most)
+
+
+def _require_room(call: Call, scope: Scope, writes: Iterable[tuple[str, bytes | None]], request_id: str) -> None:
     grown = added = 0
     for key, value in writes:
         old = scope.board.get(key)
@@ -170,8 +181,9 @@ def _require_room(call: Call, scope: Scope, writes: Iterable[tuple[str, bytes | 
         elif value is not None:
             grown += len(key) + len(value)
             added += 1
-    if grown > 0:
-        call.require_room(grown)
+    # A request_id leaves a receipt, so even a write of the same size grows the space.
+    if grown > 0 or (request_id and grown == 0 and added >= 0):
+        call.require_room(grown + len(request_id))
     most = call.limits.board_keys
     if added > 0 and most is not None and (keys := scope.board.live_keys + added) > most:
         raise over_limit(common.REASON_QUOTA, "with this write, the number of keys", keys, "limits.board_keys", most)

@@ -1,6 +1,6 @@
 """Leases on keys. The queue is fair because a freed lock goes to its first waiter before any other call runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -64,8 +64,9 @@ def expire(call: Call, task_id: str, key: str) -> None:
         call.emit(LeaseEnded(task_id, key))
 
 
-def require_unlocked(call: Call, scope: Scope, keys: Iterable[str], fences: Iterable[Fence]) -> None:
+def require_unlocked(call: Call, scope: Scope, keys: Iterable[str], fences: Sequence[Fence]) -> None:
     """Every lease that the writer relies on must still be its own, and no other may cover what it writes."""
+    inputs.count(call, "fences", len(fences))
     own = {_held(call, scope, fence.key, fence.token).key for fence in fences}
     for key in keys:
         if key in scope.leases and key not in own:

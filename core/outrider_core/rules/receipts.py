@@ -12,7 +12,7 @@ from outrider_core.state.events import Receipt, ReceiptEnded
 
 _LANE_LENGTH = 64
 # These may differ between a call and its repeat.
-_NOT_CONTENT = ("space", "request_id", "serial", "handle", "wait_seconds")
+_NOT_CONTENT = ("space", "request_id", "serial", "handle", "wait_seconds", "fences", "vector")
 
 
 class Superseded(Exception):

@@ -11,7 +11,7 @@ from outrider import _wire
 from outrider._async.renewal import Renewal
 from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
-from outrider.errors import Conflict, InvalidCall, Locked, Refused
+from outrider.errors import Conflict, InvalidCall, Locked, OutriderError, Refused
 from outrider.models import Entry, Lease, Listing
 
 # After this many lost races, `update` queues on the key's lock, since racing on a hot key wastes most attempts.
@@ -79,20 +79,26 @@ class AsyncBoard:
         put: Mapping[str, Any] | None = None,
         delete: Iterable[str] = (),
         overwrite: bool = False,
+        ttl: float | None = None,
         request_id: str | None = None,
     ) -> int:
         """Changes several keys at once if every key in `checks` is still at its version (0 for absent).
 
         A changed key that is not in `checks` must be absent, unless `overwrite` is set. Returns their new version.
         """
-        writes = [{"key": key, **_wire.value_fields(value)} for key, value in (put or {}).items()]
+        seconds = None if ttl is None else _wire.positive("ttl", ttl)
+        writes = [
+            {"key": key, "ttl_seconds": seconds, **_wire.value_fields(value)} for key, value in (put or {}).items()
+        ]
         writes += [{"key": key, "delete": True} for key in ([delete] if isinstance(delete, str) else delete)]
         fields = {"checks": checks, "writes": [{**write, "overwrite": overwrite or None} for write in writes]}
         return int((await self._transport.call("transact", self._writing(fields, None, False, request_id))).version)
 
     async def update(self, key: str, change: Callable[[Any], Any], *, default: Any = None) -> Entry:
         """Writes `change(value)`, or `change(default)` if the key is absent. `change` may be called more than once."""
-        for _ in range(_RACES):
+        races = 0
+        while races < _RACES or key in self._tokens:  # it must not queue behind its own lock
+            races += 1
             try:
                 return await self._swap(key, change, default)
             except Conflict:
@@ -197,7 +203,7 @@ class AsyncLock:
         self._renewal = Renewal(board._transport, "renew_lock", self._lease(), self._ttl)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: object, *_: object) -> None:
         assert self._renewal
         self._renewal.stop()
         if self._board._tokens.get(self.key) == self.token:
@@ -206,6 +212,9 @@ class AsyncLock:
             await self._board._transport.call("release_lock", self._lease())
         except Refused:
             self._renewal.lost = True
+        except OutriderError:
+            if not failure:  # the block's own error says more, and the lease lapses by itself
+                raise
 
     def _lease(self) -> Fields:
         return {"key": self.key, "token": self.token, **self._board._caller}
