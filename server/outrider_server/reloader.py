@@ -5,7 +5,7 @@ import contextlib
 import logging
 import multiprocessing
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from outrider_core.settings import Settings
@@ -48,12 +48,14 @@ class Reloader:
         # Parsing YAML can take seconds, which a thread would take from every caller.
         parser = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            apply(await asyncio.get_running_loop().run_in_executor(parser, config.load, self._path))
-            log.info("reloaded %s", self._path)
+            settings = await asyncio.get_running_loop().run_in_executor(parser, config.load, self._path)
+            if self._stamp() == self._loaded:  # else it was read mid-write, and will be read again
+                apply(settings)
+                log.info("reloaded %s", self._path)
         except config.ConfigError as error:
             for problem in error.problems:
                 log.error("not reloaded, so the old config stays: %s", problem)
-        except (BrokenExecutor, OSError) as error:
+        except Exception as error:  # no file may take a running sidecar down
             log.error("not reloaded, so the old config stays: %s", error)
         finally:
             parser.shutdown(wait=False)

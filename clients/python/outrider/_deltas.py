@@ -8,6 +8,8 @@ from typing import Any
 from outrider.models import Change, Mail
 
 _CONTEXT_LINES = 1
+# An item of a list is shown whole up to this length, since its other fields are what tell it from its neighbours.
+_ITEM_LENGTH = 200
 
 
 def render(messages: Sequence[Mail], changes: Sequence[Change]) -> str:
@@ -44,11 +46,16 @@ def _lines(value: Any, path: str = "") -> Iterator[str]:
     """A line for each leaf, and for each line of a text, so that a small edit anywhere makes a small diff."""
     if isinstance(value, dict) and value:
         for key, inner in value.items():
-            yield from _lines(inner, f"{path}.{key}" if path else key)
+            name = key if key.isidentifier() else json.dumps(key, ensure_ascii=False)
+            yield from _lines(inner, f"{path}.{name}" if path else name)
     elif isinstance(value, list) and value:
         # No index: one insertion would renumber, and so change, every later line.
         for inner in value:
-            yield from _lines(inner, f"{path}[]")
+            if len(item := json.dumps(inner, ensure_ascii=False)) <= _ITEM_LENGTH:
+                yield f"{path}[]: {item}"
+            else:
+                yield from [f"{path}[]:"] if isinstance(inner, dict | list) else []
+                yield from _lines(inner, f"{path}[]")
     elif isinstance(value, str) and ("\n" in value or not path):
         yield from [f"{path}:"] if path else []
         yield from value.split("\n")

@@ -16,7 +16,7 @@ class Address(NamedTuple):
     intended_for: str = ""
 
 
-def resolve(call: Call, task: Task, to: str, shadowed: list[common.Refusal]) -> list[Address]:
+def resolve(call: Call, task: Task, to: str, delivering: bool, shadowed: list[common.Refusal]) -> list[Address]:
     settings, sender = call.settings, call.agent
     if crossing := _across_tasks(call, task, to, shadowed):
         if crossing.task.ended:
@@ -31,10 +31,11 @@ def resolve(call: Call, task: Task, to: str, shadowed: list[common.Refusal]) -> 
     recipients = [to] if group is None else [member for member in dict.fromkeys(group) if member != sender]
     talk, supervisor = settings.talk, settings.supervisor
     if talk == "supervisor_only" and supervisor and supervisor not in (sender, to) and sender != to:
-        if not trace.in_shadow(call, task, common.REASON_TALK):
+        if delivering and not trace.in_shadow(call, task, common.REASON_TALK):
             return [Address(task, supervisor, sender, to)]
-        message = f"under `talk: supervisor_only` this would go to {quoted(supervisor)}, not {quoted(to)}"
-        shadowed.append(common.Refusal(reason=common.REASON_TALK, message=message))
+        # A message that the caller carries itself cannot be diverted, only refused.
+        message = f"under `talk: supervisor_only` this must go to {quoted(supervisor)}, not to {quoted(to)}"
+        trace.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     elif not isinstance(talk, str) and (sender, to) not in talk:
         for recipient in recipients:
             if recipient != sender and (sender, recipient) not in talk:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import inputs, limits, pricing, trace
+from outrider_core.rules import inputs, limits, pauses, pricing, trace
 from outrider_core.rules.call import Call, page
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, quoted
 from outrider_core.rules.pricing import Usage
@@ -45,9 +45,8 @@ def _admit(
     cost = 0
     if usage.model:
         price = pricing.price_of(call, usage.model)
-        if price is None and limits.limits_money(call, task):
-            message = f"money is limited, but `prices` in the config has no entry for model {quoted(usage.model)}"
-            trace.enforce(call, task, Refuse(common.REASON_UNPRICED_MODEL, message), shadowed)
+        if price is None:
+            _refuse_unpriced(call, task, usage.model, shadowed)
         cost = pricing.cost_of(usage, price)
     if refuse := limits.shortfall(call, task, (usage.tokens, cost, 0, 0), shadowed):
         if refuse.refusal.reason != common.REASON_HELD:
@@ -55,17 +54,30 @@ def _admit(
         elif call.may_wait:
             raise Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []))
         raise refuse
+    if shadowed and call.may_wait:  # it would have waited for held room, which stops nothing
+        shadowed = [refusal for refusal in shadowed if refusal.reason != common.REASON_HELD]
     if shadowed:
         trace.record_shadowed(call, task, shadowed)
         response.would_refuse.extend(shadowed)
     return task, usage, cost
 
 
+def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.Refusal]) -> None:
+    if not (binding := limits.money_limits(call, task)):
+        return
+    message = f"money is limited, but `prices` in the config has no entry for model {quoted(model)}"
+    refuse = Refuse(common.REASON_UNPRICED_MODEL, message)
+    if not all(trace.in_shadow(call, owner, rule) for owner, rule in binding):
+        trace.tally(call, task, refuse.refusal, call.agent)
+        raise refuse
+    shadowed.append(refuse.refusal)
+
+
 def renew_hold(call: Call, request: pb.RenewHoldRequest, response: pb.RenewHoldResponse) -> None:
     hold = _find(call.task(), request.hold)
     if hold.state != "held":
         raise Refuse(common.REASON_HOLD_ENDED, f"hold {hold.id} has lapsed; it can still be settled or released")
-    call.emit(replace(hold, due=call.world.now + hold.ttl))
+    call.emit(replace(hold, due=pauses.clock_of(call, hold.agent) + hold.ttl))
 
 
 def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -> None:
@@ -75,13 +87,15 @@ def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -
     model = usage.model or hold.model
     if usage.tokens or request.HasField("tokens"):
         tokens, cost = usage.tokens, _settled_cost(call, task, usage, hold) if model else 0
+    elif model != hold.model:
+        tokens, cost = hold.tokens, _settled_cost(call, task, Usage(hold.tokens, model=model), hold)
     else:
         tokens, cost = hold.tokens, hold.cost
     # A released hold no longer kept any room, so all that it settles is beyond what was held.
     covered_tokens, covered_cost = (0, 0) if hold.state == "released" else (hold.tokens, hold.cost)
-    overrun = max(tokens - covered_tokens, 0)
+    overrun, overrun_cost = max(tokens - covered_tokens, 0), max(cost - covered_cost, 0)
     _close(call, task, hold)
-    amounts = (tokens, cost, 0, 0, usage.input, usage.output, usage.cached, 0, overrun, max(cost - covered_cost, 0))
+    amounts = (tokens, cost, 0, 0, usage.input, usage.output, usage.cached, 0, overrun, overrun_cost)
     limits.spend(call, task, hold.agent, model, amounts)
     response.tokens = tokens
     if cost:
@@ -89,12 +103,15 @@ def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -
     if overrun:
         response.overrun_tokens = overrun
         trace.note(call, task, "overrun", f"settled {tokens:,} tokens against a hold of {covered_tokens:,}", hold.agent)
+    elif overrun_cost and limits.money_limits(call, task):
+        text = f"settled {cost:,} micro-units of money against a hold of {covered_cost:,}"
+        trace.note(call, task, "overrun", text, hold.agent)
 
 
 def _settled_cost(call: Call, task: Task, usage: Usage, hold: Hold) -> int:
     """Real spending cannot be refused, so under a limit on money an unpriced model costs the most that any does."""
     price = pricing.price_of(call, usage.model) or pricing.price_of(call, hold.model)
-    if price is None and limits.limits_money(call, task):
+    if price is None and limits.money_limits(call, task):
         return max((pricing.cost_of(usage, other) for other in call.settings.prices.values()), default=0)
     return pricing.cost_of(usage, price)
 

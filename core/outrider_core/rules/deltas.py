@@ -35,8 +35,8 @@ def _take_changes(call: Call, task: Task, response: pb.TakeDeltaResponse) -> Non
     pairs = ((entry, _last_seen(entry, cursor)) for entry in unseen)
     changes, response.more = page((pair, sum(entry.weight for entry in pair if entry)) for pair in pairs)
     for entry, seen in changes:
-        if entry.value is None and not cursor.revision and not seen:
-            continue  # it came and went before the agent first looked
+        if entry.value is None and (seen.value is None if seen else not cursor.revision):
+            continue  # it came and went while the agent was not looking
         change = response.changes.add()
         board.fill_entry(call, change.entry, entry)
         if seen and seen.value is not None and entry.weight + seen.weight <= _PAIR_BYTES:

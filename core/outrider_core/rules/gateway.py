@@ -27,6 +27,8 @@ _ADVICE = {
     common.REASON_UNKNOWN_RECIPIENT: "There is no such agent. Check the name.",
     common.REASON_MAILBOX_FULL: "That agent is not reading its messages. Do not send more for now.",
     common.REASON_TOO_LARGE: "That is too long to send. Send a summary instead.",
+    common.REASON_SPACE_BUDGET: "The team's budget for now is used up. Stop here, and say what is left to do.",
+    common.REASON_QUOTA: "There is no room for more messages right now. Wait before trying again.",
     common.REASON_PAUSED: "Work has been paused by an operator. Wait before trying again.",
 }
 
@@ -35,11 +37,17 @@ def send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> None
     try:
         _send(call, request, response)
     except Refuse as refuse:
-        response.advice = response.advice or _ADVICE.get(refuse.refusal.reason, _STOPPED)
+        response.advice = response.advice or _advice(call, refuse.refusal)
         raise
     finally:
         if task := call.world.tasks.get(call.task_id):
-            status.fill_amounts(response.remaining, task.budget.remaining(), status.seconds_left(call, task))
+            status.fill_remaining(call, task, response.remaining)
+
+
+def _advice(call: Call, refusal: common.Refusal) -> str:
+    if refusal.reason == common.REASON_TASK_ENDED and not call.task().ended:
+        return "That agent's task has ended. Do not write to it again."
+    return _ADVICE.get(refusal.reason, _STOPPED)
 
 
 def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> None:
@@ -52,7 +60,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
         call.require_unpaused()
     profile = call.profile(task)
     shadowed: list[common.Refusal] = []
-    addresses = addressing.resolve(call, task, to, shadowed) if kind == "chat" else []
+    addresses = addressing.resolve(call, task, to, not request.verdict_only, shadowed) if kind == "chat" else []
     pace = _check_pace(call, task, profile, addresses, shadowed) if kind == "chat" else None
     if request.verdict_only:
         addresses = []
@@ -66,9 +74,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
 
     call.emit(Observed(task.id, observation))
     if utterance.vector is not None:
-        before = task.conversation.size
         task.conversation.remember_vector(utterance)
-        call.world.grow(task, task.conversation.size - before)
     limits.spend(call, task, call.agent, "", wanted)
     if pace:
         call.emit(pace)
@@ -94,7 +100,7 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
     failed = request.failed if request.HasField("failed") else None
     details = (call_id, failed, request.polling, call.world.now, vector)
     if request.kind in (pb.KIND_UNSPECIFIED, pb.KIND_CHAT):
-        return Utterance(agent, to, request.text, "chat", *details)
+        return Utterance(agent, to, request.text, "chat", *details, broadcast=to in call.settings.groups)
     if request.kind == pb.KIND_TOOL_CALL:
         return Utterance(agent, to, request.text, "tool_call", *details)
     if request.kind == pb.KIND_TOOL_RESULT:
@@ -119,7 +125,8 @@ def _check_pace(
     ):
         if most is not None and needed > most:
             refuse = over_limit(reason, f"this minute, {quoted(call.agent)}'s count of {what}", needed, name, most)
-            refuse.refusal.retry_after = pace.until - now
+            if reason == common.REASON_RATE_LIMIT or len(addresses) <= most:  # a group too big will never fit
+                refuse.refusal.retry_after = pace.until - now
             trace.enforce(call, task, refuse, shadowed)
     return Pace(task.id, call.agent, pace.until, pace.sends + 1, recipients[: (profile.max_fan_out or 0) + 1])
 
@@ -179,5 +186,6 @@ def _act_on_finding(
 def _warn_of_limits(call: Call, task: Task, profile: Profile, response: pb.SendResponse) -> None:
     if near := limits.warnings(call, task, profile.warn_at):
         response.warnings.extend(near)
-        if enforced := [warning.message for warning in near if not trace.in_shadow(call, task, warning.reason)]:
+        enforced = [it.message for it in near if not trace.in_shadow(call, limits.owner_of(call, task, it), it.reason)]
+        if enforced:
             response.advice = f"{response.advice} {_WRAP_UP.format('; '.join(enforced))}".strip()

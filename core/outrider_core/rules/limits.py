@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import inputs, status, trace
+from outrider_core.rules import inputs, periods, status, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Refuse, quoted
-from outrider_core.settings import DAY, HOUR, SpaceBudget
+from outrider_core.settings import SpaceBudget
 from outrider_core.state import counters
-from outrider_core.state.events import PeriodSpent, Spent
+from outrider_core.state.events import Spent
 from outrider_core.state.world import Task
 from outrider_core.units import MAX_AMOUNT
 
@@ -35,11 +35,16 @@ def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refu
     if call.space_budget:
         found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space_budget, wanted)]
     for rule, refuse in sorted(found, key=lambda pair: pair[1].refusal.reason == common.REASON_HELD):
-        if not trace.in_shadow(call, task, rule):
+        if not trace.in_shadow(call, owner_of(call, task, refuse.refusal), rule):
             return refuse
         if all(refuse.refusal.reason != noted.reason for noted in shadowed):
             shadowed.append(refuse.refusal)
     return None
+
+
+def owner_of(call: Call, task: Task, refusal: common.Refusal) -> Task:
+    """Whose mode decides whether a limit is enforced, so that no child escapes one by its choice of profile."""
+    return call.world.tasks[refusal.limit.task or task.root_id]
 
 
 def _facts(owner: Task, counter: int, requested: int) -> common.Limit:
@@ -75,52 +80,39 @@ def _held(whose: str, unit: str, limit: common.Limit) -> Refuse:
 
 
 def _space_shortfalls(call: Call, budget: SpaceBudget, wanted: Wanted) -> list[Refuse]:
-    world, period = call.world, _period(call, budget)
     found = []
-    for counter, most, used, held in (
-        (counters.TOKENS, budget.max_tokens, period.tokens, world.held_tokens),
-        (counters.COST, budget.max_cost_micros, period.cost, world.held_cost),
-    ):
+    for counter, most, used, held in periods.caps(call, budget):
         requested = wanted[counter]
-        if most is None or used + requested + (held if requested else 0) <= most:
+        if used + requested + (held if requested else 0) <= most:
             continue
         _, name, unit = _LIMITS[counter]
         limit = common.Limit(name=f"space_budgets.{name}", value=most, requested=requested, used=used, held=held)
         if used + requested <= most:
             found.append(_held("the space", unit, limit))
             continue
+        fits_later = requested <= most
+        otherwise = f"wait for the next {budget.per}" if fits_later else "ask for less"
         message = (
             f"the space has used {used:,} of this {budget.per}'s {most:,} {unit} and cannot afford {requested:,} more; "
-            f"raise {name} under space_budgets, or wait for the next {budget.per}"
+            f"raise {name} under space_budgets, or {otherwise}"
         )
-        retry_after = period.started_at + _length(budget) - call.wall
+        retry_after = periods.seconds_to_next(call, budget) if fits_later else 0
         found.append(Refuse(common.REASON_SPACE_BUDGET, message, limit=limit, retry_after=retry_after))
     return found
 
 
-def _length(budget: SpaceBudget) -> float:
-    return HOUR if budget.per == "hour" else DAY
-
-
-def _period(call: Call, budget: SpaceBudget) -> PeriodSpent:
-    """The present period. If the wall clock jumps back, an old period does not open again."""
-    started_at = call.wall // _length(budget) * _length(budget)
-    return PeriodSpent(started_at, 0, 0) if started_at > call.world.period.started_at else call.world.period
-
-
 def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
-    """A refund gives `charged_at`, so that one period is not credited with another's spending."""
     call.emit(Spent(task.id, agent, model, amounts))
-    if call.space_budget and (amounts[counters.TOKENS] or amounts[counters.COST]):
-        period = _period(call, call.space_budget)
-        if not charged_at or charged_at >= period.started_at:
-            tokens, cost = period.tokens + amounts[counters.TOKENS], period.cost + amounts[counters.COST]
-            call.emit(PeriodSpent(period.started_at, max(tokens, 0), max(cost, 0)))
+    if call.space_budget:
+        periods.count(call, call.space_budget, amounts[counters.TOKENS], amounts[counters.COST], charged_at)
 
 
-def limits_money(call: Call, task: Task) -> bool:
-    space_does = call.space_budget is not None and call.space_budget.max_cost_micros is not None
-    return space_does or task.budget.remaining()[counters.COST] is not None
+def money_limits(call: Call, task: Task) -> list[tuple[Task, common.Reason.ValueType]]:
+    """Each limit on money that binds the task, as its owner and its rule."""
+    found = [(it, common.REASON_COST_LIMIT) for it in task.lineage() if it.record.limits[counters.COST] is not None]
+    if call.space_budget and call.space_budget.max_cost_micros is not None:
+        found.append((call.world.tasks[task.root_id], common.REASON_SPACE_BUDGET))
+    return found
 
 
 def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:
@@ -139,11 +131,7 @@ def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:
             found.append(common.Refusal(reason=common.REASON_TIME_LIMIT, message=message, limit=limit))
         owner = owner.parent
     if budget := call.space_budget:
-        period = _period(call, budget)
-        for counter, cap, spent in (
-            (counters.TOKENS, budget.max_tokens, period.tokens),
-            (counters.COST, budget.max_cost_micros, period.cost),
-        ):
+        for counter, cap, spent, _ in periods.caps(call, budget):
             if cap and spent >= share * cap:
                 _, name, unit = _LIMITS[counter]
                 message = f"{max(cap - spent, 0):,} of this {budget.per}'s {cap:,} {unit} are left"

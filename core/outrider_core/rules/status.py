@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
+from outrider_core.rules import periods
 from outrider_core.rules.call import Call, page
 from outrider_core.rules.outcomes import Park
 from outrider_core.state import counters
@@ -39,7 +40,8 @@ def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksR
     statuses = ((number, _as_status(call, found[number])) for number in numbers)
     scanned, cut_short = page(((number, status), status.ByteSize()) for number, status in statuses)
     response.tasks.extend(status for _, status in scanned if _matches(status, request))
-    if cut_short or len(numbers) == PAGE_TASKS:
+    all_too_old = all(status.opened_at < request.opened_after for _, status in scanned)
+    if (cut_short or len(numbers) == PAGE_TASKS) and not all_too_old:
         response.next_page_token = scanned[-1][0]
 
 
@@ -72,7 +74,7 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
     fill_amounts(status.limits, record.limits, record.max_seconds)
     fill_amounts(status.spent, spent, record.ended_at - record.opened_at if task.ended else elapsed(call, task))
     fill_amounts(status.held, task.budget.held())
-    fill_amounts(status.remaining, task.budget.remaining(), seconds_left(call, task))
+    fill_remaining(call, task, status.remaining)
     if run := task.run:
         status.workflow, status.workflow_version, status.stage = run.workflow, run.version, run.stage
     stops: dict[tuple[int, bool], pb.Stop] = {}
@@ -83,6 +85,16 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
                 stops[key] = status.stops.add(reason=reason, shadow=tally.shadow, message=tally.message)
             stops[key].count += tally.count
     return status
+
+
+def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
+    """The least that the task, its ancestors and its space have left."""
+    left = task.budget.remaining()
+    if call.space_budget:
+        for counter, most, used, held in periods.caps(call, call.space_budget):
+            own, shared = left[counter], max(most - used - held, 0)
+            left[counter] = shared if own is None else min(own, shared)
+    fill_amounts(out, left, seconds_left(call, task))
 
 
 def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: float | None = None) -> None:

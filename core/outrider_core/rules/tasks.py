@@ -62,7 +62,7 @@ def _require_room_for_child(call: Call, parent: Task) -> None:
                     f"set a higher {name} when opening such a task, or in its profile"
                 )
                 limit = common.Limit(name=name, value=cap, requested=needed, used=needed - 1, task=ancestor.id)
-                trace.enforce(call, parent, Refuse(reason, message, limit=limit), shadowed)
+                trace.enforce(call, parent, Refuse(reason, message, limit=limit), shadowed, ancestor)
     trace.record_shadowed(call, parent, shadowed)
 
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from outrider.v1 import tasks_pb2 as pb
-from outrider.v1.common_pb2 import Refusal
+from outrider.v1.common_pb2 import Excerpt, Limit, Refusal, Wait
 from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Refuse, reason_name
 from outrider_core.state.appliers.tasks import CHATTER
@@ -32,12 +32,22 @@ def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = F
     count, message = (old.count + 1, old.message) if old else (1, refusal.message)
     call.emit(Tally(task.id, refusal.reason, shadow, count, message))
     if count <= NOTES_FOR_EACH_RULE:
-        evidence = [
-            {"index": quote.index, "sender": quote.sender, "recipient": quote.recipient, "text": quote.text}
-            for quote in refusal.evidence.excerpts
-        ]
-        kind = "would_stop" if shadow else "stop"
-        note(call, task, kind, refusal.message, agent, reason=reason_name(refusal.reason), evidence=evidence)
+        note(call, task, "would_stop" if shadow else "stop", refusal.message, agent, **_grounds(refusal))
+
+
+def _grounds(refusal: Refusal) -> dict[str, object]:
+    seen = refusal.evidence
+    grounds: dict[str, object] = {"reason": reason_name(refusal.reason), "evidence": list(map(_plain, seen.excerpts))}
+    grounds |= {name: figure for name in ("count", "period", "similarity") if (figure := getattr(seen, name))}
+    if refusal.HasField("limit"):
+        grounds["limit"] = _plain(refusal.limit)
+    if refusal.cycle:
+        grounds["cycle"] = list(map(_plain, refusal.cycle))
+    return grounds
+
+
+def _plain(facts: Excerpt | Limit | Wait) -> dict[str, object]:
+    return {field.name: getattr(facts, field.name) for field in facts.DESCRIPTOR.fields}
 
 
 def in_shadow(call: Call, task: Task, reason: int) -> bool:
@@ -45,9 +55,12 @@ def in_shadow(call: Call, task: Task, reason: int) -> bool:
     return (call.profile(task).mode or settings.mode) == "shadow" or reason_name(reason) in settings.shadow
 
 
-def enforce(call: Call, task: Task, refuse: Refuse, shadowed: list[Refusal]) -> None:
-    """Stops the call and counts that, unless the rule is in shadow mode: then it is added to `shadowed`."""
-    if not in_shadow(call, task, refuse.refusal.reason):
+def enforce(call: Call, task: Task, refuse: Refuse, shadowed: list[Refusal], owner: Task | None = None) -> None:
+    """Stops the call and counts that, unless the rule is in shadow mode: then it is added to `shadowed`.
+
+    An ancestor's limit names that ancestor as `owner`, whose mode then decides.
+    """
+    if not in_shadow(call, owner or task, refuse.refusal.reason):
         tally(call, task, refuse.refusal, call.agent)
         raise refuse
     shadowed.append(refuse.refusal)

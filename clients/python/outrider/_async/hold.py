@@ -5,7 +5,7 @@ from outrider import _wire
 from outrider._async.renewal import Renewal
 from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
-from outrider.errors import Refused
+from outrider.errors import OutriderError, Refused
 from outrider.models import Spend
 
 
@@ -56,5 +56,6 @@ class AsyncHold:
     async def __aexit__(self, failure: object, *_: object) -> None:
         self._renewal.stop()
         if not self._ended:
-            with contextlib.suppress(Refused):
+            # A sidecar that is down must not hide the block's own error.
+            with contextlib.suppress(OutriderError if failure else Refused):
                 await (self.release() if failure else self.settle())

@@ -12,6 +12,7 @@ from outrider._sync.hold import Hold
 from outrider._transport.blocking import Transport
 from outrider._transport.common import Fields
 from outrider._wire import TaskOptions
+from outrider.errors import OutriderError
 from outrider.models import Change, Delta, Mail, Spend, Verdict
 from outrider.v1 import gateway_pb2
 
@@ -157,13 +158,19 @@ class Agent:
         messages: list[Mail] = []
         changes: list[Change] = []
         while True:
-            response = self._call("take_delta", {})
+            try:
+                response = self._call("take_delta", {})
+            except OutriderError:
+                if not (messages or changes):
+                    raise
+                break  # earlier pages already count as seen, so raising would lose them
             messages += (_wire.plain(Mail, message) for message in response.messages)
             for change in response.changes:
                 seen = _wire.entry(change.seen) if change.HasField("seen") else None
                 changes.append(Change(_wire.entry(change.entry), seen))
             if not response.more:
-                return Delta(tuple(messages), tuple(changes), _deltas.render(messages, changes))
+                break
+        return Delta(tuple(messages), tuple(changes), _deltas.render(messages, changes))
 
     def heartbeat(self, *, quiet_for: float = 0) -> None:
         """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds."""

@@ -6,7 +6,7 @@ from outrider import _wire
 from outrider._sync.renewal import Renewal
 from outrider._transport.blocking import Transport
 from outrider._transport.common import Fields
-from outrider.errors import Refused
+from outrider.errors import OutriderError, Refused
 from outrider.models import Spend
 
 
@@ -57,5 +57,6 @@ class Hold:
     def __exit__(self, failure: object, *_: object) -> None:
         self._renewal.stop()
         if not self._ended:
-            with contextlib.suppress(Refused):
+            # A sidecar that is down must not hide the block's own error.
+            with contextlib.suppress(OutriderError if failure else Refused):
                 (self.release() if failure else self.settle())
