@@ -1,0 +1,50 @@
+"""What every store must do."""
+
+import pytest
+
+from outrider_core.rules.archive import ArchivedTask
+from outrider_core.space import Commit
+from outrider_server.stores import open_store
+from outrider_server.stores.base import Position, Stored
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+async def store(request, tmp_path):
+    store = open_store("memory" if request.param == "memory" else str(tmp_path / "outrider.db"))
+    yield store
+    await store.close()
+
+
+def archiving(*rows):
+    return Commit(1, 0.0, b"", [ArchivedTask(*row) for row in rows])
+
+
+async def test_an_unknown_space_is_empty(store):
+    assert await store.load("new") == Stored(Position(0, 0, 0.0), [], [])
+    assert await store.look_up("new", ["t"]) == {"t": None}
+    assert await store.browse("new", 100, 10) == []
+    assert await store.spaces() == []
+
+
+async def test_a_durable_store_keeps_each_spaces_commits_in_order(store):
+    for sequence in (1, 2):
+        for space in ("a", "b'; --"):
+            await store.append(space, sequence, Commit(10 * sequence, 0.5, f"{space}{sequence}".encode(), []))
+    kept = [(Position(1, 10, 0.5), b"a1"), (Position(2, 20, 0.5), b"a2")]
+    assert (await store.load("a")).journal == (kept if store.durable else [])
+
+
+async def test_archived_tasks_are_found_browsed_and_taken_back(store):
+    await store.append("a", 1, archiving(*((f"t{n}", n, 0.0, b"status%d" % n, b"tree%d" % n) for n in (1, 2, 3))))
+    assert await store.look_up("a", ["t1", "t9"]) == {"t1": b"tree1", "t9": None}
+    assert await store.look_up("b", ["t1"]) == {"t1": None}
+    assert await store.browse("a", 3, 1) == [(2, b"status2")]
+    await store.append("a", 2, archiving(("t2", 2, 0.0, b"", None)))
+    assert await store.browse("a", 9, 9) == [(3, b"status3"), (1, b"status1")]
+
+
+async def test_retention_forgets_only_what_ended_before_it(store):
+    await store.append("a", 1, archiving(*((f"t{n}", n, float(n), b"", b"tree") for n in range(200))))
+    while await store.forget_archived(198):
+        pass
+    assert [number for number, _ in await store.browse("a", 999, 999)] == [199, 198]
