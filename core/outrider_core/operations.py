@@ -112,6 +112,8 @@ class Operation:
     has_task: bool
     has_agent: bool
     has_handle: bool
+    # An agent that awaits a child task names that task, and is not in it.
+    acts_in_task: bool
     creates: str | None
     # Its reply carries users' data, so a batch must measure it.
     bulky: bool
@@ -132,6 +134,7 @@ def _operation(method: MethodDescriptor, handlers: list[Handler]) -> Operation:
         has_task="task" in fields,
         has_agent="agent" in fields,
         has_handle="handle" in fields,
+        acts_in_task=name != "get_task",
         creates=_CREATES.get(name),
         bulky=any(field.message_type and field.name not in ("refusal", "would_refuse") for field in replies),
     )

@@ -34,6 +34,7 @@ ShadowRule = Literal[
     "ping_pong",
     "polite_echo",
     "polling_deadline",
+    "deadlock",
     "silence",
 ]
 Rate = Annotated[Decimal, Ge(0), Le(1_000_000)]

@@ -64,6 +64,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
                 await service.embedder.loaded()
             await spaces.load_all()
             await server.start()
+            gc.set_threshold(20_000, 20, 20)  # a batch makes thousands of objects, and all die with it
             gc.freeze()  # what start-up made lives for ever, so collections need not look at it
             async with asyncio.TaskGroup() as group:
                 chores = [spaces.keep_up(), Webhooks(spaces).run(), _report_health(checker, spaces)]

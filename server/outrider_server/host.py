@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from outrider.v1.pipeline_pb2 import BatchRequest
+from outrider_core.dispatch import Command, command_of
 from outrider_core.operations import Operation
 from outrider_core.rules.outcomes import Invalid
 from outrider_core.rules.receipts import Superseded
 from outrider_core.rules.status import PAGE_TASKS
-from outrider_core.space import Command, Lookup, Space
+from outrider_core.space import Lookup, Space
 from outrider_core.state.waits import Waiter
 from outrider_server.committer import Committer
 from outrider_server.errors import StoreError, Unavailable
@@ -43,12 +44,12 @@ class Host:
         self._on_alarm()
 
     async def call(self, operation: Operation, request: Any) -> Any:
-        lookup = None
+        lookup, command = None, command_of(operation, request)
         if operation.name == "list_tasks" and not request.task:
             lookup = await self._browse(request.page_token)
-        elif self.space.missing(commands := [(operation, request)]):
+        elif self.space.missing(commands := [command]):
             lookup = await self._look_up(commands)
-        outcome = self.run(self.space.apply, operation, request, lookup)
+        outcome = self.run(self.space.apply, command, lookup)
         if isinstance(outcome, Waiter):
             outcome = await self._wait(outcome, request.wait_seconds)
         await self.committer.settled()

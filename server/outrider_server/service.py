@@ -6,14 +6,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from outrider.v1 import pipeline_pb2
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
+from outrider_core.dispatch import commands_of
 from outrider_core.operations import OPERATIONS, Operation
 from outrider_core.rules.outcomes import Invalid, Refuse
 from outrider_core.rules.receipts import Superseded
 from outrider_core.settings import Settings
-from outrider_core.space import commands_of
 from outrider_server.embedder import Embedder
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.spaces import Spaces
@@ -25,6 +26,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 _PIPELINE = pipeline_pb2.DESCRIPTOR.services_by_name["PipelineService"].full_name
 _CODES: dict[type[Exception], grpc.StatusCode] = {
     Invalid: grpc.StatusCode.INVALID_ARGUMENT,
+    DecodeError: grpc.StatusCode.INVALID_ARGUMENT,
     Superseded: grpc.StatusCode.ABORTED,
     Unavailable: grpc.StatusCode.UNAVAILABLE,
     StoreError: grpc.StatusCode.UNAVAILABLE,
@@ -51,20 +53,21 @@ class Service:
         for operation in OPERATIONS.values():
             found[operation.method.containing_service.full_name][operation.method.name] = (
                 grpc.unary_unary_rpc_method_handler(
-                    self._unary(operation), operation.request_type.FromString, operation.response_type.SerializeToString
+                    self._unary(operation), None, operation.response_type.SerializeToString
                 )
             )
         found[_PIPELINE] = {
-            "Batch": grpc.unary_unary_rpc_method_handler(self._batch, BatchRequest.FromString),
-            "Pipeline": grpc.stream_stream_rpc_method_handler(self._pipeline, BatchRequest.FromString),
+            "Batch": grpc.unary_unary_rpc_method_handler(self._batch),
+            "Pipeline": grpc.stream_stream_rpc_method_handler(self._pipeline),
         }
         return found
 
     def _unary(self, operation: Operation) -> Callable[[Any, Context], Awaitable[Any]]:
         spaces, is_send = self._spaces, operation.name == "send"
 
-        async def handle(request: Any, context: Context) -> Any:
+        async def handle(received: bytes, context: Context) -> Any:
             try:
+                request = operation.request_type.FromString(received)
                 if is_send and self.embedder:
                     async with self.embedder.embedded(request):
                         return await (await spaces.host(request.space)).call(operation, request)
@@ -75,8 +78,9 @@ class Service:
 
         return handle
 
-    async def _batch(self, batch: BatchRequest, context: Context) -> bytes:
+    async def _batch(self, received: bytes, context: Context) -> bytes:
         try:
+            batch = BatchRequest.FromString(received)
             commands = commands_of(batch, self._spaces.settings.limits.batch_operations)
             host = await self._spaces.host(batch.space)
             return await host.batch(batch, commands)

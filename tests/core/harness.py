@@ -1,5 +1,6 @@
 """A space with a clock that the test moves, and no server."""
 
+from outrider_core.dispatch import command_of
 from outrider_core.operations import OPERATIONS
 from outrider_core.settings import Settings
 from outrider_core.space import Lookup, Space
@@ -20,12 +21,12 @@ class Harness:
         operation = OPERATIONS[name]
 
         def apply(**fields):
-            request = operation.request_type(**fields)
-            rows = {root: self.archive.get(root) for root in self.space.missing([(operation, request)])}
+            command = command_of(operation, operation.request_type(**fields))
+            rows = {root: self.archive.get(root) for root in self.space.missing([command])}
             summaries = sorted(((row.number, row.status) for row in self.archive.values()), reverse=True)
             trees = {root: row and row.records for root, row in rows.items()}
             try:
-                return self.space.apply(operation, request, Lookup(trees, summaries if name == "list_tasks" else None))
+                return self.space.apply(command, Lookup(trees, summaries if name == "list_tasks" else None))
             finally:
                 self.commit()
 

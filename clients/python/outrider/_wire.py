@@ -10,7 +10,12 @@ from outrider.v1 import common_pb2, gateway_pb2, tasks_pb2
 
 Model = TypeVar("Model")
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# JSONEncoder.encode builds this afresh on every call, which takes as long as encoding a small value.
+_encode = cast(Any, json.encoder).c_make_encoder(
+    None, json.JSONEncoder().default, json.encoder.encode_basestring, None, ":", ",", False, False, False
+)
+
+_BINARY = (bytes, bytearray, memoryview)
 
 _BUDGET_REASONS = (
     "token_limit",
@@ -66,18 +71,18 @@ class Additions(TypedDict, total=False):
 
 def to_json(value: object) -> str:
     try:
-        return _encode(value)
+        return "".join(_encode(value, 0))
     except (TypeError, ValueError, RecursionError) as error:
         raise errors.InvalidCall(f"the value cannot be written as JSON: {error}") from None
 
 
 def value_fields(value: object) -> dict[str, Any]:
-    return {"data": bytes(value)} if isinstance(value, bytes | bytearray | memoryview) else {"json": to_json(value)}
+    return {"data": bytes(value)} if isinstance(value, _BINARY) else {"json": to_json(value)}
 
 
 def positive(name: str, seconds: float) -> float:
     """On the wire 0 means "the default", which is not what a caller who computed it wants."""
-    if not (isinstance(seconds, int | float) and seconds > 0):
+    if not (isinstance(seconds, (int, float)) and seconds > 0):
         raise errors.InvalidCall(f"{name} must be a number of seconds above 0, not {seconds!r}")
     return seconds
 

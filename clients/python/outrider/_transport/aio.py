@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import threading
 import time
 from collections.abc import Awaitable, Coroutine
 from typing import Any
@@ -17,19 +19,30 @@ from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 _WORTH_SPLITTING = 16
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """With loops in several threads, gRPC wakes them all for each event, and those that lose the race log it."""
+    lost_race = record.exc_info is not None and isinstance(record.exc_info[1], BlockingIOError | RuntimeError)
+    return not (lost_race and "PollerCompletionQueue._handle_events" in record.getMessage())
+
+
+logging.getLogger("asyncio").addFilter(_is_worth_logging)
+
+
+class _ThisThread(threading.local):
+    connection: "_Connection | None" = None
+
+
 class Transport:
     def __init__(self, address: str, space: str, timeout: float) -> None:
         self.address, self.space, self.timeout = address, space, timeout
         self.closed = False
-        self._connection: _Connection | None = None
+        self._local = _ThisThread()
 
     def call(self, name: str, fields: Fields, wait: float = 0) -> Awaitable[Any]:
-        connection = self._connection
-        if connection is None or connection.loop is not asyncio.get_running_loop():
-            if self.closed:
-                raise OutriderError("this client is closed")
-            # A channel belongs to the loop that made it.
-            connection = self._connection = _Connection(self.address, self.space)
+        connection = self._local.connection
+        # Asking which loop is running costs a system call, and one with a batch about to go can only be this one.
+        if connection is None or not (connection.will_take and connection.loop.is_running()):
+            connection = self._connect()
         deadline = time.monotonic() + self.timeout
         if wait or name not in connection.queue.merged:
             return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
@@ -39,9 +52,38 @@ class Transport:
             connection.start_sender()
         return promise
 
+    async def call_many(self, name: str, requests: list[Fields]) -> list[Any]:
+        """Each request's response or error. They are sent together, and may be applied in any order."""
+        if not requests:
+            return []
+        connection, deadline = self._connect(), time.monotonic() + self.timeout
+        outcomes = [common.Outcome() for _ in requests]
+        connection.queue.calls.extend(
+            [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
+        )
+        if connection.idle_lanes and not connection.will_take:
+            connection.start_sender()
+        try:
+            for outcome in outcomes:
+                while outcome.value is None:
+                    await connection.answered.wait()
+        except asyncio.CancelledError as cancelled:
+            for outcome in outcomes:  # so that those still queued are not sent
+                outcome.set_exception(cancelled)
+            raise
+        return [outcome.value for outcome in outcomes]
+
+    def _connect(self) -> "_Connection":
+        if self.closed:
+            raise OutriderError("this client is closed")
+        # A channel belongs to the loop that made it.
+        if self._local.connection is None or self._local.connection.loop is not asyncio.get_running_loop():
+            self._local.connection = _Connection(self.address, self.space)
+        return self._local.connection
+
     async def close(self) -> None:
         self.closed = True
-        connection, self._connection = self._connection, None
+        connection, self._local.connection = self._local.connection, None
         if connection and connection.loop is asyncio.get_running_loop():
             await connection.close()
 
@@ -53,6 +95,7 @@ class _Connection:
         self.idle_lanes = [Lane() for _ in range(common.BATCHES_IN_FLIGHT)]
         # How many senders are about to look at the queue.
         self.will_take = 0
+        self.answered = asyncio.Event()  # pulses after each batch
         self._in_flight = 0
         self._address = address
         self._closed = False
@@ -93,6 +136,10 @@ class _Connection:
         self.will_take += 1
         self._start(self._send_all(self.idle_lanes.pop()))
 
+    def _pulse(self) -> None:
+        self.answered.set()
+        self.answered.clear()
+
     def _start(self, sending: Coroutine[Any, Any, None]) -> None:
         sender = self.loop.create_task(sending)
         self._senders.add(sender)
@@ -129,6 +176,7 @@ class _Connection:
                         raise
                 finally:
                     self._in_flight -= len(taken)
+                    self._pulse()
                 self.will_take += 1
                 await asyncio.sleep(0)  # those just answered make their next calls
         finally:
@@ -163,4 +211,5 @@ class _Connection:
             sender.cancel()
         await asyncio.gather(*self._senders, return_exceptions=True)
         common.fail(list(self.queue.calls), OutriderError("this client was closed before the call was sent"))
+        self._pulse()
         await self._channel.close()

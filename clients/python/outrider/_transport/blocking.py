@@ -31,6 +31,15 @@ class Transport:
                 return response
         return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
 
+    def call_many(self, name: str, requests: list[Fields]) -> list[Any]:
+        """Each request's response or error. They are sent together, and may be applied in any order."""
+        deadline = time.monotonic() + self.timeout
+        outcomes = [common.Outcome() for _ in requests]
+        self._connect().merge(
+            [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
+        )
+        return [outcome.value for outcome in outcomes]
+
     def _connect(self) -> "_Connection":
         with self._connecting:
             if self.closed:

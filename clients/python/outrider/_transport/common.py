@@ -28,7 +28,7 @@ PIPELINE = "/outrider.v1.PipelineService/Pipeline"
 
 # Two, so that the client prepares one batch while the sidecar works on the other.
 BATCHES_IN_FLIGHT = 2
-BATCH_CALLS = 256
+BATCH_CALLS = 500
 BATCH_BYTES = 1024 * 1024
 # A batch has its first call's deadline, so it takes only calls whose own is this close.
 DEADLINE_SLACK = 1.0
@@ -81,6 +81,23 @@ class Promise(Protocol):
 
 # A method's name, the request's fields, where its outcome goes, and its deadline.
 Pending = tuple[str, Fields, Promise, float]
+
+
+class Outcome:
+    """A promise for a call that nobody awaits by itself: in the end, its response or its error."""
+
+    __slots__ = ("value",)
+
+    def __init__(self) -> None:
+        self.value: Any = None
+
+    def done(self) -> bool:
+        return self.value is not None
+
+    def set_result(self, result: Any, /) -> None:
+        self.value = result
+
+    set_exception = set_result
 
 
 class Lane:
@@ -141,35 +158,49 @@ class Queue:
         self.calls: deque[Pending] = deque()
         self.merged = MERGED
         self.space = space
-        self._most = BATCH_CALLS
+        # How many calls the sidecar takes in a batch, and how many lately fitted its bytes.
+        self._allowed = self._fitting = BATCH_CALLS
 
     def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
+        while True:
+            batch, taken = self._fill(min(most, self._allowed, self._fitting))
+            if (size := batch.ByteSize()) <= BATCH_BYTES or len(taken) == 1:
+                self._fitting = min(2 * self._fitting, self._allowed)
+                return batch, taken
+            # Measuring each call would slow all the small ones, so a batch of large ones is made again.
+            self._fitting = max(1, len(taken) * BATCH_BYTES // size // 2)
+            self.calls.extendleft(reversed(taken))
+
+    def _fill(self, most: int) -> tuple[BatchRequest, list[Pending]]:
         batch, calls = BatchRequest(space=self.space), self.calls
         taken: list[Pending] = []
-        add, size, latest = batch.calls.add, 0, calls[0][3] + DEADLINE_SLACK
-        for _ in range(min(most, self._most, len(calls))):
+        add, latest = batch.calls.add, calls[0][3] + DEADLINE_SLACK
+        for _ in range(min(most, len(calls))):
             name, fields, promise, deadline = pending = calls.popleft()
+            if deadline > latest:
+                calls.appendleft(pending)
+                break
             if promise.done():
                 continue
             try:
-                size += add(**{name: fields}).ByteSize()
+                add(**{name: fields})
+                taken.append(pending)
             except (TypeError, ValueError, OverflowError) as error:
                 del batch.calls[len(taken) :]
                 promise.set_exception(_unsendable(name, fields, error))
-                continue
-            if taken and (size > BATCH_BYTES or deadline > latest):
-                del batch.calls[-1]
-                calls.appendleft(pending)
-                break
-            taken.append(pending)
         return batch, taken
 
     def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
         """Returns the calls that the sidecar wants sent by themselves, as all of their kind will be from now on."""
         results: Sequence[Any] = response.results
         alone: list[Pending] = []
+        if response.all_succeeded:
+            for (name, _, promise, _), result in zip(taken, results, strict=True):
+                if not promise.done():
+                    promise.set_result(getattr(result, name))
+            return alone
         if response.HasField("refusal"):  # this sidecar takes smaller batches
-            self._most = max(1, int(response.refusal.limit.value))
+            self._allowed = max(1, int(response.refusal.limit.value))
         for pending, result in zip(taken, results, strict=False):
             name, _, promise, _ = pending
             if promise.done():

@@ -589,8 +589,11 @@ class BatchResponse(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
     RESULTS_FIELD_NUMBER: builtins.int
+    ALL_SUCCEEDED_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
+    all_succeeded: builtins.bool
+    """If set, every call ran and none was invalid or refused, so none needs checking for that."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -605,8 +608,9 @@ class BatchResponse(google.protobuf.message.Message):
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
         results: collections.abc.Iterable[global___Result] | None = ...,
+        all_succeeded: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "results", b"results", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["all_succeeded", b"all_succeeded", "refusal", b"refusal", "results", b"results", "revision", b"revision"]) -> None: ...
 
 global___BatchResponse = BatchResponse
