@@ -13,6 +13,7 @@ from outrider_core.state.world import Task, World
 
 # A handle that has not called for this long, and is not waiting, no longer counts as a replica.
 LIVE_SECONDS = 300.0
+WAITS_IN_WORDS = 50
 
 
 def find(world: World, waiter: Waiter) -> Refuse | None:
@@ -50,6 +51,8 @@ def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
     task = world.tasks[task_id]
     if kind == "reply":
         return _live_handles(world, task, name, wait)
+    if task.halted_by() or task.active_steps:
+        return []  # whoever decides on it, or any worker, could end it
     return [found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]
 
 
@@ -57,7 +60,7 @@ def _live_handles(world: World, task: Task, agent: str, asking: Waiter) -> list[
     return [
         (handle, agent)
         for handle, seen in task.presence.by_agent.get(agent, {}).items()
-        if world.now - seen <= LIVE_SECONDS or handle in world.waits.by_handle or handle == asking.handle
+        if world.now - seen <= LIVE_SECONDS or handle in world.waits.waiting_handles or handle == asking.handle
     ]
 
 
@@ -69,13 +72,14 @@ def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
         wait, blocked_by = reached[handle]
         assert wait.blocker
         kind, task_id, name = wait.blocker
-        cycle.append(
-            common.Wait(agent=wait.agent, task=wait.task, kind=kind, target=name or task_id, blocked_by=blocked_by)
-        )
+        home = task_id.rpartition("/")[0] if kind == "task" else wait.task
+        cycle.append(common.Wait(agent=wait.agent, task=home, kind=kind, target=name or task_id, blocked_by=blocked_by))
         if (handle := wait.handle) == waiter.handle:
             break
     cycle.reverse()
-    return Refuse(common.REASON_DEADLOCK, "deadlock: " + "; ".join(map(_in_words, cycle[:50])), cycle=cycle)
+    words = "; ".join(map(_in_words, cycle[:WAITS_IN_WORDS]))
+    rest = f"; and {len(cycle) - WAITS_IN_WORDS} more" if len(cycle) > WAITS_IN_WORDS else ""
+    return Refuse(common.REASON_DEADLOCK, f"deadlock: {words}{rest}", cycle=cycle)
 
 
 def _in_words(wait: common.Wait) -> str:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import escalations_pb2 as pb
-from outrider_core.rules import addressing, inputs, lifecycle, limits, mail, runs, suspension, trace
+from outrider_core.rules import inputs, lifecycle, limits, mail, runs, status, suspension, trace, watchdog
 from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.state import counters
@@ -13,6 +13,7 @@ from outrider_core.state.events import Active, Escalation, Remembered, Run
 from outrider_core.state.world import Task
 
 GUIDANCE_SENDER = "outrider"
+CLOCK_SLACK = 1e-6  # for the rounding of floats
 
 
 def list_escalations(call: Call, request: pb.ListEscalationsRequest, response: pb.ListEscalationsResponse) -> None:
@@ -69,7 +70,9 @@ def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse
         lifecycle.end(call, task, "done" if finished else "cancelled", note, call.agent)
     else:
         to = inputs.name(call, "to", request.to) if action == pb.ACTION_REROUTE else ""
-        _require_resumable(call, task, to)
+        _require_resumable(call, task, to, inputs.amounts("add", request.add)[1] or 0.0)
+        if guidance:
+            call.require_room(len(guidance) * len(_involved(call, task, escalation)))
         limits.add_to_limits(call, task, request.add)
         note = f"rerouted to {to} by {who}{why}" if to else f"resumed by {who}{why}"
         _resume(call, task, escalation, run, note, guidance, to)
@@ -86,15 +89,26 @@ def _require_allowance(call: Call, task: Task, escalation: Escalation, add: comm
             raise over_limit(common.REASON_ALLOWANCE, what, asked, name, allowed[field.name])
 
 
-def _require_resumable(call: Call, task: Task, to: str) -> None:
+def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> None:
     if not _resumes_left(call, task):
         most = call.settings.escalation.max_resumes
         what = f"with this one, the number of resumes of task {quoted(task.id)}"
         raise over_limit(common.REASON_RESUME_LIMIT, what, task.record.resumes + 1, "escalation.max_resumes", most)
+    if _is_out_of_time(call, task, more_seconds):  # it would be suspended again at once, and lose a resume
+        limit = common.Limit(name="max_time", value=task.record.max_seconds or 0.0, task=task.id)
+        message = f"task {quoted(task.id)} has used up its max_time of {limit.value:g} s; resume it with more seconds"
+        raise Refuse(common.REASON_TIME_LIMIT, message, limit=limit)
     if to and task.run:
         runs.require_stage(runs.workflow_of(call, task.run), to, common.REASON_NOT_FOUND)
-    elif to and call.settings.agents is not None and to not in call.settings.agents:
+    elif to and call.settings.agents is not None and to not in {*call.settings.agents, *call.settings.groups}:
         raise Refuse(common.REASON_UNKNOWN_RECIPIENT, f"there is no agent {quoted(to)} to reroute to")
+
+
+def _is_out_of_time(call: Call, task: Task, more_seconds: float = 0.0) -> bool:
+    most = task.record.max_seconds
+    if most is None or trace.in_shadow(call, task, common.REASON_TIME_LIMIT):
+        return False
+    return status.elapsed(call, task) + CLOCK_SLACK >= most + more_seconds
 
 
 def _patched_run(call: Call, task: Task, patch_json: str) -> Run | None:
@@ -108,20 +122,18 @@ def _patched_run(call: Call, task: Task, patch_json: str) -> Run | None:
 
 def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, note: str, guidance: str, to: str) -> None:
     cause = common.Refusal.FromString(escalation.cause)
-    now, since = call.world.now, task.record.suspended_since
     lifecycle.close_escalation(call, task)
     trace.note(call, task, "resolved", note, call.agent)
-    call.emit(replace(task.record, state="running", note="", resumes=task.record.resumes + 1))
-    for member in task.tree():
-        if member.record.state == "running":
-            call.emit(Active(member.id, now))
-            call.emit(replace(member.record, started=member.record.started + now - since))
+    _restart_clocks(call, task)
     call.emit(Remembered(task.id, None))
+    letters = dict.fromkeys(_involved(call, task, escalation), guidance)
     if to and not run:
-        text = guidance or f"Task {task.id} has been handed to you after it was stopped: {cause.message}"
-        mail.deliver(call, task, to, GUIDANCE_SENDER, text.encode())
-    elif guidance:
-        _advise(call, task, cause, guidance)
+        letters = dict.fromkeys(letters, f"This task has been handed to {to}.")
+        for agent in call.settings.groups.get(to, (to,)):
+            letters[task, agent] = guidance or f"Task {task.id} has been handed to you. It stopped: {cause.message}"
+    for (home, agent), text in letters.items():
+        if text:
+            mail.deliver(call, home, agent, GUIDANCE_SENDER, text.encode())
     if run:
         outgrown = cause.reason in (common.REASON_STEP_LIMIT, common.REASON_VISIT_LIMIT)
         run = replace(run, guidance=guidance, rounds=run.rounds + outgrown)
@@ -131,13 +143,29 @@ def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, not
             runs.carry_on(call, task, run)
 
 
-def _advise(call: Call, task: Task, cause: common.Refusal, guidance: str) -> None:
-    boxes: dict[tuple[Task, str], None] = {}
-    for name in cause.evidence.agents:
-        for member in call.settings.groups.get(name, (name,)):
-            boxes[addressing.awaited(call, task, member)] = None
-    for home, agent in boxes:
-        mail.deliver(call, home, agent, GUIDANCE_SENDER, guidance.encode())
+def _restart_clocks(call: Call, task: Task) -> None:
+    """Sets the task running. Its tree's clocks go on from where they stopped, however the suspensions overlapped."""
+    now = call.world.now
+    used = {member: status.elapsed(call, member) for member in task.tree() if not member.ended}
+    call.emit(replace(task.record, state="running", note="", resumes=task.record.resumes + 1))
+    for member, seconds in used.items():
+        stopped = (above.record.suspended_since for above in member.lineage() if above.record.state == "suspended")
+        call.emit(Active(member.id, now))
+        call.emit(replace(member.record, started=min(stopped, default=now) - seconds))
+
+
+def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task, str]]:
+    """The mailboxes of the agents in the evidence, who may be in a descendant, or be the opener of this task."""
+    found = []
+    for name in common.Refusal.FromString(escalation.cause).evidence.agents:
+        path, _, agent = name.rpartition("/")
+        home = call.world.tasks.get(f"{task.id}/{path}") if path else None
+        if home is None:
+            is_opener = name == task.record.opener and name not in watchdog.agents_of(task)
+            home, agent = task.parent if task.parent and is_opener else task, name
+        if not home.ended:
+            found += [(home, member) for member in call.settings.groups.get(agent, (agent,))]
+    return found
 
 
 def expire(call: Call, task_id: str, _: str) -> None:
@@ -146,11 +174,13 @@ def expire(call: Call, task_id: str, _: str) -> None:
     who = f"arbiter {quoted(escalation.arbiter)}" if escalation.arbiter else "a person"
     note = f"time ran out before {who} decided"
     default = "wait" if suspension.link_at(call, task, escalation.link + 1) else call.settings.escalation.default
+    if task.parent:
+        watchdog.note_activity(call, task.parent)  # which was waiting for this, and not silent
     if default == "cancel":
         lifecycle.end(call, task, "cancelled", f"{note}, and the default is to cancel")
     elif default == "finish":
         lifecycle.end(call, task, "done", f"{note}, and the default is to finish")
-    elif default == "resume" and _resumes_left(call, task):
+    elif default == "resume" and _resumes_left(call, task) and not _is_out_of_time(call, task):
         _resume(call, task, escalation, task.run, f"{note}, and the default is to resume", "", "")
     else:
         trace.note(call, task, "unanswered", note)

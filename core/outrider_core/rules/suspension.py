@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outrider.v1.common_pb2 import Refusal
-from outrider_core.rules import lifecycle, trace
+from outrider_core.rules import addressing, lifecycle, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import quoted, reason_name
 from outrider_core.settings import Link
@@ -23,7 +23,20 @@ def suspend(call: Call, task: Task, cause: Refusal) -> None:
     for step in [task.steps[step_id] for step_id in task.active_steps]:
         if step.state in ("queued", "backoff"):
             call.emit(replace(step, state="parked", due=0.0))
-    hand_to_link(call, task, Escalation(task.id, call.next_number(), cause.SerializeToString(), call.wall), 0)
+    evidence = _as_seen_from(call, task, cause).SerializeToString()
+    hand_to_link(call, task, Escalation(task.id, call.next_number(), evidence, call.wall), 0)
+
+
+def _as_seen_from(call: Call, task: Task, cause: Refusal) -> Refusal:
+    """When a descendant's message trips this task's limit, its agents are named by path, so guidance finds them."""
+    if not call.task_id.startswith(f"{task.id}/"):
+        return cause
+    seen = Refusal()
+    seen.CopyFrom(cause)
+    for place, name in enumerate(cause.evidence.agents):
+        home, agent = addressing.awaited(call, call.task(), name)
+        seen.evidence.agents[place] = f"{home.id}/{agent}".removeprefix(f"{task.id}/")
+    return seen
 
 
 def stop(call: Call, task: Task, cause: Refusal) -> None:
@@ -39,9 +52,10 @@ def link_at(call: Call, task: Task, index: int) -> Link | None:
 
 
 def hand_to_link(call: Call, task: Task, escalation: Escalation, index: int) -> None:
-    """Past the end of the chain, it stays listed for a person, with no deadline."""
+    """Past the end of the chain it is listed for a person, until the last link's deadline if that is yet to come."""
     lifecycle.end_allowance(call, escalation)
-    escalation = replace(escalation, link=index, arbiter="", allowance_task="", due=0.0, unannounced=False)
+    due = escalation.due if escalation.due > call.world.now else 0.0
+    escalation = replace(escalation, link=index, arbiter="", allowance_task="", due=due, unannounced=False)
     if link := link_at(call, task, index):
         escalation = replace(escalation, due=call.world.now + link.timeout, unannounced=bool(link.webhook))
         if link.arbiter:

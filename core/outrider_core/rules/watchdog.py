@@ -10,6 +10,7 @@ from outrider_core.state.world import Task
 
 # Activity is recorded this far ahead, so a busy task journals it ten times a second and not on every call.
 GRAIN_SECONDS = 0.1
+AGENTS_NAMED = 256
 
 
 def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatResponse) -> None:
@@ -18,8 +19,17 @@ def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatRe
 
 
 def note_activity(call: Call, task: Task) -> None:
-    if call.world.now > task.active_until and not task.ended:
-        call.emit(Active(task.id, call.world.now + GRAIN_SECONDS))
+    """The end of a child task is activity in its parent."""
+    living = next((member for member in task.lineage() if not member.ended), None)
+    if living and call.world.now > living.active_until:
+        call.emit(Active(living.id, call.world.now + GRAIN_SECONDS))
+
+
+def note_unpaused(call: Call, agent: str) -> None:
+    """An agent that is let go gets the whole of its tasks' `silence` to speak in."""
+    for task in call.world.tasks.values():
+        if not task.ended and agent in agents_of(task):
+            note_activity(call, task)
 
 
 def time_is_up(call: Call, task_id: str, _: str) -> None:
@@ -30,10 +40,10 @@ def time_is_up(call: Call, task_id: str, _: str) -> None:
         _stop(call, task, common.REASON_TIME_LIMIT, message, common.Limit(name="max_time", value=limit, task=task_id))
 
 
-def has_been_quiet(call: Call, task_id: str, _: str) -> None:
+def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
     task = call.world.tasks[task_id]
     record, now = task.record, call.world.now
-    if record.idle and now >= task.active_until + record.idle:
+    if timer == "idle":
         lifecycle.end(call, task, "cancelled", f"expired after {record.idle:g} s without activity (limits.idle_task)")
     elif _is_excused(call, task):
         call.emit(Active(task_id, now))
@@ -47,14 +57,19 @@ def _is_excused(call: Call, task: Task) -> bool:
     """It waits for a person or a worker, or one of its agents is paused."""
     paused = call.world.pauses.keys()
     return task.halted_by() is not None or any(
-        member.active_steps or member.record.state == "suspended" or not paused.isdisjoint(member.presence.by_agent)
+        member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
         for member in task.tree()
     )
 
 
+def agents_of(task: Task) -> set[str]:
+    """Those that have called since the sidecar started, have spent, or have been written to."""
+    return {*task.presence.by_agent, *task.mailboxes, *(agent for agent, _, _ in task.budget.lines())} - {""}
+
+
 def _stop(call: Call, task: Task, reason: common.Reason.ValueType, message: str, limit: common.Limit) -> None:
     cause = common.Refusal(reason=reason, message=message, limit=limit)
-    cause.evidence.agents.extend(sorted({agent for agent, _, _ in task.budget.lines() if agent}))
+    cause.evidence.agents.extend(sorted(agents_of(task))[:AGENTS_NAMED])
     if not trace.in_shadow(call, task, reason):
         suspension.stop(call, task, cause)
     elif (reason, True) not in task.tallies:

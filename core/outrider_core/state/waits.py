@@ -2,10 +2,11 @@
 
 from collections import Counter, OrderedDict
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 # What a waiter wants to hear about, such as ("lock", task, key).
 Topic = tuple[str, ...]
+Key = TypeVar("Key")
 
 _MOST_HANDLES = 256
 _MOST_NAMES = 1024
@@ -33,19 +34,32 @@ class Waits:
     def __init__(self) -> None:
         self.count = 0
         self.by_topic: dict[Topic, OrderedDict[Waiter, None]] = {}
+        # The wait-for graph. A wait that anyone could end is not in it, but still shows that its handle is alive.
         self.by_handle: dict[str, list[Waiter]] = {}
+        self.waiting_handles: Counter[str] = Counter()
         self.touched: dict[Topic, None] = {}
         # A write looks up its own key's prefixes, instead of asking every watcher.
         self.watched_lengths: Counter[int] = Counter()
 
     def add(self, waiter: Waiter) -> None:
         self.count += 1
-        if waiter.handle and waiter.blocker:
-            self.by_handle.setdefault(waiter.handle, []).append(waiter)
+        self.waiting_handles[waiter.handle] += 1
+        self._join_graph(waiter)
         for topic in waiter.topics:
             self.by_topic.setdefault(topic, OrderedDict())[waiter] = None
             if topic[0] == "board":
                 self.watched_lengths[len(topic[2])] += 1
+
+    def block(self, waiter: Waiter, blocker: Blocker | None) -> None:
+        """Changes what a waiter that goes on waiting is blocked by."""
+        if blocker != waiter.blocker:
+            self.unblock(waiter)
+            waiter.blocker = blocker
+            self._join_graph(waiter)
+
+    def _join_graph(self, waiter: Waiter) -> None:
+        if waiter.handle and waiter.blocker:
+            self.by_handle.setdefault(waiter.handle, []).append(waiter)
 
     def unblock(self, waiter: Waiter) -> None:
         """Takes it out of the wait-for graph."""
@@ -58,6 +72,7 @@ class Waits:
 
     def remove(self, waiter: Waiter) -> None:
         self.count -= 1
+        _count_down(self.waiting_handles, waiter.handle)
         self.unblock(waiter)
         for topic in waiter.topics:
             queue = self.by_topic[topic]
@@ -65,7 +80,7 @@ class Waits:
             if not queue:
                 del self.by_topic[topic]
             if topic[0] == "board":
-                self.watched_lengths -= Counter([len(topic[2])])
+                _count_down(self.watched_lengths, len(topic[2]))
         waiter.topics = ()
 
     def touch(self, *topic: str) -> None:
@@ -75,6 +90,12 @@ class Waits:
     def touch_key(self, task: str, key: str) -> None:
         for length in self.watched_lengths:
             self.touch("board", task, key[:length])
+
+
+def _count_down(counts: Counter[Key], key: Key) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
 
 
 class Presence:

@@ -45,10 +45,13 @@ def active(world: World, event: events.Active) -> None:
 
 
 def _watch_quiet(world: World, task: Task) -> None:
-    """One timer serves both the watchdog and the expiry of idle tasks."""
-    record = task.record
-    spans = [span for span in (record.silence if record.state == "running" else None, record.idle) if span]
-    world.timers.set(task.id, Timer.TASK_QUIET, "", task.active_until + min(spans) if spans and not task.ended else 0)
+    """Two timers, so that a task whose silence was let pass in shadow mode still expires."""
+    record, since = task.record, task.active_until
+    if record.silence:
+        running = record.state == "running"
+        world.timers.set(task.id, Timer.TASK_QUIET, "silence", since + record.silence if running else 0)
+    if record.idle:
+        world.timers.set(task.id, Timer.TASK_QUIET, "idle", 0 if task.ended else since + record.idle)
 
 
 @applies(events.Note)
