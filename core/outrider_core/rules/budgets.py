@@ -48,11 +48,14 @@ def _admit(
         if price is None:
             _refuse_unpriced(call, task, usage.model, shadowed)
         cost = pricing.cost_of(usage, price)
-    if refuse := limits.shortfall(call, task, (usage.tokens, cost, 0, 0), shadowed):
+    wanted = (usage.tokens, cost, 0, 0)
+    if call.may_wait and limits.is_only_held(call, task, wanted):
+        raise _wait_for_room(call, task)
+    if refuse := limits.shortfall(call, task, wanted, shadowed):
         if refuse.refusal.reason != common.REASON_HELD:
             trace.tally(call, task, refuse.refusal, call.agent)
         elif call.may_wait:
-            raise Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []))
+            raise _wait_for_room(call, task)
         raise refuse
     if shadowed and call.may_wait:  # it would have waited for held room, which stops nothing
         shadowed = [refusal for refusal in shadowed if refusal.reason != common.REASON_HELD]
@@ -60,6 +63,10 @@ def _admit(
         trace.record_shadowed(call, task, shadowed)
         response.would_refuse.extend(shadowed)
     return task, usage, cost
+
+
+def _wait_for_room(call: Call, task: Task) -> Park:
+    return Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []))
 
 
 def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.Refusal]) -> None:

@@ -120,11 +120,12 @@ def _check_pace(
     reached = (f"{address.task.id}/{address.recipient}" for address in addresses)
     recipients = tuple(dict.fromkeys([*pace.recipients, *reached])) if profile.max_fan_out else ()
     for reason, name, most, needed, what in (
-        (common.REASON_RATE_LIMIT, "max_sends_per_minute", profile.max_sends_per_minute, pace.sends + 1, "messages"),
+        (common.REASON_RATE_LIMIT, "max_sends_per_minute", profile.max_sends_per_minute, pace.sends + 1, "sends"),
         (common.REASON_FAN_OUT_LIMIT, "max_fan_out", profile.max_fan_out, len(recipients), "recipients"),
     ):
         if most is not None and needed > most:
-            refuse = over_limit(reason, f"this minute, {quoted(call.agent)}'s count of {what}", needed, name, most)
+            counted = f"the number of {what} that {quoted(call.agent)} has this minute"
+            refuse = over_limit(reason, counted, needed, name, most)
             if reason == common.REASON_RATE_LIMIT or len(addresses) <= most:  # a group too big will never fit
                 refuse.refusal.retry_after = pace.until - now
             trace.enforce(call, task, refuse, shadowed)

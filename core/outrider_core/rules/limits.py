@@ -42,6 +42,17 @@ def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refu
     return None
 
 
+def is_only_held(call: Call, task: Task, wanted: Wanted) -> bool:
+    """A quick `shortfall` for waiting calls, which are all tried again at each settlement. In doubt, False."""
+    short = task.budget.shortfalls(*wanted)
+    if not (short and all(held for _, _, held in short)):
+        return False
+    if call.space_budget and _space_shortfalls(call, call.space_budget, wanted):
+        return False
+    owner, counter, _ = short[0]
+    return not trace.in_shadow(call, call.world.tasks[owner], _LIMITS[counter][0])
+
+
 def owner_of(call: Call, task: Task, refusal: common.Refusal) -> Task:
     """Whose mode decides whether a limit is enforced, so that no child escapes one by its choice of profile."""
     return call.world.tasks[refusal.limit.task or task.root_id]

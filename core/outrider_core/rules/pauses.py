@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outrider.v1 import spaces_pb2 as pb
-from outrider_core.rules import inputs, runs
+from outrider_core.rules import inputs, runs, watchdog
 from outrider_core.rules.call import Call
 from outrider_core.state.events import Delivery, Hold, Lease, Paused, Step, Unpaused
 
@@ -30,6 +30,7 @@ def unpause(call: Call, request: pb.UnpauseRequest, response: pb.UnpauseResponse
     if agent:
         for record in _deadlines_of(call, agent):
             call.emit(_postponed(call, record, lost))
+        watchdog.note_unpaused(call, agent)
 
 
 def _deadlines_of(call: Call, agent: str) -> list[Lease | Hold | Delivery | Step]:

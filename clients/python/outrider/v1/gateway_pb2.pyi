@@ -191,7 +191,7 @@ class SendRequest(google.protobuf.message.Message):
     tokens: builtins.int
     """What to charge. Absent charges an estimate; pass 0 if you settle your own holds."""
     verdict_only: builtins.bool
-    """Judge it but do not deliver it: the caller's framework carries it."""
+    """Judge it but do not deliver it: the caller's framework carries it. `supervisor_only` then refuses, as it cannot divert."""
     call_id: builtins.str
     """Pairs a tool result with its call; without it they pair in order."""
     failed: builtins.bool

@@ -164,7 +164,7 @@ class TaskStatus(google.protobuf.message.Message):
 
     @property
     def remaining(self) -> outrider.v1.common_pb2.Amounts:
-        """What it can still reserve, given its ancestors' limits too."""
+        """What it can still reserve, given its ancestors' limits and its space's budget too."""
 
     @property
     def stops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Stop]:
