@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from outrider_core.operations import OPERATIONS
 from outrider_core.rules.outcomes import Invalid
 from tests.core.harness import Harness
 
@@ -36,8 +35,11 @@ def random_step(core, rng):
 
 
 def observe(space):
+    core = Harness()
+    core.space = space
+
     def ask(name, **fields):
-        return space.apply(OPERATIONS[name], OPERATIONS[name].request_type(**fields))
+        return getattr(core, name)(**fields)
 
     seen = [space.world.size, space.world.receipts.copy()]
     for task in ("", "t", "t/child"):

@@ -2,7 +2,7 @@
 """The blackboard: versioned entries with their history, and the feed of recent changes."""
 
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport UINT16_MAX, uint16_t, uint64_t
 
 from sortedcontainers import SortedList
 
@@ -24,8 +24,16 @@ cdef class Entry:
     cdef readonly uint64_t version
     cdef readonly double written_at
     cdef readonly double due
-    cdef readonly bint is_json
     cdef readonly unsigned int weight
+    cdef char holds_json
+    # A key's versions form a ring, so that dropping the oldest walks through none of the others.
+    # `newer` is borrowed, and in the newest version it is the oldest. Only the newest keeps `older_count` true.
+    cdef uint16_t older_count
+    cdef void* newer
+
+    @property
+    def is_json(self):
+        return self.holds_json != 0
 
 
 @cython.final
@@ -61,7 +69,10 @@ cdef class Board:
             if self.ordered_keys is None:
                 self.ordered_keys = SortedList()
             self.ordered_keys.add(key)
+            entry.newer = <void*>entry
         else:
+            entry.newer, previous.newer = previous.newer, <void*>entry
+            entry.older_count = previous.older_count + 1
             key = previous.key
             self.live_keys -= previous.value is not None
         # Runs of writes by one agent share one string.
@@ -70,7 +81,7 @@ cdef class Board:
         entry.task = self.task
         entry.key = key
         entry.value = value
-        entry.is_json = is_json
+        entry.holds_json = is_json
         entry.version = version
         entry.writer = self.last_writer
         entry.written_at = written_at
@@ -104,18 +115,17 @@ cdef class Board:
         return list(self.newest.values())
 
 
-cdef Py_ssize_t trim(Entry entry, Py_ssize_t keep):
-    """Cuts the history below `entry` to `keep` versions, and returns the bytes freed."""
+cdef Py_ssize_t trim(Entry newest, Py_ssize_t keep):
+    """Cuts a key's history to `keep` older versions, and returns the bytes freed."""
     cdef Py_ssize_t freed = 0
-    cdef Entry dropped
-    while keep > 0 and entry.older is not None:
-        entry = entry.older
-        keep -= 1
-    dropped, entry.older = entry.older, None
-    while dropped is not None:
-        freed += dropped.weight
-        entry = dropped
-        dropped, entry.older = entry.older, None
+    cdef Entry oldest
+    keep = max(0, min(keep, UINT16_MAX - 1))
+    while newest.older_count > keep:
+        oldest = <Entry>newest.newer
+        freed += oldest.weight
+        newest.newer = oldest.newer
+        (<Entry>oldest.newer).older = None
+        newest.older_count -= 1
     return freed
 
 

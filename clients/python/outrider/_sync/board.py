@@ -88,7 +88,9 @@ class Board:
         A changed key that is not in `checks` must be absent, unless `overwrite` is set. Returns their new version.
         """
         seconds = None if ttl is None else _wire.positive("ttl", ttl)
-        writes = [{"key": key, "ttl_seconds": seconds, **_wire.value_fields(value)} for key, value in (put or {}).items()]
+        writes = [
+            {"key": key, "ttl_seconds": seconds, **_wire.value_fields(value)} for key, value in (put or {}).items()
+        ]
         writes += [{"key": key, "delete": True} for key in ([delete] if isinstance(delete, str) else delete)]
         fields = {"checks": checks, "writes": [{**write, "overwrite": overwrite or None} for write in writes]}
         return int((self._transport.call("transact", self._writing(fields, None, False, request_id))).version)
