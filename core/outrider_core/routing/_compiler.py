@@ -34,19 +34,33 @@ _REFUSALS: dict[type[ast.AST], str] = {
     ast.NamedExpr: "compare with `==`, not `:=`",
 }
 
+# The work of each construct on one pass of a generator, beside what it pays for the size of its values.
+_PRICES: dict[type[ast.expr], int] = {
+    ast.Constant: 0,
+    ast.Attribute: 2,
+    ast.UnaryOp: 2,
+    ast.BinOp: 5,
+    ast.Call: 8,
+    ast.List: 3,
+    ast.Tuple: 3,
+    ast.Dict: 6,
+    ast.Set: 10,
+}
+_LOOPING, _COMPARING, _SEARCHING, _SLICING, _FILTERING, _UNPACKING = 2, 1, 4, 7, 3, 3
+
 
 class Compiler:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._depth = 0
-        self._nodes = 0
+        self._work = 0
         # The loop variables, while inside a generator.
         self._variables: tuple[str, ...] = ()
         self._in_generator = False
 
     def compile(self, node: ast.expr, *, record: bool = True) -> Part:
         self._depth += 1
-        self._nodes += 1
+        self._work += _PRICES.get(type(node), 1)
         if self._depth > MAX_DEPTH:
             raise self._source.refuse(node, f"it is nested more than {MAX_DEPTH} deep")
         part = self._build(node)
@@ -141,6 +155,7 @@ class Compiler:
     def _subscript(self, node: ast.Subscript) -> Part:
         whole, label = self.compile(node.value, record=False), self._label(node.value)
         if isinstance(key := node.slice, ast.Slice):
+            self._work += _SLICING
             bounds = [bound or ast.Constant(None) for bound in (key.lower, key.upper, key.step)]
             return closures.sliced(whole, self._each(bounds), label)
         return closures.index(whole, self._key(key), label)
@@ -167,6 +182,7 @@ class Compiler:
         first = self.compile(node.left)
         links = []
         for op, right in zip(node.ops, node.comparators, strict=True):
+            self._work += _SEARCHING if isinstance(op, ast.In | ast.NotIn) else _COMPARING
             links.append((COMPARISONS[type(op)], self.compile(right)))
             is_singleton = isinstance(right, ast.Constant) and isinstance(right.value, bool | None)
             if isinstance(op, ast.Is | ast.IsNot) and not is_singleton:
@@ -211,8 +227,10 @@ class Compiler:
             raise self._source.refuse(loop.target, "after `for` come plain names, other than ctx")
         self._in_generator = True
         source = self.compile(loop.iter)
-        self._variables, nodes_before = names, self._nodes
+        self._variables, work_before = names, self._work
         element, filters = self.compile(node.elt), self._each(loop.ifs)
         self._variables, self._in_generator = (), False
         bound = names if isinstance(loop.target, ast.Tuple) else names[0]
-        return closures.generator(source, bound, filters, element, work=len(names) + self._nodes - nodes_before)
+        unpacking = 0 if isinstance(bound, str) else _UNPACKING + len(names)
+        work = _LOOPING + unpacking + _FILTERING * len(filters) + self._work - work_before
+        return closures.generator(source, bound, filters, element, work)

@@ -1,17 +1,22 @@
 """The state of one evaluation: the work it may still do, its loop variables, and the values it saw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from outrider_core.routing.context import Context
 
 # Counted, not timed, so that a condition fails or passes alike on every machine.
+# The prices are set so that no unit takes much more than a fifth of a microsecond.
 MAX_WORK = 1_000_000
 # Characters to a unit of work. Text that is built costs more than text that is scanned, which bounds memory.
 SCANNING = 64
 BUILDING = 4
 _FLOAT_CHARACTERS = 24
+# For opening a list or dict, beside a unit for each thing in it.
+_OPENING = 5
+# For each member of a set, which is sorted whenever it is read.
+_SORTING = 4
 
 KEYS, VALUES, ITEMS = type({0: 0}.keys()), type({0: 0}.values()), type({0: 0}.items())
 COLLECTIONS = (list, tuple, dict, set, KEYS, VALUES, ITEMS)
@@ -69,20 +74,26 @@ class Evaluation:
 
     def spend_on(self, value: object, rate: int = SCANNING) -> None:
         """Pay, in advance, for touching all of `value`."""
-        pending = [value]
+        if type(value) is str:
+            self.spend(text_work(value, rate))
+            return
+        pending: list[Iterable[Any]] = [(value,)]
         while pending:
-            item = pending.pop()
-            if isinstance(item, str):
-                self.spend(text_work(item, rate))
-            elif isinstance(item, int):
-                self.spend(item.bit_length() // rate)
-            elif isinstance(item, float):
-                self.spend(_FLOAT_CHARACTERS // rate)
-            elif isinstance(item, COLLECTIONS):
-                self.spend(len(item))
-                pending.extend(item)
-                if isinstance(item, dict):
-                    pending.extend(item.values())
+            work = 0
+            for item in pending.pop():
+                kind = type(item)
+                if kind is str:
+                    work += (len(item) if item.isascii() else 4 * len(item)) // rate
+                elif kind is int:
+                    work += item.bit_length() // rate
+                elif kind is float:
+                    work += _FLOAT_CHARACTERS // rate
+                elif isinstance(item, COLLECTIONS):
+                    self.spend(_OPENING + len(item) * (2 if kind is dict else _SORTING if kind is Set else 1))
+                    pending.append(set.__iter__(item) if isinstance(item, Set) else item)
+                    if isinstance(item, dict):
+                        pending.append(item.values())
+            self.spend(work)
 
 
 def text_work(text: str, rate: int = SCANNING) -> int:

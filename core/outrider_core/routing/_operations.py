@@ -18,6 +18,10 @@ from outrider_core.routing._evaluation import (
 
 MAX_INTEGER_BITS = 1024
 MAX_ROUNDING_DIGITS = 308
+# Shorter text is compared for no more than the price of the comparison itself.
+_SHORT = SCANNING // 4
+# How many times slower than a plain scan it is to look each character up.
+_SLOW_SCAN = 6
 
 Comparison = Callable[[Evaluation, Any, Any], Any]
 
@@ -45,8 +49,11 @@ ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
 def _ordering(compare: Callable[[Any, Any], Any]) -> Comparison:
     def metered(run: Evaluation, left: Any, right: Any) -> Any:
         # A comparison ends when its shorter side does.
-        if isinstance(left, str):
-            if isinstance(right, str):
+        kind = type(left)
+        if kind is int or kind is float:
+            pass
+        elif kind is str:
+            if len(left) >= _SHORT and isinstance(right, str):
                 run.spend(min(text_work(left), text_work(right)))
         elif isinstance(left, COLLECTIONS) and isinstance(right, COLLECTIONS):
             run.spend_on(min(left, right, key=len))
@@ -94,11 +101,16 @@ def _free(run: Evaluation, *values: Any) -> None:
 
 
 def _scans(run: Evaluation, *values: Any) -> None:
-    run.spend_on(values)
+    for value in values:
+        run.spend_on(value)
 
 
-def _builds(run: Evaluation, *values: Any) -> None:
-    run.spend_on(values, BUILDING)
+def _classifies(run: Evaluation, text: str) -> None:
+    run.spend(_SLOW_SCAN * text_work(text))
+
+
+def _builds(run: Evaluation, value: Any) -> None:
+    run.spend_on(value, BUILDING)
 
 
 def _iterates(run: Evaluation, *values: Any) -> None:
@@ -124,7 +136,7 @@ def _matches_end(run: Evaluation, text: str, affix: Any) -> None:
 
 
 def _strips(run: Evaluation, text: str, characters: Any = None) -> None:
-    run.spend((1 + text_work(text)) * (1 + len(characters) // 8 if isinstance(characters, str) else 1))
+    run.spend((1 + text_work(text)) * (_SLOW_SCAN + len(characters) // 8 if isinstance(characters, str) else 1))
 
 
 def _replaces(run: Evaluation, text: str, old: Any, new: Any) -> None:
@@ -158,13 +170,14 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Callee]] = {
 }
 
 _TEXT_TESTS = ("isalnum", "isalpha", "isascii", "isdecimal", "isdigit", "islower", "isnumeric", "isspace", "isupper")
-_TEXT_CHANGES = ("lower", "upper", "casefold", "title", "capitalize", "splitlines")
+_TEXT_CHANGES = ("lower", "upper", "casefold", "splitlines")
 
 # Each with the types that have it.
 METHODS: dict[str, tuple[tuple[type, ...], Callee]] = {
     "get": ((dict,), Callee(1, 2, _hashes)),
     **dict.fromkeys(("keys", "values", "items"), ((dict,), Callee(0, 0, _free))),
-    **dict.fromkeys(_TEXT_TESTS + _TEXT_CHANGES, ((str,), Callee(0, 0, _scans))),
+    **dict.fromkeys(_TEXT_CHANGES, ((str,), Callee(0, 0, _scans))),
+    **dict.fromkeys((*_TEXT_TESTS, "title", "capitalize"), ((str,), Callee(0, 0, _classifies))),
     **dict.fromkeys(("startswith", "endswith"), ((str,), Callee(1, 1, _matches_end))),
     **dict.fromkeys(("strip", "lstrip", "rstrip"), ((str,), Callee(0, 1, _strips))),
     **dict.fromkeys(("removeprefix", "removesuffix"), ((str,), Callee(1, 1, _scans))),

@@ -1,6 +1,6 @@
 """What a condition sees as `ctx`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -33,6 +33,6 @@ class Context:
     payload: Any
     stage: str
     visits: Mapping[str, int] = field(default_factory=dict)
-    history: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    history: Iterable[Mapping[str, Any]] = field(default_factory=list)
     budget: BudgetView = field(default_factory=BudgetView)
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -45,6 +45,7 @@ class WorkflowLimits:
     time: Seconds | None = None
     steps: Count = 100
     visits: Count = 5
+    items: Count = 10_000
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ def expire(call: Call, task_id: str, step_id: int) -> None:
     elif step.due >= step.run_due:
         attempt_failed(call, task, step, rule, f"it ran past the timeout of {rule.timeout:g} s")
     else:
+        call.world.workers.by_agent.get(step.agent, {}).pop(step.handle, None)
         attempt_failed(call, task, step, rule, f"its lease of {rule.lease:g} s expired without being renewed")
 
 
@@ -56,6 +57,11 @@ def _give_up(call: Call, task: Task, step: Step, rule: Rule, why: str) -> None:
     suspension.stop(call, task, cause)
 
 
+def note_lease(call: Call, step: Step) -> None:
+    """A replica with its hands full makes no claims, so it counts as there for as long as its lease lasts."""
+    call.world.workers.see(step.agent, step.handle, max(call.world.now, step.due - REPLICA_SECONDS))
+
+
 def _replicas(call: Call, agent: str) -> set[str]:
     world = call.world
     handles = world.workers.by_agent.get(agent, {})
@@ -63,14 +69,23 @@ def _replicas(call: Call, agent: str) -> set[str]:
 
 
 def is_for_another(call: Call, step: Step) -> bool:
-    """A replica that failed a step leaves it to one that has not, or a bad replica would use up every attempt."""
-    return call.handle in step.failed_on and not _replicas(call, step.agent) <= set(step.failed_on)
+    """A replica that failed a step leaves it to one that has not, or a bad replica would use up every attempt.
+
+    The other may have just died, so the step is anyone's again before it would time out in the queue.
+    """
+    if call.handle not in step.failed_on or _replicas(call, step.agent) <= set(step.failed_on):
+        return False
+    rule = runs.rule_of(call, runs.run_of(call.world.tasks[step.task]))
+    return step.due - call.world.now > min(rule.queue_timeout / 2, REPLICA_SECONDS)
 
 
 def _count_failure(call: Call, task: Task, step: Step) -> None:
     """Opens only for failures on several tasks and on every replica, so one bad document or replica cannot do it."""
     settings, agent = call.settings.breaker, step.agent
-    old = call.world.breakers.get(agent) or Breaker(agent)
+    old = call.world.breakers.get(agent)
+    # After a cooldown the count starts again, or one bad document could reopen it.
+    if old is None or 0 < old.open_until <= call.world.now:
+        old = Breaker(agent)
     tasks = tuple(dict.fromkeys((*old.tasks, task.id)))[-settings.failures :]
     handles = tuple(dict.fromkeys((*old.handles, step.handle)))[-_MOST_REPLICAS:]
     opens = (
@@ -79,9 +94,7 @@ def _count_failure(call: Call, task: Task, step: Step) -> None:
     call.emit(Breaker(agent, tasks, handles, call.world.now + settings.cooldown if opens else old.open_until))
     if not opens:
         return
-    text = (
-        f"{agent} has failed on {len(tasks)} tasks running; its steps take their fallback for {settings.cooldown:g} s"
-    )
+    text = f"{agent} failed on {len(tasks)} tasks in a row; its steps take their fallback for {settings.cooldown:g} s"
     trace.note(call, task, "breaker_opened", text, agent)
     for queued in list(call.world.queues.get(agent, {}).values()):
         owner = call.world.tasks[queued.task]

@@ -1,5 +1,6 @@
 """Moving a task through its workflow: choose a rule, record why, and put its steps out."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,9 @@ from outrider_core.state import counters
 from outrider_core.state.events import RECORD_OVERHEAD, Run, Step, StepsCleared, Visit
 from outrider_core.state.world import Task
 from outrider_core.units import MAX_AMOUNT
+
+# A task moves from stage to stage within one call until it needs an agent, and every other caller waits for that.
+MAX_MOVES_WITHOUT_A_STEP = 1_000
 
 _load = lru_cache(maxsize=256)(Workflow.from_source)
 
@@ -47,19 +51,27 @@ def arrive(run: Run, stage: str, visit: Visit | None = None) -> Run:
     )
 
 
-def route(call: Call, task: Task, run: Run) -> None:
-    """Stores `run`, and takes it on until it has steps out, ends, or is suspended. It never stalls in silence."""
+def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = None) -> None:
+    """Stores `run`, and takes it on until it has steps out, ends, or is suspended. It never stalls in silence.
+
+    `payload` is the run's, if the caller has already decoded it.
+    """
     if task.steps:
         call.emit(StepsCleared(task.id))
     workflow = workflow_of(call, run)
-    payload = msgspec.json.decode(run.payload)
+    if payload is None:
+        payload = msgspec.json.decode(run.payload)
+    moves = 0
     try:
         while run.stage not in workflow.terminal and task.record.state == "running":
+            if (moves := moves + 1) > MAX_MOVES_WITHOUT_A_STEP:
+                message = f"it has moved {MAX_MOVES_WITHOUT_A_STEP:,} times with no step between, so `goto` is looping"
+                raise Refuse(common.REASON_VISIT_LIMIT, message)
             rule, items = _decide(call, task, workflow, run, payload)
             run = replace(run, steps=run.steps + (rule.goto is None))
             if rule.goto is not None:
                 run = arrive(run, rule.goto, Visit(run.stage, "", rule.id, rule.goto, 0))
-            elif items == []:
+            elif items == [] and rule.into is not None:
                 payload[rule.into] = []
                 run = replace(run, payload=msgspec.json.encode(payload))
                 run = arrive(run, rule.next[0], Visit(run.stage, "", rule.id, rule.next[0], 0))
@@ -83,7 +95,7 @@ def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) 
         raise over_limit(
             common.REASON_VISIT_LIMIT, what, visits, "the workflow's limits.visits", limits.visits * run.rounds
         )
-    history = [asdict(visit) for visit in run.history]
+    history = _History(run.history)
     choice = choose(workflow, Context(payload, run.stage, run.visits, history, _budget(task), task.record.labels))
     _record(call, task, run, choice)
     rule = choice.rule
@@ -98,8 +110,21 @@ def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) 
             common.REASON_STEP_LIMIT, "the number of steps", run.steps + 1, "the workflow's limits.steps", most
         )
     if choice.items:
+        if len(choice.items) > limits.items:
+            what, name = f"the number of items for rule {rule.id}", "the workflow's limits.items"
+            raise over_limit(common.REASON_TOO_LARGE, what, len(choice.items), name, limits.items)
         call.require_room(2 * RECORD_OVERHEAD * len(choice.items))
     return rule, choice.items
+
+
+class _History:
+    """Turned into dicts only for a condition that reads it."""
+
+    def __init__(self, visits: tuple[Visit, ...]) -> None:
+        self._visits = visits
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(asdict, self._visits)
 
 
 def _budget(task: Task) -> BudgetView:
@@ -139,12 +164,18 @@ def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[Any] | None) 
         branches = [(agent, b"") for agent in rule.parallel or (rule.target or "",)]
     else:
         branches = [(rule.target or "", msgspec.json.encode(item)) for item in items]
-    for index, (agent, item) in enumerate(branches):
-        step = Step(task.id, call.next_number(), agent, item, agent)
+    # Numbered first, with no gaps, which `next_waiting` relies on.
+    steps = [Step(task.id, call.next_number(), agent, item, agent) for agent, item in branches]
+    for index, step in enumerate(steps):
         if items is None or index < rule.max_parallel:
             enqueue(call, task, step, rule)
         else:
             call.emit(step)
+
+
+def next_waiting(task: Task) -> Step:
+    """The first branch whose turn has not come. Those are always the last ones, so it takes no search."""
+    return task.steps[next(reversed(task.steps)) - len(task.waiting_steps) + 1]
 
 
 def enqueue(call: Call, task: Task, step: Step, rule: Rule) -> None:

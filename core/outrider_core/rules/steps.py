@@ -1,6 +1,7 @@
 """Workers: claiming steps under fenced leases, and completing them."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,6 +16,11 @@ from outrider_core.rules.outcomes import Park, Refuse, quoted
 from outrider_core.state.events import Run, Step, StepsCleared, Visit
 from outrider_core.state.world import Task
 
+# Below this many bytes, sending a payload with each branch costs less than remembering it.
+_WORTH_SHARING = 4096
+# An entry for each of more branches would push the decisions out of the trace.
+_MOST_BRANCHES_TRACED = 100
+
 
 def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimStepsResponse) -> None:
     world, agent = call.world, call.require_agent()
@@ -23,15 +29,28 @@ def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimSte
     queue: Mapping[int, Step] = world.queues.get(agent) or {}
     most = min(request.max_steps or 1, call.limits.batch_operations)
     offered = (step for step in queue.values() if not (step.failed_on and failures.is_for_another(call, step)))
-    sized = ((step, len(runs.run_of(world.tasks[step.task]).payload) + step.weight()) for step in offered)
-    steps, _ = page(pair for _, pair in zip(range(most), sized, strict=False))
+    known = set(request.known_payloads)
+    steps, _ = page((step, _size(world.tasks[step.task], step, known)) for step in islice(offered, most))
     if not steps and call.may_wait:
         raise Park(("steps", agent), exhausted=not queue)
     for step in steps:
-        _lease(call, world.tasks[step.task], step, response.steps.add())
+        _lease(call, world.tasks[step.task], step, known, response.steps.add())
 
 
-def _lease(call: Call, task: Task, step: Step, out: pb.Step) -> None:
+def _payload_key(task: Task, step: Step) -> str:
+    """Sent whole with every item that it holds, a payload would cost the square of its size."""
+    if not step.item or len(runs.run_of(task).payload) < _WORTH_SHARING:
+        return ""
+    # Only a resolution can change the payload while these branches are out. A worker may outlive a store's numbering.
+    return f"{task.record.opened_at}.{next(iter(task.steps))}.{task.record.resumes}"
+
+
+def _size(task: Task, step: Step, known: set[str]) -> int:
+    run, key = runs.run_of(task), _payload_key(task, step)
+    return step.weight() + len(run.guidance) + (0 if key and key in known else len(run.payload))
+
+
+def _lease(call: Call, task: Task, step: Step, known: set[str], out: pb.Step) -> None:
     run, now = runs.run_of(task), call.world.now
     rule = runs.rule_of(call, run)
     step = replace(
@@ -44,11 +63,14 @@ def _lease(call: Call, task: Task, step: Step, out: pb.Step) -> None:
         run_due=now + rule.timeout,
     )
     call.emit(step)
+    failures.note_lease(call, step)
     watchdog.note_activity(call, task)
     out.task, out.id, out.token, out.attempt = task.id, step.id, step.token, step.attempt
     out.stage, out.guidance, out.lease_seconds = run.stage, run.guidance, min(rule.lease, rule.timeout)
     out.next.extend(rule.next)
-    out.payload_json = run.payload.decode()
+    out.payload_key = key = _payload_key(task, step)
+    if not (key and key in known):
+        out.payload_json = run.payload.decode()
     out.item_json = step.item.decode()
 
 
@@ -64,7 +86,9 @@ def _leased(call: Call, step_id: int, token: int) -> tuple[Task, Step, Rule]:
 
 def renew_step(call: Call, request: pb.RenewStepRequest, response: pb.RenewStepResponse) -> None:
     _, step, rule = _leased(call, request.step, request.token)
-    call.emit(replace(step, due=min(call.world.now + rule.lease, step.run_due)))
+    step = replace(step, due=min(call.world.now + rule.lease, step.run_due))
+    call.emit(step)
+    failures.note_lease(call, step)
 
 
 def fail_step(call: Call, request: pb.FailStepRequest, response: pb.FailStepResponse) -> None:
@@ -78,33 +102,72 @@ def fail_step(call: Call, request: pb.FailStepRequest, response: pb.FailStepResp
 def complete_step(call: Call, request: pb.CompleteStepRequest, response: pb.CompleteStepResponse) -> None:
     task, step, rule = _leased(call, request.step, request.token)
     run = runs.run_of(task)
-    if rule.for_each is None:
-        result = msgspec.json.encode(inputs.json_object(call, "the result", request.result_json))
-    else:
-        result = inputs.json(call, "the result", request.result_json or "null")
     stage = _next_stage(call, run, rule, request.stage)
-    step = replace(step, state="done", result=result, due=0.0, run_due=0.0)
-    is_last = len(task.active_steps) == 1 and not task.waiting_steps
-    if is_last:
-        done = sorted({**task.steps, step.id: step}.values(), key=lambda branch: branch.id)
-        payload, clash = _merge(run, rule, done)
-        inputs.parsed(call, "the payload with this result", payload)
+    if rule.target is None or rule.for_each is not None:
+        _complete_branch(call, task, step, rule, stage, request.result_json)
+        return
+    payload = msgspec.json.decode(run.payload) | inputs.json_object(call, "the result", request.result_json)
+    encoded = inputs.value(call, "the payload with this result", msgspec.json.encode(payload))
+    _note_done(call, task, step, stage, f"finished, on to {stage}")
+    visit = Visit(run.stage, step.agent, rule.id, stage, step.attempt)
+    runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
 
-    failures.succeeded(call, step.agent)
-    text = f"{run.stage}: {step.agent} finished" + (f", on to {stage}" if is_last else " its branch")
-    trace.note(call, task, "step_done", text, step.agent, from_stage=run.stage, to_stage=stage, attempt=step.attempt)
-    if not is_last:
-        call.emit(step)
-        if task.waiting_steps:
-            runs.enqueue(call, task, task.steps[min(task.waiting_steps)], rule)
-    elif clash:
+
+def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str, result_json: str) -> None:
+    if rule.for_each is None:
+        result = msgspec.json.encode(inputs.json_object(call, "the result", result_json))
+    else:
+        result = inputs.json(call, "the result", result_json or "null")
+    step = replace(step, state="done", result=result, due=0.0, run_due=0.0)
+    if len(task.active_steps) == 1 and not task.waiting_steps:
+        _join(call, task, step, rule, stage)
+        return
+    # Work in hand may finish at the quota, but many large results may not pile up past it.
+    if task.size > call.limits.value_bytes:
+        call.require_room(len(result))
+    if len(task.steps) <= _MOST_BRANCHES_TRACED:
+        _note_done(call, task, step, stage, "finished its branch")
+    else:
+        failures.succeeded(call, step.agent)
+    call.emit(step)
+    if task.waiting_steps:
+        runs.enqueue(call, task, runs.next_waiting(task), rule)
+
+
+def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
+    """Results that do not fit together are not the last branch's fault: they suspend the task, failing no attempt."""
+    run = runs.run_of(task)
+    done = list({**task.steps, last.id: last}.values())
+    try:
+        encoded = _merge(run, rule, done)
+        payload = inputs.parsed(call, "the payload with every branch's result", encoded)
+    except Refuse as refuse:
+        _note_done(call, task, last, stage, "finished its branch")
         call.emit(StepsCleared(task.id))
         call.emit(replace(run, rule=""))
-        suspension.stop(call, task, clash)
-    else:
-        agents = ", ".join(dict.fromkeys(branch.agent for branch in done))
-        visit = Visit(run.stage, agents, rule.id, stage, max(branch.attempt for branch in done))
-        runs.route(call, task, runs.arrive(replace(run, payload=payload), stage, visit))
+        suspension.stop(call, task, refuse.refusal)
+        return
+    _note_done(call, task, last, stage, f"finished the last of {len(done):,} branches, on to {stage}")
+    agents = ", ".join(dict.fromkeys(branch.agent for branch in done))
+    visit = Visit(run.stage, agents, rule.id, stage, max(branch.attempt for branch in done))
+    runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
+
+
+def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str) -> None:
+    failures.succeeded(call, step.agent)
+    stage = runs.run_of(task).stage
+    text = f"{stage}: {step.agent} {what}"
+    trace.note(
+        call,
+        task,
+        "step_done",
+        text,
+        step.agent,
+        from_stage=stage,
+        to_stage=to_stage,
+        step=step.id,
+        attempt=step.attempt,
+    )
 
 
 def _next_stage(call: Call, run: Run, rule: Rule, named: str) -> str:
@@ -119,21 +182,24 @@ def _next_stage(call: Call, run: Run, rule: Rule, named: str) -> str:
     return named
 
 
-def _merge(run: Run, rule: Rule, done: list[Step]) -> tuple[bytes, common.Refusal | None]:
-    """The payload with every branch's result, or the clash between two branches that wrote one key."""
+def _merge(run: Run, rule: Rule, done: list[Step]) -> bytes:
+    """The payload with every branch's result. Refuses if two branches wrote one key."""
     payload: dict[str, Any] = msgspec.json.decode(run.payload)
     if rule.into is not None:
         payload[rule.into] = [msgspec.Raw(branch.result) for branch in done]
-        return msgspec.json.encode(payload), None
+        return msgspec.json.encode(payload)
     writers: dict[str, Step] = {}
     for branch in done:
         for key, value in msgspec.json.decode(branch.result).items():
             if (first := writers.setdefault(key, branch)) is not branch:
-                message = f"parallel branches {first.agent} and {branch.agent} both wrote {quoted(key)} at {run.stage}"
-                clash = common.Refusal(reason=common.REASON_MERGE_CONFLICT, message=message, key=key)
-                for other in done:
-                    clash.evidence.agents.append(other.agent)
-                    clash.evidence.excerpts.add(sender=other.agent, text=other.result.decode()[: 8 * trace.TEXT_LENGTH])
-                return run.payload, clash
+                raise _conflict(run, key, first, branch)
             payload[key] = value
-    return msgspec.json.encode(payload), None
+    return msgspec.json.encode(payload)
+
+
+def _conflict(run: Run, key: str, *branches: Step) -> Refuse:
+    evidence = common.Evidence(agents=[branch.agent for branch in branches])
+    for branch in branches:
+        evidence.excerpts.add(sender=branch.agent, text=branch.result.decode()[: 8 * trace.TEXT_LENGTH])
+    message = f"parallel branches {' and '.join(evidence.agents)} both wrote {quoted(key)} at {run.stage}"
+    return Refuse(common.REASON_MERGE_CONFLICT, message, key=key[: trace.TEXT_LENGTH], evidence=evidence)

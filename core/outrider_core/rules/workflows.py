@@ -14,7 +14,8 @@ from outrider_core.state.events import Active, Definition, Remembered, Run
 
 def start_workflow(call: Call, request: pb.StartWorkflowRequest, response: pb.StartWorkflowResponse) -> None:
     task_id = lifecycle.task_name(call, "a task's id", request.id)
-    payload = msgspec.json.encode(inputs.json_object(call, "the payload", request.payload_json))
+    decoded = inputs.json_object(call, "the payload", request.payload_json)
+    payload = msgspec.json.encode(decoded)
     labels = inputs.labels(call, request.labels)
     name = request.workflow or "default"
     if existing := call.world.tasks.get(task_id):
@@ -31,7 +32,7 @@ def start_workflow(call: Call, request: pb.StartWorkflowRequest, response: pb.St
     call.require_room(record.weight() + len(payload))
     task = lifecycle.create(call, record)
     run = Run(task_id, name, _pin(call, workflow), "", payload, {})
-    runs.route(call, task, runs.arrive(run, workflow.start))
+    runs.route(call, task, runs.arrive(run, workflow.start), decoded)
     response.id = task_id
     response.created = True
 
@@ -58,7 +59,7 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
     call.emit(Remembered(task.id, None))
     version = _pin(call, workflow)
     trace.note(call, task, "retried", f"run again from {stage}", from_stage=run.stage, to_stage=stage, version=version)
-    fresh = replace(run, version=version, visits={}, history=(), steps=0, rounds=1)
+    fresh = replace(run, version=version, visits={}, history=(), steps=0, rounds=1, guidance="")
     runs.route(call, task, runs.arrive(fresh, stage))
 
 

@@ -13,6 +13,7 @@ from outrider_core.routing.table import Rule, Workflow
 from outrider_core.settings import Settings
 from outrider_server.config import _references as references
 from outrider_server.config import _webhooks as webhooks
+from outrider_server.config._budgets import budget_warnings
 from outrider_server.config._document import Document
 from outrider_server.config._problems import MAX_PROBLEMS, ConfigError, Problem
 from outrider_server.config._schema import adapter, numbered
@@ -46,7 +47,11 @@ def review(path: str | os.PathLike[str]) -> Review:
     """Like `load`, with warnings. It may run far from the sidecar, so an unset variable is only one of those."""
     config = _Config(read(path))
     config.refuse(config.errors())
-    findings = chain(config.in_workflows(find_warnings), webhooks.unset_variables(config.settings))
+    findings = chain(
+        config.in_workflows(find_warnings),
+        config.in_workflows(partial(budget_warnings, config.settings)),
+        webhooks.unset_variables(config.settings),
+    )
     return Review(config.settings, tuple(sorted(set(map(config.document.locate, findings)))))
 
 

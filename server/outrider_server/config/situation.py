@@ -6,7 +6,7 @@ from typing import Any
 from outrider_core.routing.conditions import suggestion
 from outrider_core.routing.context import BudgetView, Context
 from outrider_core.routing.table import Workflow
-from outrider_core.settings import Settings
+from outrider_core.settings import Profile, Settings
 from outrider_core.units import Amount
 from outrider_server.config._validation import Invalid, validate
 
@@ -17,7 +17,7 @@ class SituationError(ValueError):
 
 @dataclass(frozen=True)
 class Budget:
-    """Any of these; the others follow from them and from the workflow's limits."""
+    """Any of these; the others follow from them and from the limits that a run would have."""
 
     limit: Amount | None = None
     spent: Amount | None = None
@@ -43,16 +43,25 @@ class Situation:
             require_stage(workflow, stage)
         if self.stage in workflow.terminal:
             raise SituationError(f"{self.stage!r} is a terminal stage, so no rule is tried there")
-        given, limits = self.budget, workflow.limits
+        given, (tokens, cost_micros) = self.budget, budget_limits(settings, workflow)
         budget = BudgetView.of(
-            *_limit_and_spent(limits.tokens, given.limit, given.spent, given.remaining),
+            *_limit_and_spent(tokens, given.limit, given.spent, given.remaining),
             *_limit_and_spent(
-                limits.cost_micros, given.cost_limit_micros, given.cost_spent_micros, given.cost_remaining_micros
+                cost_micros, given.cost_limit_micros, given.cost_spent_micros, given.cost_remaining_micros
             ),
         )
         # Being at a stage is a visit to it.
         visits = {self.stage: 1, **self.visits}
         return workflow, Context(self.payload, self.stage, visits, list(self.history), budget, self.labels)
+
+
+def budget_limits(settings: Settings, workflow: Workflow) -> tuple[int | None, int | None]:
+    """The tokens and money that a run starts with: the workflow's limits, and its profile's where it has none."""
+    own, profile = workflow.limits, settings.profiles.get(workflow.profile) or Profile()
+    return (
+        profile.max_tokens if own.tokens is None else own.tokens,
+        profile.max_cost_micros if own.cost_micros is None else own.cost_micros,
+    )
 
 
 def describe_situation(data: dict[str, Any]) -> Situation:

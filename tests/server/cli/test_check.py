@@ -12,6 +12,7 @@ stages:
     - {condition: "ctx.payload['ok']", goto: DONE}
     - {condition: "ctx.visits['READ'] < 3", goto: READ}
     - escalate: true
+profiles: {default: {max_tokens: 1000}}
 """
 
 

@@ -5,13 +5,14 @@ import json
 import logging
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from outrider import _wire
 from outrider._async.agent import AsyncAgent
 from outrider._async.renewal import Renewal
 from outrider._async.task import AsyncTask
-from outrider._background.aio import Flag, Job, invoke
+from outrider._background.aio import Flag, Job, invoke, sleep
 from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
 from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
@@ -19,8 +20,10 @@ from outrider.v1 import workflows_pb2 as pb
 
 log = logging.getLogger("outrider")
 
-# Short, because a drain lets the claim in flight end by itself: cancelling it could lose a step just leased.
+# Short, because stopping lets the claim in flight end by itself: cancelling it could lose a step just leased.
 _CLAIM_SECONDS = 1.0
+# How many of the large payloads that `for_each` branches share are kept, so that each is sent only once.
+_KEPT_PAYLOADS = 16
 
 
 class Done(NamedTuple):
@@ -31,9 +34,9 @@ class Done(NamedTuple):
 class AsyncStep(AsyncAgent):
     """One attempt at a step. It is also its agent's handle in the task, so it has `board`, `reserve` and the rest."""
 
-    def __init__(self, transport: Transport, agent: str, message: pb.Step) -> None:
+    def __init__(self, transport: Transport, agent: str, message: pb.Step, payload_json: str) -> None:
         super().__init__(AsyncTask(transport, message.task), agent)
-        self.payload: dict[str, Any] = json.loads(message.payload_json)
+        self._payload_json = payload_json
         self.item: Any = json.loads(message.item_json or "null")
         self.attempt = message.attempt
         self.stage = message.stage
@@ -41,6 +44,12 @@ class AsyncStep(AsyncAgent):
         self.guidance = message.guidance
         # The lease has gone to another attempt, so this one's result will be refused.
         self.lost = False
+
+    @cached_property
+    def payload(self) -> dict[str, Any]:
+        """This attempt's own copy. Only what is passed to `done` reaches the task."""
+        payload: dict[str, Any] = json.loads(self._payload_json)
+        return payload
 
     def done(self, result: Any = None, *, stage: str = "") -> Done:
         """What a handler returns. `stage` names the stage reached, where the rule leaves a choice."""
@@ -62,9 +71,33 @@ class AsyncWorker:
         self._running: dict[int, Job] = {}
         self._busy: set[int] = set()
         self._slot_freed = Flag()
+        self._payloads: dict[str, str] = {}
+        self._had_work = False
 
     async def run(self, draining: Flag) -> None:
-        """Returns once `draining` is set and the steps in hand are finished."""
+        """Returns once `draining` is set and the steps in hand are finished. If cancelled, it hands them back."""
+        claiming = Job(self._keep_claiming, draining)
+        try:
+            await draining.wait()
+            await self._wind_down(claiming)
+        except BaseException:
+            draining.set()
+            await sleep(0)  # an attempt that is cancelled before it has begun could not hand its step back
+            for job in list(self._running.values()):
+                job.cancel()
+            await self._wind_down(claiming)
+            raise
+
+    async def _wind_down(self, claiming: Job) -> None:
+        self._slot_freed.set()
+        try:
+            await claiming.join(2 * _CLAIM_SECONDS)  # any longer, and the sidecar is down
+        finally:
+            claiming.cancel()
+            for job in list(self._running.values()):
+                await job.join()
+
+    async def _keep_claiming(self, draining: Flag) -> None:
         try:
             while not (draining.is_set() or self._transport.closed):
                 self._slot_freed.clear()
@@ -73,31 +106,40 @@ class AsyncWorker:
                 else:
                     await self._slot_freed.wait(_CLAIM_SECONDS)
                 self._running = {token: job for token, job in self._running.items() if token in self._busy}
-        except BaseException:
-            draining.set()
-            for job in self._running.values():
-                job.cancel()
-            raise
         finally:
-            for job in self._running.values():
-                await job.join()
+            draining.set()
 
     async def _claim(self, most: int, draining: Flag) -> None:
-        fields = {"agent": self._agent, "handle": self._handle, "max_steps": most}
+        known = list(self._payloads)
+        fields = {"agent": self._agent, "handle": self._handle, "max_steps": most, "known_payloads": known}
+        # A claim that does not wait shares a batch with the client's other calls, which is far cheaper.
+        wait, self._had_work = 0 if self._had_work else _CLAIM_SECONDS, False
         try:
-            response = await self._transport.call("claim_steps", fields, _CLAIM_SECONDS)
+            response = await self._transport.call("claim_steps", fields, wait)
         except (Unavailable, Refused) as error:
             if not (isinstance(error, Refused) and error.reason == "paused"):
                 log.warning("worker %r cannot claim steps, and will try again: %s", self._agent, error)
                 await draining.wait(_CLAIM_SECONDS)
             return
-        for step in response.steps:
-            self._busy.add(step.token)
-            self._running[step.token] = Job(self._attempt, step)
+        self._had_work = bool(response.steps)
+        for message in response.steps:
+            self._busy.add(message.token)
+            self._running[message.token] = Job(self._attempt, message, self._payload_of(message), draining.is_set())
+        for key in list(self._payloads)[:-_KEPT_PAYLOADS]:
+            del self._payloads[key]
 
-    async def _attempt(self, message: pb.Step) -> None:
-        step = AsyncStep(self._transport, self._agent, message)
+    def _payload_of(self, message: pb.Step) -> str:
+        if not (key := message.payload_key):
+            return message.payload_json
+        self._payloads[key] = payload_json = self._payloads.pop(key, "") or message.payload_json
+        return payload_json
+
+    async def _attempt(self, message: pb.Step, payload_json: str, came_too_late: bool) -> None:
         attempt = {"task": message.task, "agent": self._agent, "step": message.id, "token": message.token}
+        if came_too_late:
+            await self._hand_back(attempt)
+            return
+        step = AsyncStep(self._transport, self._agent, message, payload_json)
         outcomes: list[Done | str] = []
         handling = Job(self._handle_step, step, outcomes)
 
@@ -112,6 +154,8 @@ class AsyncWorker:
                 await self._report(attempt, outcomes[0] if outcomes else "the handler was cancelled")
         except BaseException:
             handling.cancel()
+            # The handler cleans up before another replica can be given its step.
+            await handling.join(_CLAIM_SECONDS)
             await self._hand_back(attempt)
             raise
         finally:
@@ -143,6 +187,9 @@ class AsyncWorker:
                     return
                 log.warning("worker %r had its result for task %r refused: %s", self._agent, attempt["task"], error)
                 outcome = str(error)
+            except OutriderError as error:
+                log.warning("worker %r could not report on task %r: %s", self._agent, attempt["task"], error)
+                return
 
     async def _hand_back(self, attempt: Fields) -> None:
         """Worth a moment, but not the whole deadline: the lease would run out by itself."""
@@ -150,9 +197,7 @@ class AsyncWorker:
         async def tell() -> None:
             with contextlib.suppress(OutriderError):
                 await self._transport.call("fail_step", {**attempt, "hand_back": True})
-            told.set()
 
-        told = Flag()
         job = Job(tell)
-        await told.wait(_CLAIM_SECONDS)
+        await job.join(_CLAIM_SECONDS)
         job.cancel()

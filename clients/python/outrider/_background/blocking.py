@@ -29,8 +29,8 @@ class Job:
         """A thread cannot be stopped, so it is only no longer waited for."""
         self._over.set()
 
-    def join(self) -> None:
-        self._over.wait()
+    def join(self, timeout: float | None = None) -> None:
+        self._over.wait(timeout)
         if self._error:
             raise self._error
 

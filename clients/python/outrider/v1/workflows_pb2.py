@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boutrider/v1/workflows.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xaf\x01\n\x04Step\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\r\n\x05token\x18\x03 \x01(\x04\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x0c\n\x04next\x18\x06 \x03(\t\x12\x14\n\x0cpayload_json\x18\x07 \x01(\t\x12\x11\n\titem_json\x18\x08 \x01(\t\x12\x15\n\rlease_seconds\x18\t \x01(\x01\x12\x10\n\x08guidance\x18\n \x01(\t\"\x80\x02\n\x14StartWorkflowRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x10\n\x08workflow\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\x12\x14\n\x0cpayload_json\x18\x06 \x01(\t\x12=\n\x06labels\x18\x07 \x03(\x0b\x32-.outrider.v1.StartWorkflowRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"m\n\x15StartWorkflowResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0f\n\x07\x63reated\x18\x04 \x01(\x08\"\xa3\x01\n\x11\x43laimStepsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x0e\n\x06handle\x18\x05 \x01(\t\x12\x11\n\tmax_steps\x18\x06 \x01(\r\x12\x14\n\x0cwait_seconds\x18\x07 \x01(\x01\"o\n\x12\x43laimStepsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12 \n\x05steps\x18\x03 \x03(\x0b\x32\x11.outrider.v1.Step\"\x94\x01\n\x10RenewStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\"L\n\x11RenewStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xbb\x01\n\x13\x43ompleteStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\x12\x13\n\x0bresult_json\x18\x08 \x01(\t\x12\r\n\x05stage\x18\t \x01(\t\"O\n\x14\x43ompleteStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xb5\x01\n\x0f\x46\x61ilStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\x12\r\n\x05\x65rror\x18\x08 \x01(\t\x12\x11\n\thand_back\x18\t \x01(\x08\"K\n\x10\x46\x61ilStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xa1\x01\n\x10RetryTaskRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x17\n\x0flatest_workflow\x18\x06 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\"L\n\x11RetryTaskResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal2\xee\x03\n\x0fWorkflowService\x12V\n\rStartWorkflow\x12!.outrider.v1.StartWorkflowRequest\x1a\".outrider.v1.StartWorkflowResponse\x12M\n\nClaimSteps\x12\x1e.outrider.v1.ClaimStepsRequest\x1a\x1f.outrider.v1.ClaimStepsResponse\x12J\n\tRenewStep\x12\x1d.outrider.v1.RenewStepRequest\x1a\x1e.outrider.v1.RenewStepResponse\x12S\n\x0c\x43ompleteStep\x12 .outrider.v1.CompleteStepRequest\x1a!.outrider.v1.CompleteStepResponse\x12G\n\x08\x46\x61ilStep\x12\x1c.outrider.v1.FailStepRequest\x1a\x1d.outrider.v1.FailStepResponse\x12J\n\tRetryTask\x12\x1d.outrider.v1.RetryTaskRequest\x1a\x1e.outrider.v1.RetryTaskResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1boutrider/v1/workflows.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xc4\x01\n\x04Step\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\r\n\x05token\x18\x03 \x01(\x04\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x0c\n\x04next\x18\x06 \x03(\t\x12\x14\n\x0cpayload_json\x18\x07 \x01(\t\x12\x11\n\titem_json\x18\x08 \x01(\t\x12\x15\n\rlease_seconds\x18\t \x01(\x01\x12\x10\n\x08guidance\x18\n \x01(\t\x12\x13\n\x0bpayload_key\x18\x0b \x01(\t\"\x80\x02\n\x14StartWorkflowRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x10\n\x08workflow\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\x12\x14\n\x0cpayload_json\x18\x06 \x01(\t\x12=\n\x06labels\x18\x07 \x03(\x0b\x32-.outrider.v1.StartWorkflowRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"m\n\x15StartWorkflowResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0f\n\x07\x63reated\x18\x04 \x01(\x08\"\xbb\x01\n\x11\x43laimStepsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x0e\n\x06handle\x18\x05 \x01(\t\x12\x11\n\tmax_steps\x18\x06 \x01(\r\x12\x14\n\x0cwait_seconds\x18\x07 \x01(\x01\x12\x16\n\x0eknown_payloads\x18\x08 \x03(\t\"o\n\x12\x43laimStepsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12 \n\x05steps\x18\x03 \x03(\x0b\x32\x11.outrider.v1.Step\"\x94\x01\n\x10RenewStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\"L\n\x11RenewStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xbb\x01\n\x13\x43ompleteStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\x12\x13\n\x0bresult_json\x18\x08 \x01(\t\x12\r\n\x05stage\x18\t \x01(\t\"O\n\x14\x43ompleteStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xb5\x01\n\x0f\x46\x61ilStepRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0c\n\x04step\x18\x06 \x01(\x04\x12\r\n\x05token\x18\x07 \x01(\x04\x12\r\n\x05\x65rror\x18\x08 \x01(\t\x12\x11\n\thand_back\x18\t \x01(\x08\"K\n\x10\x46\x61ilStepResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xa1\x01\n\x10RetryTaskRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05stage\x18\x05 \x01(\t\x12\x17\n\x0flatest_workflow\x18\x06 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\"L\n\x11RetryTaskResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal2\xee\x03\n\x0fWorkflowService\x12V\n\rStartWorkflow\x12!.outrider.v1.StartWorkflowRequest\x1a\".outrider.v1.StartWorkflowResponse\x12M\n\nClaimSteps\x12\x1e.outrider.v1.ClaimStepsRequest\x1a\x1f.outrider.v1.ClaimStepsResponse\x12J\n\tRenewStep\x12\x1d.outrider.v1.RenewStepRequest\x1a\x1e.outrider.v1.RenewStepResponse\x12S\n\x0c\x43ompleteStep\x12 .outrider.v1.CompleteStepRequest\x1a!.outrider.v1.CompleteStepResponse\x12G\n\x08\x46\x61ilStep\x12\x1c.outrider.v1.FailStepRequest\x1a\x1d.outrider.v1.FailStepResponse\x12J\n\tRetryTask\x12\x1d.outrider.v1.RetryTaskRequest\x1a\x1e.outrider.v1.RetryTaskResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,33 +35,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_STEP']._serialized_start=71
-  _globals['_STEP']._serialized_end=246
-  _globals['_STARTWORKFLOWREQUEST']._serialized_start=249
-  _globals['_STARTWORKFLOWREQUEST']._serialized_end=505
-  _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._serialized_start=460
-  _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._serialized_end=505
-  _globals['_STARTWORKFLOWRESPONSE']._serialized_start=507
-  _globals['_STARTWORKFLOWRESPONSE']._serialized_end=616
-  _globals['_CLAIMSTEPSREQUEST']._serialized_start=619
-  _globals['_CLAIMSTEPSREQUEST']._serialized_end=782
-  _globals['_CLAIMSTEPSRESPONSE']._serialized_start=784
-  _globals['_CLAIMSTEPSRESPONSE']._serialized_end=895
-  _globals['_RENEWSTEPREQUEST']._serialized_start=898
-  _globals['_RENEWSTEPREQUEST']._serialized_end=1046
-  _globals['_RENEWSTEPRESPONSE']._serialized_start=1048
-  _globals['_RENEWSTEPRESPONSE']._serialized_end=1124
-  _globals['_COMPLETESTEPREQUEST']._serialized_start=1127
-  _globals['_COMPLETESTEPREQUEST']._serialized_end=1314
-  _globals['_COMPLETESTEPRESPONSE']._serialized_start=1316
-  _globals['_COMPLETESTEPRESPONSE']._serialized_end=1395
-  _globals['_FAILSTEPREQUEST']._serialized_start=1398
-  _globals['_FAILSTEPREQUEST']._serialized_end=1579
-  _globals['_FAILSTEPRESPONSE']._serialized_start=1581
-  _globals['_FAILSTEPRESPONSE']._serialized_end=1656
-  _globals['_RETRYTASKREQUEST']._serialized_start=1659
-  _globals['_RETRYTASKREQUEST']._serialized_end=1820
-  _globals['_RETRYTASKRESPONSE']._serialized_start=1822
-  _globals['_RETRYTASKRESPONSE']._serialized_end=1898
-  _globals['_WORKFLOWSERVICE']._serialized_start=1901
-  _globals['_WORKFLOWSERVICE']._serialized_end=2395
+  _globals['_STEP']._serialized_end=267
+  _globals['_STARTWORKFLOWREQUEST']._serialized_start=270
+  _globals['_STARTWORKFLOWREQUEST']._serialized_end=526
+  _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._serialized_start=481
+  _globals['_STARTWORKFLOWREQUEST_LABELSENTRY']._serialized_end=526
+  _globals['_STARTWORKFLOWRESPONSE']._serialized_start=528
+  _globals['_STARTWORKFLOWRESPONSE']._serialized_end=637
+  _globals['_CLAIMSTEPSREQUEST']._serialized_start=640
+  _globals['_CLAIMSTEPSREQUEST']._serialized_end=827
+  _globals['_CLAIMSTEPSRESPONSE']._serialized_start=829
+  _globals['_CLAIMSTEPSRESPONSE']._serialized_end=940
+  _globals['_RENEWSTEPREQUEST']._serialized_start=943
+  _globals['_RENEWSTEPREQUEST']._serialized_end=1091
+  _globals['_RENEWSTEPRESPONSE']._serialized_start=1093
+  _globals['_RENEWSTEPRESPONSE']._serialized_end=1169
+  _globals['_COMPLETESTEPREQUEST']._serialized_start=1172
+  _globals['_COMPLETESTEPREQUEST']._serialized_end=1359
+  _globals['_COMPLETESTEPRESPONSE']._serialized_start=1361
+  _globals['_COMPLETESTEPRESPONSE']._serialized_end=1440
+  _globals['_FAILSTEPREQUEST']._serialized_start=1443
+  _globals['_FAILSTEPREQUEST']._serialized_end=1624
+  _globals['_FAILSTEPRESPONSE']._serialized_start=1626
+  _globals['_FAILSTEPRESPONSE']._serialized_end=1701
+  _globals['_RETRYTASKREQUEST']._serialized_start=1704
+  _globals['_RETRYTASKREQUEST']._serialized_end=1865
+  _globals['_RETRYTASKRESPONSE']._serialized_start=1867
+  _globals['_RETRYTASKRESPONSE']._serialized_end=1943
+  _globals['_WORKFLOWSERVICE']._serialized_start=1946
+  _globals['_WORKFLOWSERVICE']._serialized_end=2440
 # @@protoc_insertion_point(module_scope)

@@ -29,6 +29,7 @@ class Step(google.protobuf.message.Message):
     ITEM_JSON_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     GUIDANCE_FIELD_NUMBER: builtins.int
+    PAYLOAD_KEY_FIELD_NUMBER: builtins.int
     task: builtins.str
     """The task it belongs to."""
     id: builtins.int
@@ -40,13 +41,15 @@ class Step(google.protobuf.message.Message):
     stage: builtins.str
     """The stage that the task is at."""
     payload_json: builtins.str
-    """The task's payload."""
+    """The task's payload; empty if the claim listed `payload_key` as known."""
     item_json: builtins.str
     """This branch's item, under `for_each`; else empty."""
     lease_seconds: builtins.float
     """How long the lease lasts without renewal."""
     guidance: builtins.str
     """What the last resolution of an escalation advised, if anything."""
+    payload_key: builtins.str
+    """Names a large payload that `for_each` branches share; else empty."""
     @property
     def next(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The stages it may lead to; empty for any."""
@@ -64,8 +67,9 @@ class Step(google.protobuf.message.Message):
         item_json: builtins.str = ...,
         lease_seconds: builtins.float = ...,
         guidance: builtins.str = ...,
+        payload_key: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "guidance", b"guidance", "id", b"id", "item_json", b"item_json", "lease_seconds", b"lease_seconds", "next", b"next", "payload_json", b"payload_json", "stage", b"stage", "task", b"task", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "guidance", b"guidance", "id", b"id", "item_json", b"item_json", "lease_seconds", b"lease_seconds", "next", b"next", "payload_json", b"payload_json", "payload_key", b"payload_key", "stage", b"stage", "task", b"task", "token", b"token"]) -> None: ...
 
 global___Step = Step
 
@@ -172,6 +176,7 @@ class ClaimStepsRequest(google.protobuf.message.Message):
     HANDLE_FIELD_NUMBER: builtins.int
     MAX_STEPS_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    KNOWN_PAYLOADS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -188,6 +193,10 @@ class ClaimStepsRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def known_payloads(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Optional. The `payload_key`s whose payloads the caller still has."""
+
     def __init__(
         self,
         *,
@@ -198,9 +207,10 @@ class ClaimStepsRequest(google.protobuf.message.Message):
         handle: builtins.str = ...,
         max_steps: builtins.int = ...,
         wait_seconds: builtins.float = ...,
+        known_payloads: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "max_steps", b"max_steps", "request_id", b"request_id", "serial", b"serial", "space", b"space", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "known_payloads", b"known_payloads", "max_steps", b"max_steps", "request_id", b"request_id", "serial", b"serial", "space", b"space", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___ClaimStepsRequest = ClaimStepsRequest
 
