@@ -1,32 +1,43 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(wildcard $(addprefix core/outrider_core/native/*.,pyx pxd c h))
+NATIVE := $(wildcard $(addprefix core/outrider_core/*/*.,pyx pxd c h))
 
-.PHONY: run test demo bench lint proto build
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: run test demo bench bench-long tools lint proto image build
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
 
 test: build
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 4 -rs -m 'not integration' $(ARGS)
 
 demo: build
 	$(BIN)/outrider demo
 
-bench: build
-	$(BIN)/pytest -q benchmarks --timeout=0 $(ARGS)
+bench: build .venv/bench
+	$(BIN)/pytest -q benchmarks --timeout=0 -m 'not long' $(ARGS)
+
+bench-long: build .venv/bench
+	$(BIN)/pytest -q benchmarks --timeout=0 -m long $(ARGS)
+
+# Programs that some tests and benchmarks use, and skip without. Needs micromamba.
+tools: .tools/installed
 
 lint: build .venv-proto/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(NATIVE))
 	$(BIN)/mypy
-	$(BIN)/stubtest --mypy-config-file pyproject.toml outrider_core.native
+	$(BIN)/stubtest --mypy-config-file pyproject.toml outrider_core.native outrider_core.fastpath
 	$(BIN)/lint-imports
 	.venv-proto/bin/python tools/generate.py --check
 
 proto: build .venv-proto/installed
 	.venv-proto/bin/python tools/generate.py
+
+image:
+	tools/build-image.sh
 
 build: .venv/built
 
@@ -37,6 +48,14 @@ build: .venv/built
 
 .venv/built: .venv/installed setup.py $(NATIVE)
 	@if [ -n "$(filter-out .venv/installed,$?)" ]; then $(BIN)/python setup.py --quiet build_ext --inplace; fi
+	touch $@
+
+.venv/bench: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	touch $@
+
+.tools/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge buf docker-compose etcd grpcurl valkey-server
 	touch $@
 
 # Stubs from this old generator load on protobuf 5, 6 and 7; newer ones do not.

@@ -15,13 +15,13 @@ setup(
     ext_modules=cythonize(
         [
             Extension(
-                f"outrider_core.native.{source.stem}",
+                ".".join(source.with_suffix("").parts[1:]),
                 [str(source)],
                 include_dirs=[str(NATIVE)],
                 depends=[str(header) for header in sorted(NATIVE.glob("*.h"))],
                 extra_compile_args=FLAGS,
             )
-            for source in sorted(NATIVE.glob("*.pyx"))
+            for source in sorted(NATIVE.parent.rglob("*.pyx"))
         ],
         build_dir="build/cython",
         include_path=["core"],

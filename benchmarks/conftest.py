@@ -34,6 +34,7 @@ class Comparison:
 
 
 COMPARISONS = pytest.StashKey[list[Comparison]]()
+FIGURES = pytest.StashKey[list[list[str]]]()
 
 
 def _stopwatch(function: Callable[[], object]) -> Callable[[], float]:
@@ -69,23 +70,39 @@ def compare(request):
     return measure
 
 
+@pytest.fixture
+def figure(request):
+    """`figure(work, measured, target, met)` adds a row to the closing table. A miss is printed but fails nothing."""
+
+    def add(work: str, measured: str, target: str = "", met: bool | None = None) -> None:
+        outcome = "" if met is None else "met" if met else "MISSED"
+        request.config.stash.setdefault(FIGURES, []).append([work, measured, target, outcome])
+
+    return add
+
+
 def pytest_benchmark_update_machine_info(machine_info):
     machine_info["similarity_kernel"] = similarity.kernel()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    comparisons = config.stash.get(COMPARISONS, [])
-    if not comparisons:
-        return
-    figures = (Column(heading, justify="right") for heading in ("native µs", "reference µs", "ratio"))
-    table = Table("", *figures, "target", box=None)
-    for comparison in comparisons:
-        table.add_row(*comparison.cells())
-    console = Console(width=160, markup=False, color_system=None)
-    with console.capture() as rendered:
-        console.print(table)
-    terminalreporter.section(f"medians of {ROUNDS} interleaved rounds, {similarity.kernel()} kernel")
-    terminalreporter.write(rendered.get())
+    if comparisons := config.stash.get(COMPARISONS, []):
+        figures = [Column(heading, justify="right") for heading in ("native µs", "reference µs", "ratio")]
+        title = f"medians of {ROUNDS} interleaved rounds, {similarity.kernel()} kernel"
+        _print(terminalreporter, title, ["", *figures, "target"], [comparison.cells() for comparison in comparisons])
+    if rows := config.stash.get(FIGURES, []):
+        _print(terminalreporter, "end to end", ["work", "measured", "target", ""], rows)
     for report in terminalreporter.stats.get("skipped", []):
         terminalreporter.write_line(f" {report.nodeid}: {report.longrepr[-1]}")
+
+
+def _print(terminalreporter, title, columns, rows):
+    table = Table(*columns, box=None)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(width=200, markup=False, color_system=None)
+    with console.capture() as rendered:
+        console.print(table)
+    terminalreporter.section(title)
+    terminalreporter.write("".join(f"{line.rstrip()}\n" for line in rendered.get().splitlines()))

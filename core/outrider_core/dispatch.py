@@ -5,6 +5,7 @@ from typing import Any
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1.pipeline_pb2 import BatchRequest
+from outrider_core.fastpath.wire import Plain, scan
 from outrider_core.operations import OPERATIONS, TIMERS, Operation
 from outrider_core.rules import inputs, receipts, watchdog
 from outrider_core.rules.archive import Archive
@@ -21,16 +22,17 @@ def command_of(operation: Operation, request: Any) -> Command:
     return operation, request, request.task if operation.has_task else ""
 
 
-def commands_of(batch: BatchRequest, most: int) -> list[Command]:
+def commands_of(batch: BatchRequest, received: bytes, most: int) -> list[Command | Plain]:
     if (count := len(batch.calls)) > most:
         raise over_limit(common.REASON_TOO_LARGE, "the number of calls", count, "limits.batch_operations", most)
-    commands: list[Command] = []
-    for call in batch.calls:
-        if (name := call.WhichOneof("request")) is None:
-            raise Invalid(f"call {len(commands)} of the batch is empty, or is one that this sidecar does not know")
-        operation, request = OPERATIONS[name], getattr(call, name)
-        commands.append((operation, request, request.task if operation.has_task else ""))
-    return commands
+    return [plain or command_at(batch, index) for index, plain in enumerate(scan(received) or [None] * count)]
+
+
+def command_at(batch: BatchRequest, index: int) -> Command:
+    call = batch.calls[index]
+    if (name := call.WhichOneof("request")) is None:
+        raise Invalid(f"call {index} of the batch is empty, or is one that this sidecar does not know")
+    return command_of(OPERATIONS[name], getattr(call, name))
 
 
 class Dispatcher:
@@ -38,14 +40,11 @@ class Dispatcher:
         self._call = call
         self._archive = archive
 
-    def missing(self, commands: Iterable[Command]) -> set[str]:
-        tasks, missing = self._call.world.tasks, set()
-        for operation, request, task_id in commands:
-            if task_id not in tasks and (task_id or operation.creates):
-                root_id = _root_named(operation, request, task_id)
-                if root_id and not self._archive.knows(root_id):
-                    missing.add(root_id)
-        return missing
+    def missing(self, commands: Iterable[Command | Plain]) -> set[str]:
+        tasks = self._call.world.tasks
+        named = {command.task if type(command) is Plain else _task_named(command) for command in commands}
+        roots = (root_of(task_id) for task_id in named if task_id and task_id not in tasks)
+        return {root_id for root_id in roots if not self._archive.knows(root_id)}
 
     def answer(self, command: Command, may_wait: bool, news_after: int) -> Any:
         """Runs a request that came by itself, with the receipt for its serial."""
@@ -88,7 +87,8 @@ class Dispatcher:
                 if handle and operation.acts_in_task:
                     task.presence.see(agent, handle, world.now)
             elif task_id or operation.creates:
-                thawed = self._thaw(_root_named(operation, request, task_id))
+                root_id = root_of(_task_named((operation, request, task_id)))
+                thawed = self._thaw(root_id)
             operation.handler(call, request, response)
             if task is not None and world.now > task.active_until and len(journal) > mark:
                 watchdog.note_activity(call, task)
@@ -97,7 +97,7 @@ class Dispatcher:
             succeeded = False
         finally:
             if thawed:
-                self._archive.put_back(_root_named(operation, request, task_id), thawed, mark, len(journal) > mark)
+                self._archive.put_back(root_id, thawed, mark, len(journal) > mark)
         if world.revision == revision and len(journal) > mark:
             world.revision += 1
         response.revision = world.revision
@@ -124,5 +124,7 @@ class Dispatcher:
         call.task_id, call.agent, call.handle = caller
 
 
-def _root_named(operation: Operation, request: Any, task_id: str) -> str:
-    return root_of(task_id or getattr(request, operation.creates or "task"))
+def _task_named(command: Any) -> str:
+    """The task that a command acts on, or the root task that it would create."""
+    operation, request, task_id = command
+    return str(task_id or (operation.creates and getattr(request, operation.creates)) or "")

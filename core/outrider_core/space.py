@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from outrider.v1.escalations_pb2 import Escalation
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.dispatch import Command, Dispatcher
+from outrider_core.dispatch import Command, Dispatcher, command_at
+from outrider_core.fastpath.runner import run_plain
+from outrider_core.fastpath.wire import Plain
 from outrider_core.rules import announcements, inputs, receipts
 from outrider_core.rules.archive import Archive, ArchivedTask
 from outrider_core.rules.call import PAGE_BYTES, Call
@@ -102,7 +104,7 @@ class Space:
 
     # Requests
 
-    def missing(self, commands: Sequence[Command]) -> set[str]:
+    def missing(self, commands: Sequence[Command | Plain]) -> set[str]:
         """The root tasks that the host must look up in the archive before it applies these commands."""
         return self._dispatcher.missing(commands)
 
@@ -119,41 +121,50 @@ class Space:
         finally:
             self._settle(before)
 
-    def apply_batch(self, batch: BatchRequest, commands: list[Command], lookup: Lookup | None = None) -> bytes:
+    def apply_batch(self, batch: BatchRequest, commands: list[Command | Plain], lookup: Lookup | None = None) -> bytes:
         """Returns the serialised BatchResponse. One receipt covers the whole batch."""
         call, world = self._call, self.world
         claim = receipts.by_serial(call, batch.serial)
         if claim and (reply := receipts.first_reply(call, claim)) is not None:
             return reply
         self._use(lookup)
-        response, mark, size, succeeded = BatchResponse(), len(call.events), 0, 0
-        run, add_result, embeds = self._dispatcher.run, response.results.add, call.settings.embedder is not None
-        touched, finished = world.waits.touched, world.finished
-        for operation, request, task_id in commands:
-            result, before = add_result(), world.revision
-            try:
-                if operation.waits and request.wait_seconds:
-                    raise Invalid("a call in a batch cannot wait; send it by itself")
-                if embeds and operation.name == "send":
-                    result.send_alone = True
+        response, mark = BatchResponse(all_succeeded=True), len(call.events)
+        index = size = 0
+        while index < len(commands) and size <= PAGE_BYTES:
+            command, before = commands[index], world.revision
+            if isinstance(command, Plain):
+                start, (index, results) = index, run_plain(call, commands, index)
+                if index > start:
+                    response.MergeFromString(results)
+                    self._settle(world.revision - 1)
                     continue
-                answer = getattr(result, operation.name)
-                if success := run(operation, request, task_id, answer):
-                    succeeded += 1
-                if operation.bulky or not success:
-                    size += answer.ByteSize()
-            except Invalid as error:
-                result.invalid = str(error)
-            if touched or finished:
-                self._settle(before)
-            if size > PAGE_BYTES:
-                break
+                command = command_at(batch, index)
+            size += self._run_in_batch(command, response)
+            self._settle(before)
+            index += 1
+        if index < len(commands):
+            response.all_succeeded = False
         response.revision = world.revision
-        response.all_succeeded = succeeded == len(commands)
         reply = response.SerializeToString()
         if claim and len(call.events) > mark:
             receipts.keep(call, claim, reply)
         return reply
+
+    def _run_in_batch(self, command: Command, response: BatchResponse) -> int:
+        """Adds the call's result, and returns its size if that may be large."""
+        operation, request, task_id = command
+        result = response.results.add()
+        try:
+            if operation.waits and request.wait_seconds:
+                raise Invalid("a call in a batch cannot wait; send it by itself")
+            if operation.name == "send" and self._call.settings.embedder:
+                result.send_alone = True
+            elif self._dispatcher.run(operation, request, task_id, getattr(result, operation.name)):
+                return result.ByteSize() if operation.bulky else 0
+        except Invalid as error:
+            result.invalid = str(error)
+        response.all_succeeded = False
+        return result.ByteSize()
 
     def _use(self, lookup: Lookup | None) -> None:
         self._archive.found, summaries = lookup or ({}, None)

@@ -31,6 +31,7 @@ class Committer:
         self._in_flight: list[asyncio.Future[None]] | None = None
         self._writer: asyncio.Task[None] | None = None
         self._checkpointer: asyncio.Task[None] | None = None
+        self._checkpoint_asked = False
         self._stopped: Unavailable | None = None
 
     async def recover(self) -> None:
@@ -48,6 +49,17 @@ class Committer:
         """Begins a commit, of the clock alone if nothing else has changed."""
         if self._writer is None and not self._stopped:
             self._writer = asyncio.create_task(self._write())
+
+    async def checkpoint_now(self) -> None:
+        """Returns once a checkpoint of the present state has been tried, and what it replaced is deleted."""
+        while self._checkpointer:
+            await asyncio.wait([self._checkpointer])
+        self._checkpoint_asked = True
+        while self._checkpoint_asked and self._store.durable and not self._stopped:
+            self.start()
+            await asyncio.sleep(0.001)
+        while self._checkpointer:
+            await asyncio.wait([self._checkpointer])
 
     async def settled(self) -> None:
         """Returns once all that the space now holds is committed."""
@@ -91,12 +103,12 @@ class Committer:
             if not done.done():
                 done.set_result(None)
         if chunks and not self._stopped:
-            self._journal_bytes = 0
+            self._journal_bytes, self._checkpoint_asked = 0, False
             self._checkpointer = asyncio.create_task(self._checkpoint(position, chunks))
 
     def _checkpoint_is_due(self) -> bool:
         outgrown = self._journal_bytes > max(JOURNAL_BYTES, self._checkpoint_bytes)
-        return outgrown and self._store.durable and self._checkpointer is None
+        return (outgrown or self._checkpoint_asked) and self._store.durable and self._checkpointer is None
 
     async def _checkpoint(self, position: Position, chunks: Iterator[bytes]) -> None:
         name, size, parts = self._space.name, 0, 0

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider_core.dispatch import Command, command_of
+from outrider_core.fastpath.wire import Plain
 from outrider_core.operations import Operation
 from outrider_core.rules.outcomes import Invalid
 from outrider_core.rules.receipts import Superseded
@@ -55,7 +56,7 @@ class Host:
         await self.committer.settled()
         return outcome
 
-    async def batch(self, batch: BatchRequest, commands: list[Command]) -> bytes:
+    async def batch(self, batch: BatchRequest, commands: list[Command | Plain]) -> bytes:
         lookup = await self._look_up(commands) if self.space.missing(commands) else None
         reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup)
         await self.committer.settled()
@@ -127,7 +128,7 @@ class Host:
         if not self._stopped:
             self.run(self.space.time_out, waiter)
 
-    async def _look_up(self, commands: list[Command]) -> Lookup:
+    async def _look_up(self, commands: Sequence[Command | Plain]) -> Lookup:
         async with self.committer.turn:
             return Lookup(trees=await self._store.look_up(self.space.name, self.space.missing(commands)))
 

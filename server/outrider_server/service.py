@@ -81,7 +81,7 @@ class Service:
     async def _batch(self, received: bytes, context: Context) -> bytes:
         try:
             batch = BatchRequest.FromString(received)
-            commands = commands_of(batch, self._spaces.settings.limits.batch_operations)
+            commands = commands_of(batch, received, self._spaces.settings.limits.batch_operations)
             host = await self._spaces.host(batch.space)
             return await host.batch(batch, commands)
         except Refuse as refuse:

@@ -1,7 +1,7 @@
 """What the client's calls return: plain data. Durations are seconds, and times are seconds since the Unix epoch."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 State = Literal["running", "suspended", "done", "cancelled"]
 
@@ -17,6 +17,16 @@ class Entry:
     written_at: float
     expires_in: float | None = None
     deleted: bool = False
+
+
+class Put(NamedTuple):
+    """One write of `put_many`, with the arguments of `put`."""
+
+    key: str
+    value: Any
+    if_version: int | None = None
+    overwrite: bool = False
+    ttl: float | None = None
 
 
 class Listing(list[Entry]):

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from outrider.v1 import board_pb2 as pb
 from outrider.v1 import common_pb2 as common
 from outrider_core.native.board import Entry
-from outrider_core.rules import inputs, locks
+from outrider_core.rules import inputs, locks, progress
 from outrider_core.rules.call import PAGE_BYTES, Call, page
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.state.events import Erased, Written
-from outrider_core.state.world import Scope
+from outrider_core.state.world import Scope, Task
 
 # How long the space's board remembers a deleted key's history. A task's board keeps it for deltas.
 DELETION_KEPT_SECONDS = 3600.0
@@ -129,6 +129,8 @@ def write(
     call.emit(Written(scope.id, key, value, is_json, version, writer, call.wall, ttl and call.world.now + ttl, keep))
     if value is None and not keep and not scope.id:
         call.emit(Erased(scope.id, key))
+    elif value is not None and isinstance(scope, Task):
+        progress.note_write(call, scope, writer, key, value)
 
 
 def versions(entry: Entry | None) -> Iterator[Entry]:

@@ -52,13 +52,7 @@ def receive(call: Call, request: pb.ReceiveRequest, response: pb.ReceiveResponse
 
 
 def _park(call: Call, task: Task, sender: str, exhausted: bool) -> Park:
-    box = task.mailboxes.get(call.agent)
-    # A message that is out for delivery may come back, and end the wait without its sender.
-    may_return = box is not None and any(
-        delivery.state == "delivered" and box.mail[sequence].sender == sender
-        for sequence, delivery in box.deliveries.items()
-    )
-    source = addressing.awaited(call, task, sender) if sender and not may_return else None
+    source = addressing.awaited(call, task, sender) if sender else None
     blocker = Blocker("reply", source[0].id, source[1]) if source else None
     return Park(("mail", task.id, call.agent), blocker=blocker, exhausted=exhausted)
 

@@ -12,7 +12,7 @@ from outrider._async.renewal import Renewal
 from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
 from outrider.errors import Conflict, InvalidCall, Locked, OutriderError, Refused
-from outrider.models import Entry, Lease, Listing
+from outrider.models import Entry, Lease, Listing, Put
 
 # After this many lost races, `update` queues on the key's lock, since racing on a hot key wastes most attempts.
 _RACES = 2
@@ -58,12 +58,32 @@ class AsyncBoard:
         request_id: str | None = None,
     ) -> Entry:
         """With neither `if_version` nor `overwrite`, only creates. Raises `Conflict` or `Locked`."""
+        fields = self._put_fields(key, value, if_version, overwrite, ttl, request_id)
+        response = await self._transport.call("put", fields)
+        return Entry(key, value, response.version, self._agent, response.written_at, ttl)
+
+    async def put_many(self, puts: Iterable[Put]) -> builtins.list[Entry | Refused]:
+        """Many writes at little more than the cost of one, in no set order. Each gives its entry or its refusal."""
+        puts = builtins.list(puts)
+        requests = [self._put_fields(*put, None) for put in puts]
+        found: builtins.list[Entry | Refused] = []
+        for put, outcome in zip(puts, await self._transport.call_many("put", requests), strict=True):
+            if not isinstance(outcome, Exception):
+                found.append(Entry(put.key, put.value, outcome.version, self._agent, outcome.written_at, put.ttl))
+            elif isinstance(outcome, Refused):
+                found.append(outcome)
+            else:
+                raise outcome
+        return found
+
+    def _put_fields(
+        self, key: str, value: Any, if_version: int | None, overwrite: bool, ttl: float | None, request_id: str | None
+    ) -> Fields:
         fields = _wire.value_fields(value)
         fields["key"] = key
         if ttl is not None:
             fields["ttl_seconds"] = _wire.positive("ttl", ttl)
-        response = await self._transport.call("put", self._writing(fields, if_version, overwrite, request_id))
-        return Entry(key, value, response.version, self._agent, response.written_at, ttl)
+        return self._writing(fields, if_version, overwrite, request_id)
 
     async def delete(
         self, key: str, *, if_version: int | None = None, overwrite: bool = False, request_id: str | None = None

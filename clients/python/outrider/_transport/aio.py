@@ -21,7 +21,7 @@ _WORTH_SPLITTING = 16
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """With loops in several threads, gRPC wakes them all for each event, and those that lose the race log it."""
-    lost_race = record.exc_info is not None and isinstance(record.exc_info[1], BlockingIOError | RuntimeError)
+    lost_race = isinstance(record.exc_info, tuple) and isinstance(record.exc_info[1], BlockingIOError | RuntimeError)
     return not (lost_race and "PollerCompletionQueue._handle_events" in record.getMessage())
 
 

@@ -1,0 +1,1 @@
+"""Outrider beside the stores that people would use instead."""

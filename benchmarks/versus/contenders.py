@@ -1,0 +1,220 @@
+"""The same work, written for each store as its users would write it.
+
+Each method makes one agent, and returns that agent's step: a coroutine function that does the work once and fails
+unless it succeeded. Every contender turns the same Python value into JSON on every write, with the same encoder.
+"""
+
+import functools
+import itertools
+import random
+import string
+import uuid
+
+from outrider import AsyncClient
+from outrider._wire import to_json
+from outrider.models import Put
+
+VALUE = {"state": "reviewing", "owner": "agent-000", "attempt": 1, "note": "x" * 37}
+PLENTY = 10**15
+assert len(to_json(VALUE)) == 100
+
+CAS = """
+local version = tonumber(redis.call('HGET', KEYS[1], 'version') or '0')
+if version ~= tonumber(ARGV[1]) then return -1 end
+redis.call('HSET', KEYS[1], 'version', version + 1, 'value', ARGV[2], 'writer', ARGV[3])
+return version + 1
+"""
+RESERVE = """
+local budget = redis.call('HMGET', KEYS[1], 'limit', 'spent', 'held')
+if budget[2] + budget[3] + ARGV[2] > tonumber(budget[1]) then return -1 end
+redis.call('HINCRBY', KEYS[1], 'held', ARGV[2])
+redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
+return 1
+"""
+SETTLE = """
+local held = redis.call('HGET', KEYS[2], ARGV[1])
+if not held then return -1 end
+redis.call('HDEL', KEYS[2], ARGV[1])
+redis.call('HINCRBY', KEYS[1], 'held', -held)
+redis.call('HINCRBY', KEYS[1], 'spent', ARGV[2])
+return 1
+"""
+
+
+def fresh_name():
+    return uuid.uuid4().hex[:12]
+
+
+@functools.cache
+def _paragraphs():
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(5_000)]
+    return [" ".join(rng.choices(words, k=250)) for _ in range(2_000)]
+
+
+def prose():
+    """Messages of 1 KiB, made beforehand so that making them is not measured."""
+    for number, paragraph in enumerate(itertools.cycle(_paragraphs())):
+        yield f"Item {number}: {paragraph}"[:1024]
+
+
+class Outrider:
+    name = "Outrider"
+
+    async def open(self, address):
+        self.client = AsyncClient(address, fresh_name())
+        self.task = await self.client.open_task(max_tokens=PLENTY)
+        self.close = self.client.close
+
+    async def compare_and_set(self):
+        board, key, version = self.task.agent(fresh_name()).board, fresh_name(), 0
+
+        async def step():
+            nonlocal version
+            version = (await board.put(key, VALUE, if_version=version)).version
+
+        return step
+
+    async def reserve_and_settle(self):
+        agent = self.task.agent(fresh_name())
+
+        async def step():
+            hold = await agent.reserve(tokens=800)
+            await hold.settle(tokens=640)
+
+        return step
+
+    async def send(self):
+        """Each agent writes to a teammate in a task of their own, and no two of its messages are alike."""
+        task = await self.client.open_task(max_tokens=PLENTY, max_turns=PLENTY)
+        agent, texts = task.agent("writer"), prose()
+
+        async def step():
+            assert (await agent.send("reader", next(texts))).allowed
+
+        return step
+
+    async def batch(self, size):
+        board, versions = self.task.agent(fresh_name()).board, {fresh_name(): 0 for _ in range(size)}
+
+        async def step():
+            for entry in await board.put_many([Put(key, VALUE, version) for key, version in versions.items()]):
+                versions[entry.key] = entry.version
+
+        return step
+
+
+class _Valkey:
+    """Scripts are loaded once and called by their hash. Subclasses supply `run` and `run_all`."""
+
+    async def prepare(self, load):
+        self.cas, self.reserve, self.settle = [await load(script) for script in (CAS, RESERVE, SETTLE)]
+        self.budget = [fresh_name(), fresh_name()]
+        await self.client.hset(self.budget[0], **self.fields({"limit": str(PLENTY), "spent": "0", "held": "0"}))
+
+    async def compare_and_set(self):
+        keys, agent, version = [fresh_name()], fresh_name(), 0
+
+        async def step():
+            nonlocal version
+            version = await self.run(self.cas, keys, [str(version), to_json(VALUE), agent])
+            assert version > 0
+
+        return step
+
+    async def reserve_and_settle(self):
+        agent, numbers = fresh_name(), itertools.count()
+
+        async def step():
+            hold = f"{agent}-{next(numbers)}"
+            assert await self.run(self.reserve, self.budget, [hold, "800"]) > 0
+            assert await self.run(self.settle, self.budget, [hold, "640"]) > 0
+
+        return step
+
+    async def batch(self, size):
+        keys, agent, versions = [fresh_name() for _ in range(size)], fresh_name(), [0] * size
+
+        async def step():
+            nonlocal versions
+            pairs = zip(keys, versions, strict=True)
+            versions = await self.run_all([(self.cas, "1", key, str(at), to_json(VALUE), agent) for key, at in pairs])
+            assert min(versions) > 0
+
+        return step
+
+
+class ValkeyGlide(_Valkey):
+    name = "Valkey, GLIDE"
+
+    async def open(self, port):
+        import glide
+
+        options = glide.GlideClientConfiguration([glide.NodeAddress("127.0.0.1", port)], request_timeout=30_000)
+        self.client, self._batch = await glide.GlideClient.create(options), glide.Batch
+        self.close = self.client.close
+        await self.prepare(lambda script: self.client.custom_command(["SCRIPT", "LOAD", script]))
+
+    def fields(self, mapping):
+        return {"field_value_map": mapping}
+
+    def run(self, script, keys, arguments):
+        return self.client.custom_command(["EVALSHA", script, str(len(keys)), *keys, *arguments])
+
+    def run_all(self, calls):
+        batch = self._batch(is_atomic=False)
+        for call in calls:
+            batch.custom_command(["EVALSHA", *call])
+        return self.client.exec(batch, raise_on_error=True)
+
+
+class ValkeyRedisPy(_Valkey):
+    name = "Valkey, redis-py"
+
+    async def open(self, port):
+        import hiredis  # noqa: F401  (redis-py uses it if it is there, and it must be)
+        import redis.asyncio
+
+        self.client = redis.asyncio.Redis(host="127.0.0.1", port=port, max_connections=2048)
+        self.close = self.client.aclose
+        await self.prepare(self.client.script_load)
+
+    def fields(self, mapping):
+        return {"mapping": mapping}
+
+    def run(self, script, keys, arguments):
+        return self.client.evalsha(script, len(keys), *keys, *arguments)
+
+    def run_all(self, calls):
+        pipeline = self.client.pipeline(transaction=False)
+        for call in calls:
+            pipeline.evalsha(*call)
+        return pipeline.execute()
+
+
+class Etcd:
+    name = "etcd"
+
+    async def open(self, port):
+        import grpc
+        from aetcd import rpc
+
+        # The generated stub alone, which is quicker than any client built on it.
+        channel = grpc.aio.insecure_channel(f"127.0.0.1:{port}")
+        await channel.channel_ready()
+        self.rpc, self.stub, self.close = rpc, rpc.KVStub(channel), channel.close
+
+    async def compare_and_set(self):
+        key, revision = fresh_name().encode(), 0
+
+        async def step():
+            nonlocal revision
+            request = self.rpc.TxnRequest()
+            request.compare.add(key=key, target=self.rpc.Compare.MOD, mod_revision=revision)
+            put = request.success.add().request_put
+            put.key, put.value = key, to_json(VALUE).encode()
+            response = await self.stub.Txn(request)
+            assert response.succeeded
+            revision = response.header.revision
+
+        return step

@@ -1,0 +1,9 @@
+from typing import Any
+
+from outrider_core.rules.call import Call
+
+def run_plain(call: Call, commands: list[Any], start: int) -> tuple[int, bytes]:
+    """Stops before a call that needs its handler, or after one that concerns a waiter.
+
+    Returns where it stopped, and the results so far as a serialised BatchResponse.
+    """

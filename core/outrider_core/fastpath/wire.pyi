@@ -1,0 +1,13 @@
+from typing import final
+
+@final
+class Plain:
+    """A put, reserve or settle with none but the commonest fields."""
+
+    @property
+    def task(self) -> str: ...
+    @property
+    def agent(self) -> str: ...
+
+def scan(batch: bytes) -> list[Plain | None] | None:
+    """One item for each call of a BatchRequest that protobuf has accepted; None if it is laid out unusually."""
