@@ -50,10 +50,21 @@ def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
         return [(lease.handle, lease.agent)] if lease else []
     task = world.tasks[task_id]
     if kind == "reply":
-        return _live_handles(world, task, name, wait)
+        return [] if _may_be_redelivered(world, wait, task, name) else _live_handles(world, task, name, wait)
     if task.halted_by() or task.active_steps:
         return []  # whoever decides on it, or any worker, could end it
     return [found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]
+
+
+def _may_be_redelivered(world: World, wait: Waiter, source: Task, agent: str) -> bool:
+    """A message that is out for delivery may come back, and end the wait without its sender."""
+    home = world.tasks.get(wait.task)
+    box = home.mailboxes.get(wait.agent) if home else None
+    sender = f"{source.name}/{agent}" if source.parent is home else agent
+    return box is not None and any(
+        delivery.state == "delivered" and box.mail[sequence].sender == sender
+        for sequence, delivery in box.deliveries.items()
+    )
 
 
 def _live_handles(world: World, task: Task, agent: str, asking: Waiter) -> list[tuple[str, str]]:

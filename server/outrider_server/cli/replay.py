@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import typer
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import Progress
 
-from outrider_core.detectors import Finding, judge
+from outrider_core.detectors import Finding, Utterance, judge
 from outrider_core.detectors.settings import LoopSettings
-from outrider_core.settings import Profile, Settings
+from outrider_core.native.similarity import unit
+from outrider_core.settings import EmbedderSettings, Profile, Settings
 from outrider_core.state.conversation import Conversation
 from outrider_server.cli._output import complain, fail, print_json, print_table, say
 from outrider_server.config import ConfigError, load
+from outrider_server.sentence_model import SentenceModel, require_extra
 from outrider_server.transcripts import BadLine, Transcript, read_transcripts
 
 EXCERPTS_SHOWN = 4
@@ -36,11 +39,14 @@ def command(
     as_json: Annotated[
         bool, typer.Option("--json", envvar="OUTRIDER_JSON", help="Print one JSON line for each conversation.")
     ] = False,
-    config: Annotated[Path | None, typer.Option(envvar="OUTRIDER_CONFIG", help="A config file with profiles.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(envvar="OUTRIDER_CONFIG", help="A config file, for its profiles and its embedder.")
+    ] = None,
     profile: Annotated[str, typer.Option(envvar="OUTRIDER_PROFILE", help="Whose loop settings to use.")] = "default",
 ) -> None:
     """Run recorded conversations through the loop detectors. Exits 1 if a line could not be read."""
-    settings = _loop_settings(config, profile)
+    settings, embedder = _settings(config, profile)
+    model = _load_model(embedder) if embedder else None
     stops: list[Stop] = []
     conversations = characters = bad_lines = 0
     for transcript in _read(file, show_progress=not as_json):
@@ -48,7 +54,7 @@ def command(
             complain(f"{file}:{transcript.number}: {transcript.cause}")
             bad_lines += 1
             continue
-        stop = first_stop(transcript, settings)
+        stop = first_stop(transcript, settings, model)
         conversations += 1
         characters += sum(len(utterance.text) for _, utterance in transcript.utterances)
         if as_json:
@@ -62,10 +68,11 @@ def command(
         raise typer.Exit(1)
 
 
-def first_stop(transcript: Transcript, settings: LoopSettings) -> Stop | None:
+def first_stop(transcript: Transcript, settings: LoopSettings, model: SentenceModel | None = None) -> Stop | None:
     conversation = Conversation()
     utterances = transcript.utterances
-    for position, (index, utterance) in enumerate(utterances):
+    for position, (index, said) in enumerate(utterances):
+        utterance = _embedded(said, model) if model else said
         finding, observation = judge(conversation, utterance, settings)
         if finding is not None and finding.stop:
             evidence = [
@@ -76,10 +83,28 @@ def first_stop(transcript: Transcript, settings: LoopSettings) -> Stop | None:
                 transcript.id, index, finding, evidence, sum(len(rest.text) for _, rest in utterances[position:])
             )
         conversation.apply(observation)
+        conversation.remember_vector(utterance)
     return None
 
 
-def _loop_settings(config: Path | None, profile: str) -> LoopSettings:
+def _embedded(utterance: Utterance, model: SentenceModel) -> Utterance:
+    if utterance.kind != "chat":
+        return utterance
+    # A log may hold half of a surrogate pair, which the tokenizer refuses.
+    vector = model.embed(utterance.text.encode(errors="replace").decode())
+    return utterance if vector is None else replace(utterance, vector=unit(vector))
+
+
+def _load_model(embedder: EmbedderSettings) -> SentenceModel:
+    """Unlike a sidecar, a replay does not go on without its model: its figures would mislead."""
+    try:
+        require_extra()
+        return SentenceModel(embedder.model)
+    except Exception as error:
+        fail(f"cannot load the sentence model {embedder.model}: {error}")
+
+
+def _settings(config: Path | None, profile: str) -> tuple[LoopSettings, EmbedderSettings | None]:
     try:
         settings = Settings() if config is None else load(config)
     except ConfigError as error:
@@ -89,7 +114,7 @@ def _loop_settings(config: Path | None, profile: str) -> LoopSettings:
         fail(
             f"no profile named {profile!r}; " + (f"{config} has: {', '.join(profiles)}" if config else "pass --config")
         )
-    return profiles[profile].loops
+    return profiles[profile].loops, settings.embedder
 
 
 def _read(file: Path, show_progress: bool) -> Iterator[Transcript | BadLine]:
