@@ -10,6 +10,7 @@ from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.state import counters
 from outrider_core.state.events import Active, Escalation, Remembered, Run
+from outrider_core.state.observation import short_name
 from outrider_core.state.world import Task
 
 GUIDANCE_SENDER = "outrider"
@@ -156,12 +157,15 @@ def _restart_clocks(call: Call, task: Task) -> None:
 
 def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task, str]]:
     """The mailboxes of the agents in the evidence, who may be in a descendant, or be the opener of this task."""
+    own = watchdog.agents_of(task)
+    in_full = {short_name(name): name for name in (*own, task.record.opener)}  # the detectors shorten long names
     found = []
-    for name in common.Refusal.FromString(escalation.cause).evidence.agents:
+    for shown in common.Refusal.FromString(escalation.cause).evidence.agents:
+        name = in_full.get(shown, shown)
         path, _, agent = name.rpartition("/")
         home = call.world.tasks.get(f"{task.id}/{path}") if path else None
         if home is None:
-            is_opener = name == task.record.opener and name not in watchdog.agents_of(task)
+            is_opener = name == task.record.opener and name not in own
             home, agent = task.parent if task.parent and is_opener else task, name
         if not home.ended:
             found += [(home, member) for member in call.settings.groups.get(agent, (agent,))]

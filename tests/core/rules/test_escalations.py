@@ -131,6 +131,16 @@ def test_a_resume_clears_the_evidence():
     assert three_times() == [True, True, False]
 
 
+def test_guidance_reaches_an_agent_whose_long_name_the_evidence_shortens():
+    harness, name = Harness(), "planner-" * 20
+    harness.open_task(name="job")
+    for _ in range(3):
+        harness.send(task="job", agent=name, to="b", text="Send me the report.")
+    harness.resolve(task="job", action="ACTION_RESUME", guidance="There is no report.")
+
+    assert mail(harness, "job", name) == ["There is no report."]
+
+
 def test_guidance_reaches_each_member_of_a_group_once():
     harness = suspended(groups={"qa": ("ann", "bob", "coder")})
     harness.resolve(task="job", action="ACTION_RESUME", guidance="Be brief.")
