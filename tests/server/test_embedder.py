@@ -60,6 +60,19 @@ def test_a_script_that_the_model_cannot_read_is_left_to_the_built_in_vectoriser(
         assert reasons(sidecar, ["咳嗽很厉害", "胃疼得难受", "膝盖肿起来", "嗓子痒极啦"]) == [None] * 4
 
 
+@pytest.mark.xfail(strict=True, reason="the near-repeat detector believes the model about short copies")
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [
+        ("Please book the large meeting room for the design team on {}.", "Monday Tuesday Wednesday Thursday"),
+        ("I have migrated services/payments/{}.py to the new logging interface.", "views models utils helpers"),
+    ],
+)
+def test_copies_with_one_word_changed_pass_however_alike_the_model_finds_them(semantic, template, words):
+    with Client(semantic.address) as sidecar:
+        assert reasons(sidecar, map(template.format, words.split())) == [None] * 4
+
+
 def test_threads_whose_sends_were_merged_get_their_own_verdicts(semantic, space):
     with Client(semantic.address, space) as sidecar, ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda _: reasons(sidecar, PARAPHRASES), range(8)))
