@@ -1,6 +1,6 @@
 """Names a loop, by the most specific detector that fits, and gathers the messages that show it."""
 
-from outrider_core.detectors import cycle, likeness, ping_pong, polite_echo
+from outrider_core.detectors import cycle, likeness, ping_pong, polite_echo, stall
 from outrider_core.detectors.suspicion import Suspicion
 from outrider_core.detectors.types import Excerpt, Finding, Reason
 from outrider_core.state.conversation import Conversation
@@ -25,6 +25,7 @@ _ADVICE: dict[Reason, str] = {
     "polite_echo": "Nothing is left to acknowledge. Do not reply unless you have new information or work.",
     "polling_deadline": "What you are waiting for has not changed. Stop checking, and report that it is overdue.",
 }
+_STALL_SUMMARY = "{agent} and {peer} have said nothing new for {count} rounds"
 _FRUITLESS_SUMMARY = "{count} different calls from {agent} have found nothing"
 _FRUITLESS_ADVICE = "Several different calls have found nothing. Consider whether it exists, or look somewhere else."
 
@@ -39,7 +40,10 @@ def explain(conversation: Conversation, track: Track, seen: Observation, suspici
         if step.kind == "chat" and not step.broadcast:
             agents.append(step.recipient)
     fruitless = reason == "near_repeat" and suspicion.limit is None
-    summary = (_FRUITLESS_SUMMARY if fruitless else _SUMMARIES[reason]).format(
+    template = _FRUITLESS_SUMMARY if fruitless else _SUMMARIES[reason]
+    if reason == "near_repeat" and suspicion.stalled and seen.kind == "chat":
+        template = _STALL_SUMMARY
+    summary = template.format(
         agent=seen.agent,
         peer=peer,
         thing="message" if seen.kind == "chat" else "call",
@@ -68,6 +72,8 @@ def _gather(
     if reason == "polling_deadline":
         polls = [step for step in track.view if step.act == seen.act or step.topic == seen.topic]
         return reason, 1 + sum(step.kind == seen.kind for step in polls), 1, polls[-4:]
+    if seen.kind == "tool_result" and suspicion.stalled:
+        return reason, count, 1, [step for step in track.view if step.index >= suspicion.start and step.kind != "board"]
     if seen.kind == "tool_result":
         results = [step for step in track.view if step.kind == seen.kind and step.outcome == seen.outcome][1 - count :]
         wanted = {seen.answers, *(step.index for step in results), *(step.answers for step in results)}
@@ -76,6 +82,8 @@ def _gather(
         return "polite_echo", seen.streak, 2, polite_echo.exchange(track, seen.sender, seen.recipient)[::-1]
     if seen.kind == "chat" and (dispute := _dispute(track, seen, reason)):
         return "ping_pong", dispute[0], 2, dispute[1]
+    if suspicion.stalled:
+        return reason, count, 1, stall.exchange(track, seen)[:0:-1]
 
     earlier = [step for step in track.view if step.kind == seen.kind and step.topic == seen.topic]
     # Only laps are proven to be regular, but a warning comes before there are enough of them.

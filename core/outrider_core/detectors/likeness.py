@@ -1,5 +1,6 @@
 """Tells the same thing put another way from the next item of a batch, which can look just as alike."""
 
+from outrider_core.native.novelty import align
 from outrider_core.native.packing import unpack
 from outrider_core.native.similarity import cosine
 from outrider_core.native.wording import difference
@@ -14,6 +15,10 @@ LONG_DRAFT = 40
 BARE_CHANGE_SHARE = 0.15
 # How far below `text_similarity` an answer or a failing call may fall, since the other side of it repeats too.
 LENIENCY = 0.15
+# The values that are filled into a template make up at most this share of its terms.
+TEMPLATE_VALUE_SHARE = 0.7
+# Without a word that is new to the exchange, a text must be a closer copy to count as one.
+KNOWN_VALUE_SHARE = 0.4
 
 
 def similarity(first: Shape, second: Shape) -> float:
@@ -45,6 +50,31 @@ def swaps_values(new: Shape, old: Shape) -> bool:
     if new.figures != old.figures and new.length < LONG_DRAFT:
         return True
     return new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2
+
+
+def exchanges_words(new: Shape, old: Shape) -> bool:
+    """Do some words give way to others while the rest keep their order? A rewording moves them about."""
+    added, dropped, moved = align(new.terms, old.terms)
+    return bool(added and dropped and not moved)
+
+
+def fills_template(new: Shape, old: Shape) -> bool:
+    """Is one text the other with different values, of any length?"""
+    if exchanges_words(new, old):
+        return True
+    # Values can also trade places, or hide in a word's ending or outside the sample of terms.
+    same_frame = new.length == old.length and difference(new.sketch, old.sketch)[1] < 2
+    return (same_frame and new.substance != old.substance) or (new.figures != old.figures and new.words == old.words)
+
+
+def is_next_copy(new: Shape, old: Shape, has_new_word: bool) -> bool:
+    """Is a message the other one with a deliberate change, such as another name, number or line?"""
+    if new.substance == old.substance:
+        return new.bare != old.bare and new.sketch == old.sketch
+    added, _, moved = align(new.terms, old.terms)
+    if added > (TEMPLATE_VALUE_SHARE if has_new_word else KNOWN_VALUE_SHARE) * (len(new.terms) // 2):
+        return False
+    return fills_template(new, old) or (not changes(new, old)[2] and (not moved or new.length >= LONG_DRAFT))
 
 
 def varies(new: Shape, old: Shape) -> bool:

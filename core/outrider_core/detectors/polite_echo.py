@@ -15,9 +15,7 @@ UNPROVEN = 2
 
 
 def is_bare(wording: Wording) -> bool:
-    """Is there next to nothing in it but courtesy?"""
-    if not wording.courtesies:
-        return not wording.length  # an emoji, or nothing at all
+    """Is there next to nothing in a polite message but courtesy?"""
     if wording.figures or wording.cues & _COMPLAINT or (wording.words and b"?" in wording.text):
         return False
     return wording.words <= (

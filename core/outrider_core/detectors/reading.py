@@ -83,9 +83,8 @@ def shape_of(wording: Wording, draft: str | None) -> Shape:
     text = wording.text
     start = fingerprint(text[:START_BYTES]) if len(text) > START_BYTES else 0
     vector = pack(vectorise(text))
-    return Shape(
-        vector, wording.sketch, wording.length, wording.words, wording.substance, wording.figures, start, bare, body
-    )
+    length, words, substance, figures = wording.length, wording.words, wording.substance, wording.figures
+    return Shape(vector, wording.sketch, length, words, substance, figures, start, bare, body, wording.terms)
 
 
 def excerpt_of(text: str) -> str:

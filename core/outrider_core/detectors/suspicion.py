@@ -13,6 +13,7 @@ class Suspicion(Struct, frozen=True, gc=False):
     limit: int | None  # the count that is refused; None only ever warns
     start: int = -1  # the index at which the evidence begins, where the detector knows it
     similarity: float = 1.0
+    stalled: bool = False  # it rests on a lack of new words, and not on a likeness
 
     @property
     def stops(self) -> bool:

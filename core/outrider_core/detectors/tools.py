@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from outrider_core.detectors import cycle, near_repeat, repeat, waiting
+from outrider_core.detectors import circling, cycle, markers, near_repeat, repeat, waiting
 from outrider_core.detectors.outcomes import outcome_of
 from outrider_core.detectors.reading import (
     CALL_NOISE,
@@ -31,7 +31,7 @@ def judge_call(
     track: Track, index: int, utterance: Utterance, settings: LoopSettings
 ) -> tuple[Suspicion | None, Observation]:
     agent, tool = short_name(utterance.sender), short_name(utterance.recipient)
-    wording = read(utterance.text, CALL_NOISE)
+    wording = read(markers.without_turn_numbers(utterance.text), CALL_NOISE)
     shape = shape_of(wording, utterance.text)
     scope = f"call\0{agent}\0{tool}"
     act = digest(scope, wording.text)
@@ -79,12 +79,15 @@ def judge_result(
     track: Track, index: int, utterance: Utterance, settings: LoopSettings
 ) -> tuple[Suspicion | None, Observation]:
     tool, agent = short_name(utterance.sender), short_name(utterance.recipient)
-    wording = read(utterance.text, RESULT_NOISE)
+    call, certain = _pair(track, tool, _call_id(utterance))
+    text = markers.without_turn_numbers(utterance.text)
+    if call is not None and not call.draws and len(text) <= markers.LONGEST_RECEIPT:
+        text = markers.without_issued_id(text, tool, call.excerpt)
+    wording = read(text, RESULT_NOISE)
     excerpt = excerpt_of(utterance.text)
     outcome = outcome_of(wording, utterance.failed)
-    call, certain = _pair(track, tool, _call_id(utterance))
     if call is not None and call.draws and outcome == "ok":
-        wording = read(utterance.text, DRAWN_NOISE)
+        wording = read(text, DRAWN_NOISE)
     gist = digest(f"result\0{tool}", wording.text)
     if call is None:
         return _judge_unasked(
@@ -118,12 +121,22 @@ def judge_result(
         outcome=outcome,
     )
     suspicions = []
+    # Finding nothing is weaker evidence than failing, so it gets one more try.
+    limit = settings.near_repeats + (outcome in _NOTHING)
     if seen.near_count > seen.count:
-        # Finding nothing is weaker evidence than failing, so it gets one more try.
-        suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats + (outcome in _NOTHING)))
+        suspicions.append(Suspicion("near_repeat", seen.near_count, limit))
+    if (
+        certain
+        and (gist in track.latest or outcome == "not_found")
+        and call.shape
+        and circling.could_be(call.shape, wording, outcome)
+    ):
+        tries = circling.tries(track, call, gist, outcome)
+        if len(tries) >= seen.count and not waiting.is_waiting(track, call, tries[0]):
+            suspicions.append(Suspicion("near_repeat", len(tries) + 1, limit, tries[0].answers, stalled=True))
     if seen.streak and seen.streak % (settings.near_repeats + 1) == 0 and call.progress:
         suspicions.append(Suspicion("near_repeat", seen.streak, None))
-    return gravest(suspicions), seen
+    return gravest(suspicions) if suspicions else None, seen
 
 
 def _judge_unasked(track: Track, seen: Observation, settings: LoopSettings) -> tuple[Suspicion | None, Observation]:

@@ -12,6 +12,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "clones.h"
+
 enum {
     NGRAM_DIMENSIONS = 384,
     /* Grams hash to slots, many to a bucket, so that a repeat can be told from a collision.
@@ -54,9 +56,19 @@ static inline size_t decode_multibyte(const uint8_t *text, size_t available, uin
 }
 
 /* A space is imagined at each end, which gives even an empty text one gram. */
-static void ngram_count_text(ngram_counts *counts, const uint8_t *text, size_t size) {
+static inline __attribute__((always_inline)) void ngram_count_text(
+    ngram_counts *counts, const uint8_t *text, size_t size
+) {
     uint64_t gram = ' ';
     for (size_t at = 0; at < size;) {
+        /* Eight bytes of ASCII need no decoding. */
+        uint64_t eight = UINT64_MAX;
+        if (at + 8 <= size) memcpy(&eight, text + at, 8);
+        if (!(eight & UINT64_C(0x8080808080808080))) {
+            for (int step = 0; step < 8; step++) ngram_count(counts, gram = gram << 16 | text[at + step]);
+            at += 8;
+            continue;
+        }
         if (__builtin_expect(text[at] < 0x80, 1)) {
             gram = gram << 16 | text[at++];
         } else {
@@ -72,7 +84,7 @@ static void ngram_count_text(ngram_counts *counts, const uint8_t *text, size_t s
 }
 
 /* Writes NGRAM_DIMENSIONS floats. A long text is sampled evenly, from its first byte to its last. */
-static void ngram_vector(const uint8_t *text, size_t size, float *vector) {
+CLONED static void ngram_vector(const uint8_t *text, size_t size, float *vector) {
     ngram_counts counts;
     memset(&counts, 0, sizeof counts);
     if (size <= NGRAM_SAMPLES * NGRAM_SAMPLE_BYTES) {

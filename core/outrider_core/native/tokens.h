@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "clones.h"
+
 enum {
     HAS_DIGIT = 1,
     HAS_LETTER = 2,
@@ -120,13 +122,16 @@ static inline void read_word(const uint8_t *text, size_t at, size_t size, Token 
 }
 
 // Fills `tokens` from `*position` on, moves `*position` past the last of them, and returns how many there are.
-static inline int tokenise(const uint8_t *text, size_t size, size_t *position, Token *tokens, int capacity) {
+CLONED __attribute__((flatten, unused)) static int tokenise(
+    const uint8_t *restrict text, size_t size, size_t *position, Token *restrict tokens, int capacity
+) {
     size_t at = *position, width;
     int count = 0;
     while (count < capacity) {
         size_t gap = at;
         at += at < size && text[at] == ' ';
-        while (at < size && !shape_at(text, at, size, &width)) at += width;
+        if (at < size && (uint8_t)(text[at] - 'a') > 'z' - 'a')
+            while (at < size && !shape_at(text, at, size, &width)) at += width;
         if (at >= size) break;
         Token *token = &tokens[count++];
         token->joint = at == gap + 1 ? JOINTS[text[gap]] : 0;

@@ -1,11 +1,11 @@
 # cython: boundscheck=False, wraparound=False
 """Reads a normalised message once: finds listed phrases, cuts out what does not count, and sketches the rest.
 
-Sketches are stored, so the hashes here and in tokens.h must never change.
+Sketches are stored, so the hashes here, in tokens.h and in terms.h must never change.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -19,6 +19,13 @@ cdef extern from "tokens.h":
         uint8_t shape, joint
     uint64_t mix(uint64_t a, uint64_t b)
     int tokenise(const uint8_t* text, size_t size, size_t* position, Token* tokens, int capacity)
+
+cdef extern from "terms.h":
+    ctypedef struct Terms:
+        uint32_t count, ceiling
+    uint32_t term_of(const uint8_t* text, size_t size, const Token* token, uint64_t whole)
+    void add_terms(Terms* terms, const uint32_t* hashes, uint32_t count)
+    void write_terms(const Terms* terms, uint8_t* out)
 
 
 cpdef enum Cue:
@@ -63,6 +70,7 @@ cdef class Wording:
     """What `Lexicon.read` found."""
 
     cdef readonly bytes text  # the message without the values that were cut
+    cdef readonly bytes terms  # see terms.h
     cdef readonly uint32_t cues, opening_cues
     cdef readonly uint32_t figures  # a digest of its numbers and ids, in order; 0 if it has none
     cdef readonly uint32_t substance  # a digest of its words of substance, in order
@@ -120,7 +128,9 @@ cdef class Lexicon:
                     if tokens[index].cues & CUT:
                         kept += normalised[copied:tokens[index].start]
                         copied = tokens[index].end
-            _take_in(wording, &tally, tokens, count)
+            _take_in(wording, &tally, text, size, tokens, count)
+        wording.terms = PyBytes_FromStringAndSize(NULL, 2 * tally.terms.count)
+        write_terms(&tally.terms, <uint8_t*>PyBytes_AS_STRING(wording.terms))
         wording.text = normalised if kept is None else bytes(kept) + normalised[copied:]
         return wording
 
@@ -238,6 +248,7 @@ cdef bint _is_time(const uint8_t* text, const Token* run, int count) noexcept:
 ctypedef struct Tally:
     uint32_t seen[SEEN_SLOTS]
     size_t slots, filled
+    Terms terms
     uint64_t character  # the word before, if it was of substance and in an unspaced script
 
 
@@ -246,22 +257,22 @@ cdef void _start_tally(Tally* tally, size_t size) noexcept:
     while tally.slots < size and tally.slots < SEEN_SLOTS:
         tally.slots *= 2
     memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
-    tally.filled = tally.character = 0
+    tally.filled = tally.character = tally.terms.count = 0
+    tally.terms.ceiling = <uint32_t>-1
 
 
 cdef inline bint _is_first_sight(Tally* tally, uint64_t word) noexcept:
     cdef uint32_t tag = <uint32_t>(word >> 32) | 1
     cdef size_t slot = word & (tally.slots - 1)
-    while tally.seen[slot]:
-        if tally.seen[slot] == tag:
-            return False
+    while (tally.seen[slot] != 0) & (tally.seen[slot] != tag):
         slot = (slot + 1) & (tally.slots - 1)
+    cdef bint is_first = tally.seen[slot] == 0
     tally.seen[slot] = tag
-    tally.filled += 1
+    tally.filled += is_first
     if 4 * tally.filled > 3 * tally.slots:  # forgetting can only make two messages look less alike
         memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
         tally.filled = 0
-    return True
+    return is_first
 
 
 cdef inline void _flip(uint8_t* sketch, uint64_t item) noexcept:
@@ -269,24 +280,30 @@ cdef inline void _flip(uint8_t* sketch, uint64_t item) noexcept:
     sketch[bit >> 3] ^= 1 << (bit & 7)
 
 
-cdef void _take_in(Wording wording, Tally* tally, const Token* tokens, int count) noexcept:
+cdef void _take_in(
+    Wording wording, Tally* tally, const uint8_t* text, size_t size, const Token* tokens, int count
+) noexcept:
     # Fillers and substance alternate unpredictably, so the first pass sorts them without branching.
     cdef uint64_t words[BATCH]
     cdef uint64_t fillers[BATCH]
+    cdef const Token* sources[BATCH]
+    cdef uint32_t terms[BATCH]
     cdef const Token* token
+    cdef Py_ssize_t opening = OPENING_WORDS - wording.length
     cdef uint32_t cues = 0, substance = wording.substance
-    cdef int index, substantial, word_count = 0, filler_count = 0
+    cdef int index, substantial, word_count = 0, filler_count = 0, distinct = 0
     for index in range(count):
         token = tokens + index
         if token.cues & CUT:
             continue
         cues |= token.cues
-        if wording.length + word_count + filler_count < OPENING_WORDS:
+        if word_count + filler_count < opening:
             wording.opening_cues = wording.opening_cues | cues
         if token.shape & HAS_DIGIT:
             wording.figures = <uint32_t>mix(wording.figures, token.hash) | 1
         substantial = (token.cues & (FILLER | COURTESY)) == 0
         words[word_count] = fillers[filler_count] = token.hash
+        sources[word_count] = token
         if token.shape & UNSPACED:
             # One character says little, so a word is a character with the one before it.
             if tally.character:
@@ -300,9 +317,13 @@ cdef void _take_in(Wording wording, Tally* tally, const Token* tokens, int count
         _flip(wording._sketch + SKETCH_BYTES, fillers[index])
     for index in range(word_count):
         substance = substance * 31 + <uint32_t>words[index]
-        if _is_first_sight(tally, words[index]):
-            wording.words += 1
-            _flip(wording._sketch, words[index])
+        words[distinct], sources[distinct] = words[index], sources[index]
+        distinct += _is_first_sight(tally, words[index])
+    for index in range(distinct):
+        _flip(wording._sketch, words[index])
+        terms[index] = term_of(text, size, sources[index], words[index])
+    add_terms(&tally.terms, terms, distinct)
+    wording.words += distinct
     wording.cues |= cues
     wording.substance = substance
     wording.length += word_count + filler_count

@@ -49,12 +49,13 @@ class Conversation:
         return Memory(self.length, tuple(track.snapshot(agent) for agent, track in self.tracks.items()))
 
     def apply(self, observation: Observation) -> None:
-        if observation.kind != "board":
+        kind = observation.kind
+        if kind != "board":
             self.length += 1
-        own = self._track(observation.agent)
+        own = self._track(observation.recipient if kind == "tool_result" else observation.sender)
         own.take_own(observation)
         self.size += own.resize()
-        if observation.kind != "chat":
+        if kind != "chat":
             return
         if observation.broadcast:
             for track in self.tracks.values():

@@ -29,6 +29,7 @@ class Shape(Struct, frozen=True, array_like=True, gc=False):
     start: int  # a digest of the opening of a long text; else 0
     bare: int  # a digest that ignores comments and spacing; 0 for a single line of chat
     body: int  # the same without the first line, which often only announces a draft; 0 unless it has comments
+    terms: bytes = b""  # two bytes for each word of substance, or for a sample of them
 
 
 class Observation(Struct, frozen=True, array_like=True, gc=False):
@@ -54,10 +55,12 @@ class Observation(Struct, frozen=True, array_like=True, gc=False):
     courteous: bool = False
     objection: bool = False
     call_id: int = 0
-    unpaged: int = 0  # a call's digest without page numbers and attempt counters
+    unpaged: int = 0  # a call's digest without page numbers and attempt counters; chat's without its timestamp
     answers: int = -1  # the index of a result's call
     gist: int = 0  # a digest of a result's text, or of a call without its comments
     outcome: Outcome = "ok"
+    news: bool = False  # chat that is progress, and not just the words of the exchange in another order
+    novelty: float = 1.0  # the share of new terms in chat that could be part of a stall; else 1
 
     @property
     def agent(self) -> str:

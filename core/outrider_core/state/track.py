@@ -13,12 +13,13 @@ LONGEST_CYCLE = 16
 # Three laps of the longest cycle, each step with its answer.
 VIEW_LENGTH = 3 * 2 * LONGEST_CYCLE + 2
 SAID_LENGTH = LONGEST_CYCLE
-PENDING_LENGTH = 32
+PENDING_LENGTH = 16
+HEARD_LENGTH = 8
 MOST_OWED = 1_000
 LONGEST_VERDICT = 16  # words; a longer new message is taken to answer everything so far
 
 # With the window of built-in vectors, a full track comes to less than 256 KiB.
-OBSERVATION_BYTES = 1_300
+OBSERVATION_BYTES = 1_450
 SUPPLIED_BYTES = 36 * 1024
 EMPTY_TRACK_BYTES = 2 * 1024
 
@@ -30,12 +31,16 @@ class TrackMemory(Struct, frozen=True, array_like=True):
     pending: tuple[Observation, ...]
     progress_at: int
     owed: int
+    news_at: int = -1
+    heard: tuple[bytes, ...] = ()
 
 
 class Track:
     __slots__ = (
         "_supplied_bytes",
+        "heard",
         "latest",
+        "news_at",
         "owed",
         "pending",
         "progress_at",
@@ -48,14 +53,15 @@ class Track:
 
     def __init__(self) -> None:
         self.view: deque[Observation] = deque()
-        self.latest: dict[
-            int, Observation
-        ] = {}  # its own part of the view, by act; all but chat also by topic and gist
+        # Its own part of the view, by act; all but chat also by topic and gist.
+        self.latest: dict[int, Observation] = {}
+        self.heard: deque[bytes] = deque(maxlen=HEARD_LENGTH)  # the terms of the chat that it sent and received
         self.said: deque[Observation] = deque(maxlen=SAID_LENGTH)  # its chat, in step with `window`
         self.window = Window(SAID_LENGTH, DIMENSIONS)
         self.supplied: dict[int, bytes] = {}  # vectors by message index; never stored
         self.pending: list[Observation] = []  # calls without a result yet
         self.progress_at = -1  # the index of the last progress that it made or received
+        self.news_at = -1  # the same, without chat that only rearranges what was heard
         self.owed = 0  # new messages that it has yet to answer
         self.size = 0  # as of the last `resize`
         self._supplied_bytes = 0
@@ -68,11 +74,13 @@ class Track:
         for seen in memory.said:
             track._say(seen)
         track.pending = list(memory.pending)
-        track.progress_at, track.owed = memory.progress_at, memory.owed
+        track.progress_at, track.owed, track.news_at = memory.progress_at, memory.owed, memory.news_at
+        track.heard.extend(memory.heard)
         return track
 
     def snapshot(self, agent: str) -> TrackMemory:
-        return TrackMemory(agent, tuple(self.view), tuple(self.said), tuple(self.pending), self.progress_at, self.owed)
+        view, said, pending = tuple(self.view), tuple(self.said), tuple(self.pending)
+        return TrackMemory(agent, view, said, pending, self.progress_at, self.owed, self.news_at, tuple(self.heard))
 
     def stalled_since(self) -> int:
         """The index from which nothing new has happened. A new call gets the benefit of the doubt."""
@@ -81,11 +89,20 @@ class Track:
                 return max(call.index, self.progress_at)
         return self.progress_at
 
+    def news_since(self) -> int:
+        """The same for a stall, which rewording does not interrupt."""
+        for call in reversed(self.pending):
+            if call.progress:
+                return max(call.index, self.news_at)
+        return self.news_at
+
     def take_own(self, seen: Observation) -> None:
         """Add a message that this agent sent, or the result of its call."""
         self._see(seen, True)
         if seen.kind == "chat":
             self._say(seen)
+            if seen.shape is not None and seen.recipient != seen.sender:
+                self.heard.append(seen.shape.terms)
             if self.owed and seen.recipient != seen.sender:
                 answers_all = seen.progress and seen.shape is not None and seen.shape.length > LONGEST_VERDICT
                 self.owed = 0 if answers_all else self.owed - 1
@@ -93,14 +110,20 @@ class Track:
             self.pending.append(seen)
             if len(self.pending) > PENDING_LENGTH and (unanswered := self.pending.pop(0)).progress:
                 self.progress_at = max(self.progress_at, unanswered.index)
+                self.news_at = max(self.news_at, unanswered.index)
             return
         elif self.pending:
             self.pending = [call for call in self.pending if call.index != seen.answers]
         if seen.progress:
             self.progress_at = seen.index
+            if seen.news or seen.kind != "chat":
+                self.news_at = seen.index
 
     def take_received(self, seen: Observation, sender: Self) -> None:
         self._see(seen, False)
+        if seen.shape is not None:
+            self.heard.append(seen.shape.terms)
+        self.news_at = seen.index if seen.news else max(self.news_at, sender.news_since())
         if not (seen.progress or seen.objection or seen.courteous):
             # The same old "ready for you" is news if its sender has done something since. It passes on the place
             # of that progress, not a fresh one, or two agents could keep each other going for ever.
@@ -124,17 +147,20 @@ class Track:
         return self.size - before
 
     def _see(self, seen: Observation, own: bool) -> None:
-        latest = self.latest
-        self.view.append(seen)
+        latest, view = self.latest, self.view
+        view.append(seen)
         if own:
             latest[seen.act] = seen
             if seen.gist:
                 latest[seen.topic] = latest[seen.gist] = seen
-        if len(self.view) > VIEW_LENGTH:
-            old = self.view.popleft()
-            for key in (old.act, old.topic, old.gist) if old.gist else (old.act,):
-                if latest.get(key) is old:
-                    del latest[key]
+        if len(view) > VIEW_LENGTH:
+            old = view.popleft()
+            if latest.get(old.act) is old:
+                del latest[old.act]
+            if old.gist:
+                for key in (old.topic, old.gist):
+                    if latest.get(key) is old:
+                        del latest[key]
 
     def _say(self, seen: Observation) -> None:
         if seen.shape is not None:

@@ -146,3 +146,25 @@ def speaker_selection(rng):
         speaker = rng.choice(PEOPLE[:3])
         yield from dialogue(["Who should speak next?", speaker], "host", "chooser")
         yield chat(speaker, "group", f"I suggest that we look at {name}.", broadcast=True)
+
+
+@healthy
+def a_count_that_rises_in_changing_words(rng):
+    templates = ["Indexed {} of the files so far.", "So far the index has {} files.", "Files in the index: {}."]
+    for number in range(200):
+        reply = rng.choice(["Thanks, keep indexing the files.", "Keep the files coming for the index."])
+        yield from dialogue([rng.choice(templates).format(number), reply], "worker", "lead")
+
+
+@healthy
+def questions_about_a_list_already_given(rng):
+    listing = ", ".join(f"{name} sells the {noun}" for name, noun in zip(PEOPLE, NOUNS, strict=False))
+    yield chat("guide", "user", listing)
+    for name, noun in zip(PEOPLE, NOUNS, strict=False):
+        yield from dialogue([f"Tell me what {name} sells there.", f"{name} sells the {noun}."], "user", "guide")
+
+
+@healthy
+def haggling_that_moves(rng):
+    for step_size in range(50):
+        yield from dialogue([f"I can offer ${100 + step_size} for the lamp.", "That is too low for this lamp, sorry."])

@@ -217,3 +217,44 @@ def rereading_once_after_compaction(rng):
 def interviews(rng):
     for name in PEOPLE:
         yield from dialogue(["What is your name?", name, "May we record this?", "Yes.", "Thank you, goodbye.", "Bye!"])
+
+
+@healthy
+def a_long_confirmation_of_each_edit(rng):
+    confirmation = (
+        "File updated. Please review the changes and make sure that they are correct, and edit the file again if not."
+    )
+    for name in FUNCTIONS[:100]:
+        arguments = ", ".join(rng.sample(NOUNS, rng.randint(1, 4)))
+        yield from step(f"edit app.py: def {name}({arguments})", confirmation)
+        yield from step("ruff check app.py", "All checks passed!")
+
+
+@healthy
+def creating_different_records(rng):
+    for number, (name, noun) in enumerate(itertools.product(PEOPLE, NOUNS[:8])):
+        yield from step(f"create_ticket(owner={name}, topic={noun})", json.dumps({"id": number}))
+        yield from step(f"close_ticket({number})", "204 No Content")
+
+
+@healthy
+def a_flaky_batch_with_one_retry_each(rng):
+    for name in FUNCTIONS[:100]:
+        if rng.random() < 0.5:
+            yield from step(f"upload({name})", "Error: connection reset")
+            yield chat("agent", "lead", "That upload failed, so I am trying it again.")
+        yield from step(f"upload({name})", "ok")
+
+
+@healthy
+def bisecting(rng):
+    for _ in range(60):
+        yield from step(f"git checkout {rng.getrandbits(28):07x}", "")
+        yield from step("make test", rng.choice(["Error 1", "Error 1", "passed"]))
+
+
+@healthy
+def tagging_from_a_small_vocabulary(rng):
+    for number in range(150):
+        tags = rng.sample(NOUNS[:5], rng.randint(1, 4))
+        yield from step(json.dumps({"photo": number, "tags": tags}), "Error: read-only" if number < 9 else "ok")

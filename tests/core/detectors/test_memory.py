@@ -112,3 +112,23 @@ def test_the_quietest_agents_are_forgotten():
 def test_a_finding_names_long_names_in_full():
     sender, recipient = "s" * 500, "r" * 500
     assert play([chat(sender, recipient, "Hello?")] * 3).stop.agents == (sender, recipient)
+
+
+def test_an_agent_whose_words_calls_and_mail_share_nothing_takes_at_most_256_kib():
+    rng, name, vector = random.Random(0), "a" * 1_000, list(range(1, 1_537))
+
+    def text():
+        return "\n".join("".join(rng.choices("abcdefghijklmnop", k=7)) for _ in range(64))
+
+    def script():
+        yield from (chat(name, "bob", text(), vector=unit(vector)) for _ in range(20))
+        yield from (call(text(), agent=name) for _ in range(40))
+        yield from (chat("bob", name, text()) for _ in range(120))
+
+    tracemalloc.start()
+    try:
+        conversation = play(script()).conversation
+        del conversation.tracks["bob"]
+        assert tracemalloc.get_traced_memory()[0] <= 256 * 1024
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,158 @@
+"""Loops that no two messages give away, each beside the honest work that looks most like it."""
+
+import itertools
+import json
+import random
+
+import pytest
+
+from outrider_core.detectors.reading import read
+from outrider_core.detectors.settings import LoopSettings
+from outrider_core.native.comments import strip_comments
+from outrider_core.native.novelty import align, has_new_figure, unheard
+from tests.core.detectors.scripts import FUNCTIONS, NOUNS, PEOPLE, call, chat, dialogue, play, step
+
+DEBATE = [
+    "Remote work raises productivity, because people skip the commute and have fewer interruptions, so they focus.",
+    "Remote work harms productivity, because collaboration suffers and junior staff miss mentoring.",
+    "I maintain that remote work raises productivity: with no commute and fewer interruptions, people focus.",
+    "And I maintain that it harms productivity, since collaboration suffers and mentoring of junior staff is missed.",
+    "As I argued, fewer interruptions and no commute mean focus, so productivity rises with remote work.",
+    "As I argued, junior staff miss mentoring and collaboration suffers, so remote work harms productivity.",
+    "My position stands. People focus without the commute and interruptions, which raises productivity.",
+    "My position stands too. Collaboration and mentoring suffer, which harms productivity.",
+]
+PAGE = "Harbour Lights is a television drama set in a Dorset town, which ran for two series and starred a soap actor."
+SEARCHES = ["Harbour Lights film director", "director of Harbour Lights film", "film Harbour Lights, its director"]
+CITIES = ["Oslo", "New York", "Ho Chi Minh City", "The Hague", "Rio de Janeiro", "Accra"]
+GREETINGS = ["", "Thanks! ", "Great, thank you. Now, ", "OK. Could you ", "Good. And then please "]
+
+
+def terms(text):
+    return read(text, 0).terms
+
+
+def test_a_debate_that_only_rearranges_its_words_is_warned_and_stopped():
+    played = play(dialogue(DEBATE))
+    assert (played.stopped_at, played.stop.summary) == (6, "ann and bob have said nothing new for 4 rounds")
+    assert [excerpt.index for excerpt in played.stop.excerpts] == [2, 3, 4, 5, 6]
+    assert played.warnings
+
+
+def test_a_stall_follows_the_setting_for_near_repeats():
+    assert play(dialogue(DEBATE), LoopSettings(near_repeats=6)).stop is None
+
+
+def test_work_between_the_turns_ends_a_stall():
+    turns = zip(dialogue(DEBATE), FUNCTIONS, strict=False)
+    assert play(m for turn, name in turns for m in (*step(f"edit({name})", "Saved.", turn.sender), turn)).stop is None
+
+
+def test_everyone_in_a_group_may_agree_once():
+    votes = itertools.cycle(["I vote to release the build.", "Release the build, I vote.", "The build: vote release."])
+    assert play(chat(name, "all", next(votes), broadcast=True) for name in PEOPLE).stop is None
+
+
+def test_a_short_request_with_other_small_words_is_a_near_repeat():
+    texts = [
+        "Could you please check the login module again?",
+        "Can you please check the login module again?",
+        "Please check the login module once again.",
+    ]
+    played = play(chat("lead", "coder", text) for text in texts)
+    assert (played.stopped_at, played.stop.reason) == (2, "near_repeat")
+
+
+def test_a_refusal_with_a_synonym_is_no_answer_to_the_same_request():
+    verbs = ["find", "locate", "see", "spot", "list", "discover"]
+    request, refusal = "I am looking for a museum in central Leeds.", "Sorry, I cannot {} a museum in central Leeds."
+    assert play(dialogue(line for verb in verbs for line in (request, refusal.format(verb)))).stopped_at <= 8
+
+
+@pytest.mark.parametrize("reply", ["Done.", "I have finished {}.", "Sorry, I cannot find any record of {} here."])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_of_names_under_changing_greetings_is_never_stopped(reply, seed):
+    rng = random.Random(seed)
+    items = [f"{name} in {city}" for name in PEOPLE for city in CITIES]
+    task = "review the record of {} against the compliance checklist and file the signed summary in the shared archive."
+    items = rng.sample(items, len(items)) if seed else items
+    lines = (line for item in items for line in (rng.choice(GREETINGS) + task.format(item), reply.format(item)))
+    assert play(dialogue(lines)).stop is None
+
+
+@pytest.mark.parametrize(("answer", "stops"), [(PAGE, True), ("Error: bad query", True), ("Saved.", False)])
+def test_shuffled_calls_are_stopped_unless_the_answer_is_a_confirmation(answer, stops):
+    played = play(message for text in SEARCHES for message in step(f"search[{text}]", answer))
+    assert played.stopped_at == (5 if stops else None)
+    assert not stops or [excerpt.index for excerpt in played.stop.excerpts] == list(range(6))
+
+
+@pytest.mark.parametrize("answer", [PAGE, "Error: permission denied", "No results found.", "[]"])
+def test_a_batch_with_values_of_any_length_may_get_one_answer(answer):
+    queries = (f"from {start} to {end}" for start, end in itertools.permutations(CITIES, 2))
+    calls = (json.dumps({"index": "routes", "field": "name", "exact": True, "query": query}) for query in queries)
+    assert play(message for text in calls for message in step(text, answer)).stop is None
+
+
+@pytest.mark.parametrize(("speaker", "listener", "stopped_at"), [("agent", "user", 7), ("user", "agent", None)])
+def test_talking_about_a_failure_is_no_progress_but_hearing_news_is(speaker, listener, stopped_at):
+    remarks = (chat(speaker, listener, f"It may be the {noun}.") for noun in NOUNS)
+    script = (message for remark in remarks for message in (*step("book(915)", "Error: no payment service"), remark))
+    assert play(script).stopped_at == stopped_at
+
+
+def test_a_fix_whose_result_is_not_reported_ends_circling():
+    script = (m for name in FUNCTIONS[:30] for m in (call(name, tool="editor"), *step("pytest", "1 failed")))
+    assert play(script).stop is None
+
+
+@pytest.mark.parametrize(("events", "stopped_at"), [(["The export has not started."], 2), (["open", "shut"], None)])
+def test_a_timestamp_is_no_news_except_in_a_feed_of_events(events, stopped_at):
+    lines = [*events, *random.Random(0).choices(events, k=50)]
+    script = (chat("bot", "ops", f"[2026-03-01 10:00:{second:02}] {line}") for second, line in enumerate(lines))
+    assert play(script).stopped_at == stopped_at
+
+
+@pytest.mark.parametrize(("text", "stopped_at"), [("post_message(ops, deployed)", 4), ("fetch_row()", None)])
+def test_a_numeric_id_is_a_receipt_only_for_something_sent(text, stopped_at):
+    script = (message for number in range(50) for message in step(text, json.dumps({"ok": True, "id": number})))
+    assert play(script).stopped_at == stopped_at
+
+
+def test_the_numbers_of_a_react_prompt_do_not_count():
+    script = (m for turn in range(9) for m in step(f"Action {turn}: Lookup[capital]", f"Observation {turn}: Lima"))
+    assert play(script).stopped_at == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "is_comment"),
+    [
+        ("    #compute the area", True),
+        ("x = 1  #the first", True),
+        ("    #include <a.h>", False),
+        ("  #main .title {", False),
+        ("post #general hello", False),
+        ("  #ffcc00", False),
+        ("  #12 is fixed", False),
+    ],
+)
+def test_a_comment_needs_no_space_after_its_sign(line, is_comment):
+    assert (b"#" not in strip_comments(f"first\n{line}\nlast")) == is_comment
+
+
+def test_terms_ignore_endings_and_small_words():
+    assert unheard(terms("Please collect the total"), [terms("collecting"), terms("totals")]) == (0, 0)
+    assert unheard(terms("collect 17 stamps"), [terms("collect")]) == (2, 1)
+    assert align(terms("red green blue pink"), terms("green red blue grey white")) == (1, 2, 1)
+
+
+@pytest.mark.parametrize(("text", "is_new"), [("1 2", False), ("1 9", True), ("1 2 3 4 5", False), ("1 2 3 4 9", True)])
+def test_a_new_figure_is_found_among_any_number_of_old_ones(text, is_new):
+    assert has_new_figure(terms(text), [terms("1 2 3"), terms("4 5")]) == is_new
+
+
+def test_a_long_text_has_the_same_sample_of_terms_in_any_order():
+    words = [f"item{number}" for number in range(3_000)]
+    forwards, backwards = terms(" ".join(words)), terms(" ".join(reversed(words)))
+    assert 32 < len(forwards) == len(backwards) <= 128
+    assert unheard(forwards, [backwards]) == (0, 0)
