@@ -1,0 +1,133 @@
+import { setMaxListeners } from "node:events";
+
+import { Board } from "./board.js";
+import { metadataFor, openChannel, type TlsOptions } from "./connection.js";
+import { InvalidCall, OutriderError } from "./errors.js";
+import { toJson } from "./json.js";
+import type { TaskOptions } from "./models.js";
+import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
+import { WorkflowServiceService as workflows } from "./outrider/v1/workflows.js";
+import type { Handler } from "./step.js";
+import { Task } from "./task.js";
+import { Transport } from "./transport.js";
+import { mapOf, only, positive, taskFields } from "./wire.js";
+import { type Registration, Worker } from "./worker.js";
+
+const DEFAULT_ADDRESS = "127.0.0.1:7411";
+
+export interface ClientOptions {
+  space?: string;
+  /** Calls are retried safely for this many seconds (30), plus any `wait`, and then throw `Unavailable`. */
+  timeout?: number;
+  /** A bearer token; by default, $OUTRIDER_TOKEN. */
+  token?: string;
+  /** `true` trusts Node's own roots. */
+  tls?: boolean | TlsOptions;
+}
+
+/** A connection to one space of a sidecar. */
+export class Client {
+  /** The space's board. */
+  readonly board: Board;
+  readonly #transport: Transport;
+  readonly #registrations: Registration[] = [];
+  #run: { draining: AbortController; cancelled: AbortController } | undefined;
+
+  /** `address` is HOST:PORT or unix:PATH; by default $OUTRIDER_ADDRESS, else 127.0.0.1:7411. */
+  constructor(address?: string, options: ClientOptions = {}) {
+    address ??= process.env.OUTRIDER_ADDRESS || DEFAULT_ADDRESS;
+    const {
+      space = "default",
+      timeout = 30,
+      token = process.env.OUTRIDER_TOKEN,
+      tls = false,
+    } = only(options, "space", "timeout", "token", "tls");
+    this.#transport = new Transport(
+      openChannel(address, tls),
+      metadataFor(token),
+      address,
+      space,
+      positive("timeout", timeout),
+    );
+    this.board = new Board(this.#transport, { task: "" });
+  }
+
+  /** Ends its waits and its workers. A program that never calls it still exits. */
+  close(): void {
+    this.#cancelWorkers(new OutriderError("the client was closed"));
+    this.#transport.close();
+  }
+
+  /** A handle on a task that has been opened. It makes no call. */
+  task(id: string): Task {
+    return new Task(this.#transport, id);
+  }
+
+  /** Limits that are not given come from the profile. Opening a task again changes nothing. */
+  openTask(options?: TaskOptions): Promise<Task>;
+  openTask(id: string, options?: TaskOptions): Promise<Task>;
+  async openTask(id: string | TaskOptions = "", options: TaskOptions = {}): Promise<Task> {
+    const fields = typeof id === "string" ? taskFields(id, options) : taskFields("", id);
+    return this.task((await this.#transport.call(tasks.openTask, fields)).id);
+  }
+
+  /** Starts a workflow. With an `id`, starting it again changes nothing. */
+  async start(
+    workflow = "default",
+    options: { id?: string; payload?: object; labels?: Record<string, string> } = {},
+  ): Promise<Task> {
+    const { id, payload = {}, labels } = only(options, "id", "payload", "labels");
+    const fields = { workflow, id, payloadJson: toJson(payload), labels: mapOf(labels) };
+    return this.task((await this.#transport.call(workflows.startWorkflow, fields)).id);
+  }
+
+  /** Registers a handler for an agent's steps. It returns `step.done(...)`; throwing fails the attempt. */
+  worker<Payload = Record<string, unknown>, Item = unknown>(
+    agent: string,
+    handler: Handler<Payload, Item>,
+    options: { concurrency?: number } = {},
+  ): void {
+    const { concurrency = 1 } = only(options, "concurrency");
+    if (!agent || typeof handler !== "function" || !Number.isInteger(concurrency) || concurrency < 1) {
+      throw new InvalidCall('use it as worker("name", handler, { concurrency }), with a concurrency of at least 1');
+    }
+    if (this.#run) throw new InvalidCall("register every worker before runWorkers");
+    this.#registrations.push({ agent, concurrency, handler: handler as Handler });
+  }
+
+  /**
+   * Runs the registered handlers, through restarts of the sidecar, until drained or sent SIGTERM.
+   * Aborting `signal` ends it sooner: the steps in hand are aborted and handed back.
+   */
+  async runWorkers(options: { signal?: AbortSignal; warn?: (message: string) => void } = {}): Promise<void> {
+    const { signal, warn = console.warn } = only(options, "signal", "warn");
+    if (!this.#registrations.length) throw new InvalidCall("there are no workers to run; register one with worker()");
+    if (this.#run) throw new InvalidCall("this client's workers are already running");
+    if (signal?.aborted) return;
+    this.#run = { draining: new AbortController(), cancelled: new AbortController() };
+    const stopping = { draining: this.#run.draining.signal, cancelled: this.#run.cancelled.signal };
+    setMaxListeners(Infinity, stopping.draining, stopping.cancelled);
+    const drain = () => this.drain();
+    const cancel = () => this.#cancelWorkers(signal?.reason);
+    process.once("SIGTERM", drain);
+    signal?.addEventListener("abort", cancel);
+    const workers = this.#registrations.map((each) => new Worker(this.#transport, each, stopping, warn));
+    // One that cannot go on, as with a wrong token, drains the rest before its error is thrown.
+    const outcomes = await Promise.allSettled(workers.map((worker) => worker.run().finally(drain)));
+    outcomes.push(...(await Promise.allSettled(workers.map((worker) => worker.finished()))));
+    process.off("SIGTERM", drain);
+    signal?.removeEventListener("abort", cancel);
+    this.#run = undefined;
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  /** As SIGTERM does: `runWorkers` claims no more steps, finishes those in hand, and returns. */
+  drain(): void {
+    this.#run?.draining.abort();
+  }
+
+  #cancelWorkers(reason: unknown): void {
+    this.drain();
+    this.#run?.cancelled.abort(reason);
+  }
+}
