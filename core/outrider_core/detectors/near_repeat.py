@@ -95,8 +95,11 @@ def varied(track: Track, call: Observation, gist: int, outcome: Outcome, setting
     """The latest result since progress that came to nothing in the same way, if `call` only varies its call."""
     if call.shape is None:
         return None
-    # An earlier new call whose result was never reported may have been the fix.
-    since = max([track.progress_at, *(old.index for old in track.pending if old.progress and old.index < call.index)])
+    since = track.progress_at
+    for unanswered in track.pending:
+        # An earlier new call whose result was never reported may have been the fix.
+        if unanswered.progress and since < unanswered.index < call.index:
+            since = unanswered.index
     if outcome == "ok":
         old = repeat.last_result(track)
         if old is None or old.gist != gist or old.shape is None or old.index < since or old.act == call.act:

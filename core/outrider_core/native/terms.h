@@ -23,7 +23,8 @@ static inline uint32_t term_of(const uint8_t *text, size_t size, const Token *to
     bytes &= ((uint64_t)1 << 8 * (length < STEM_LETTERS ? length : STEM_LETTERS)) - 1;
     uint32_t figure = token->shape & HAS_DIGIT ? FIGURE_TAG : 0;
     uint64_t hash = (bytes & 0x8080808080u) | figure ? whole : mix(0, bytes);
-    return ((uint32_t)hash & ~(uint32_t)FIGURE_TAG) | figure;
+    // A number may be all that is new in a long text, so a low hash keeps it in the sample.
+    return ((uint32_t)hash & (UINT32_MAX >> 4 * figure) & ~(uint32_t)FIGURE_TAG) | figure;
 }
 
 // Adds `count` hashes, and halves the sample until it fits.

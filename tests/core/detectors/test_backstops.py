@@ -156,3 +156,8 @@ def test_a_long_text_has_the_same_sample_of_terms_in_any_order():
     forwards, backwards = terms(" ".join(words)), terms(" ".join(reversed(words)))
     assert 32 < len(forwards) == len(backwards) <= 128
     assert unheard(forwards, [backwards]) == (0, 0)
+
+
+def test_the_one_number_in_a_long_text_stays_among_its_terms():
+    text = " ".join(verb + noun for verb in ("re", "un", "de", "co") for noun in NOUNS)
+    assert all(has_new_figure(terms(f"{text} {number}"), [terms(text)]) for number in range(50))
