@@ -1,6 +1,6 @@
 """The one path of every call: its receipt, its task, its handler, and the revision of its reply."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from outrider.v1 import common_pb2 as common
@@ -16,6 +16,12 @@ from outrider_core.state.world import root_of
 
 # An operation, its request, and the request's task. Reading a message's field is slow enough to do only once.
 Command = tuple[Operation, Any, str]
+# Given a call, it raises `Forbidden`, or returns the operation to run.
+Vet = Callable[[Operation, Any], Operation]
+
+
+class Forbidden(Invalid):
+    """The caller may not make this call. It changed nothing."""
 
 
 def command_of(operation: Operation, request: Any) -> Command:
@@ -94,6 +100,7 @@ class Dispatcher:
                 watchdog.note_activity(call, task)
         except Refuse as refuse:
             response.refusal.CopyFrom(refuse.refusal)
+            call.meter.refusals[refuse.refusal.reason] += 1
             succeeded = False
         finally:
             if thawed:

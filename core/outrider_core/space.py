@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from outrider.v1.escalations_pb2 import Escalation
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.dispatch import Command, Dispatcher, command_at
+from outrider_core.dispatch import Command, Dispatcher, Forbidden, Vet, command_at
 from outrider_core.fastpath.runner import run_plain
 from outrider_core.fastpath.wire import Plain
 from outrider_core.rules import announcements, inputs, receipts
 from outrider_core.rules.archive import Archive, ArchivedTask
 from outrider_core.rules.call import PAGE_BYTES, Call
+from outrider_core.rules.meter import Meter
 from outrider_core.rules.outcomes import Invalid, Park
 from outrider_core.settings import Link, Settings
 from outrider_core.state import appliers, events, snapshot
@@ -37,10 +38,10 @@ class Lookup(NamedTuple):
 
 
 class Space:
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, meter: Meter | None = None) -> None:
         self.name = name
         self.world = World()
-        self._call = Call(self.world, settings)
+        self._call = Call(self.world, settings, meter)
         self._archive = Archive(self._call)
         self._dispatcher = Dispatcher(self._call, self._archive)
         self._room = WaitingRoom(self._call, self._dispatcher)
@@ -114,14 +115,19 @@ class Space:
         before = self.world.revision
         may_wait = operation.waits and inputs.seconds("wait_seconds", request.wait_seconds) > 0
         self._use(lookup)
+        self._call.meter.calls[operation.name] += 1
         try:
             return self._dispatcher.answer(command, may_wait, 0)
         except Park as park:
-            return self._room.admit(command, park)
+            if not isinstance(outcome := self._room.admit(command, park), Waiter):
+                self._call.meter.refusals[outcome.refusal.reason] += 1
+            return outcome
         finally:
             self._settle(before)
 
-    def apply_batch(self, batch: BatchRequest, commands: list[Command | Plain], lookup: Lookup | None = None) -> bytes:
+    def apply_batch(
+        self, batch: BatchRequest, commands: list[Command | Plain], lookup: Lookup | None = None, vet: Vet | None = None
+    ) -> bytes:
         """Returns the serialised BatchResponse. One receipt covers the whole batch."""
         call, world = self._call, self.world
         claim = receipts.by_serial(call, batch.serial)
@@ -139,7 +145,7 @@ class Space:
                     self._settle(world.revision - 1)
                     continue
                 command = command_at(batch, index)
-            size += self._run_in_batch(command, response)
+            size += self._run_in_batch(command, response, vet)
             self._settle(before)
             index += 1
         if index < len(commands):
@@ -150,19 +156,27 @@ class Space:
             receipts.keep(call, claim, reply)
         return reply
 
-    def _run_in_batch(self, command: Command, response: BatchResponse) -> int:
+    def _run_in_batch(self, command: Command, response: BatchResponse, vet: Vet | None) -> int:
         """Adds the call's result, and returns its size if that may be large."""
         operation, request, task_id = command
-        result = response.results.add()
+        result, meter = response.results.add(), self._call.meter
         try:
+            if vet:
+                operation = vet(operation, request)
             if operation.waits and request.wait_seconds:
                 raise Invalid("a call in a batch cannot wait; send it by itself")
             if operation.name == "send" and self._call.settings.embedder:
                 result.send_alone = True
-            elif self._dispatcher.run(operation, request, task_id, getattr(result, operation.name)):
-                return result.ByteSize() if operation.bulky else 0
+            else:
+                meter.calls[operation.name] += 1
+                if self._dispatcher.run(operation, request, task_id, getattr(result, operation.name)):
+                    return result.ByteSize() if operation.bulky else 0
+        except Forbidden as error:
+            result.forbidden = str(error)
+            meter.errors["forbidden"] += 1
         except Invalid as error:
             result.invalid = str(error)
+            meter.errors["invalid"] += 1
         response.all_succeeded = False
         return result.ByteSize()
 

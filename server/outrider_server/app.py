@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from outrider_core.settings import MIB, Settings
-from outrider_server import config, listeners
-from outrider_server.errors import StartupError
-from outrider_server.reloader import Reloader
-from outrider_server.service import Service
+from outrider_server import config, listeners, tls, tracing
+from outrider_server.auth import Gate
+from outrider_server.config import tokens
+from outrider_server.reloads import WatchedFile
+from outrider_server.service import Reflection, Service
 from outrider_server.spaces import Spaces
 from outrider_server.stores import open_store
 from outrider_server.webhooks import Webhooks
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # Long enough for committed replies to go out. Idle streams are then cut.
 GRACE_SECONDS = 0.25
+# A collector that is down must not hold up a stop.
+LAST_SPANS_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,32 +38,40 @@ class Options:
     store: str
     config: Path | None = None
     allow_unauthenticated_network: bool = False
+    tokens: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    metrics: str | None = None
 
 
 async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None:
     """Runs until SIGTERM or SIGINT."""
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    reloader = Reloader(options.config) if options.config else None
+    config_file = WatchedFile(options.config, config.load, "config") if options.config else None
+    tokens_file = WatchedFile(options.tokens, tokens.load, "tokens file") if options.tokens else None
+    files = [file for file in (config_file, tokens_file) if file]
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
-    loop.add_signal_handler(signal.SIGHUP, reloader.ask if reloader else lambda: None)
+    loop.add_signal_handler(signal.SIGHUP, _reload, files)
     settings = config.load(options.config) if options.config else Settings()
+    gate = Gate(tokens.load(options.tokens)) if options.tokens else None
+    certificate = tls.load(options.tls_cert, options.tls_key, options.tls_client_ca)
+    exposure = listeners.Exposure(gate, certificate, options.allow_unauthenticated_network)
+    spans = tracing.from_environment()
     store = open_store(options.store)
     spaces = Spaces(store, settings)
     server = grpc.aio.server(options=_server_options(settings))
-    checker = _register(server, service := Service(spaces))
-
-    def reconfigure(settings: Settings) -> None:
-        try:
-            service.configure(settings)
-        except StartupError as error:
-            log.error("not reloaded, so the old config stays: %s", error)
-
+    checker = _register(server, service := Service(spaces, gate, spans))
     try:
         service.configure(settings)
         with ExitStack() as sockets:
-            network = options.allow_unauthenticated_network
-            addresses = [listeners.bind(server, address, network, sockets) for address in options.listen]
+            addresses = [listeners.bind(server, address, exposure, sockets) for address in options.listen]
+            if options.metrics:
+                from outrider_server import metrics, metrics_http  # only if wanted, which keeps start-up quick
+
+                endpoint = metrics_http.serving(options.metrics, metrics.Metrics(service, spaces, files), exposure)
+                log.info("metrics are at %s", sockets.enter_context(endpoint))
             if service.embedder:
                 await service.embedder.loaded()
             await spaces.load_all()
@@ -68,7 +80,8 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             gc.freeze()  # what start-up made lives for ever, so collections need not look at it
             async with asyncio.TaskGroup() as group:
                 chores = [spaces.keep_up(), Webhooks(spaces).run(), _report_health(checker, spaces)]
-                chores += [reloader.run(reconfigure)] if reloader else []
+                chores += [config_file.run(service.configure)] if config_file else []
+                chores += [tokens_file.run(gate.replace)] if tokens_file and gate else []
                 running = [group.create_task(chore) for chore in chores]
                 on_ready(addresses)
                 await stopping.wait()
@@ -81,6 +94,14 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         await spaces.stop()
         await server.stop(None)
         await store.close()
+        if spans:
+            (closing := threading.Thread(target=spans.close, daemon=True)).start()
+            closing.join(LAST_SPANS_SECONDS)
+
+
+def _reload(files: list[WatchedFile]) -> None:
+    for file in files:
+        file.ask()
 
 
 def _server_options(settings: Settings) -> list[tuple[str, int]]:
@@ -103,7 +124,8 @@ def _register(server: grpc.aio.Server, service: Service) -> "health.aio.HealthSe
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    reflection.enable_server_reflection([*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    names = [*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(Reflection(names, service), server)
     return checker
 
 

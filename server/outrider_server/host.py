@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from outrider.v1.pipeline_pb2 import BatchRequest
-from outrider_core.dispatch import Command, command_of
+from outrider_core.dispatch import Command, Vet, command_of
 from outrider_core.fastpath.wire import Plain
 from outrider_core.operations import Operation
 from outrider_core.rules.outcomes import Invalid
@@ -56,9 +56,9 @@ class Host:
         await self.committer.settled()
         return outcome
 
-    async def batch(self, batch: BatchRequest, commands: list[Command | Plain]) -> bytes:
+    async def batch(self, batch: BatchRequest, commands: list[Command | Plain], vet: Vet | None = None) -> bytes:
         lookup = await self._look_up(commands) if self.space.missing(commands) else None
-        reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup)
+        reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup, vet)
         await self.committer.settled()
         return reply
 

@@ -1,12 +1,17 @@
 """A sidecar as a child process, for the demo, the examples, the tests and the benchmarks."""
 
+import os
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
 from outrider_server.errors import StartupError
+
+# These are meant for the real sidecar of this host.
+_NOT_INHERITED = ("OUTRIDER_TOKENS", "OUTRIDER_TLS_", "OUTRIDER_METRICS", "OUTRIDER_CONFIG")
 
 
 class SidecarProcess:
@@ -18,15 +23,21 @@ class SidecarProcess:
         config: str | Path | None = None,
         listen: str = "127.0.0.1:0",
         log: IO[bytes] | None = None,
+        flags: Sequence[str | Path] = (),
+        env: Mapping[str, str] | None = None,
     ) -> None:
         self.address = listen
-        self._arguments = ["--store", str(store), *(["--config", str(config)] if config else [])]
+        self._arguments = ["--store", str(store), *(["--config", str(config)] if config else []), *map(str, flags)]
+        self._env = env or {}
         self._log = log
         self.start()
 
     def start(self) -> None:
         command = [sys.executable, "-m", "outrider_server", "serve", "--listen", self.address, *self._arguments]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._log, text=True)
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self.process = subprocess.Popen(
+            command, env={**env, **self._env}, stdout=subprocess.PIPE, stderr=self._log, text=True
+        )
         assert self.process.stdout
         with self.process.stdout as output:
             announcement = output.readline()

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 
+from outrider_core.rules.meter import Meter
 from outrider_core.rules.outcomes import Invalid
 from outrider_core.settings import Settings
 from outrider_core.space import Space
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.host import Host
 from outrider_server.stores import Store
+from outrider_server.timing import CommitTimes
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +24,10 @@ class Spaces:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self.hosts: dict[str, Host] = {}
-        self._store = store
+        # These outlive a reload of their space.
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self.commit_times = CommitTimes()
+        self._store = self.commit_times.around(store)
         self._loading: dict[str, asyncio.Task[Host]] = {}
         self._failed: dict[str, Host] = {}
         self._disk_is_full = store.is_full()
@@ -52,7 +58,7 @@ class Spaces:
         try:
             if failed := self._failed.get(name):
                 await failed.committer.idle()
-            host = Host(Space(name, self.settings), self._store, self._discard)
+            host = Host(Space(name, self.settings, self.meters[name]), self._store, self._discard)
             host.space.set_disk_full(self._disk_is_full)
             await host.start()
             host.space.configure(self.settings)

@@ -24,7 +24,7 @@ def folder():
 def refusal_of(address):
     """Checked before any server is touched, so none is given."""
     with ExitStack() as cleanup, pytest.raises(StartupError) as refusal:
-        listeners.bind(None, address, False, cleanup)
+        listeners.bind(None, address, listeners.Exposure(), cleanup)
     return str(refusal.value)
 
 
@@ -64,7 +64,7 @@ def test_neither_another_programs_socket_nor_a_file_is_taken_over(folder):
 async def test_the_socket_bound_is_the_one_named_whatever_its_characters(folder):
     server, path = grpc.aio.server(), folder / "a?b#%41"
     with ExitStack() as cleanup:
-        listeners.bind(server, f"unix:{path}", False, cleanup)
+        listeners.bind(server, f"unix:{path}", listeners.Exposure(), cleanup)
         await server.start()
         assert path.is_socket()
         await server.stop(None)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from outrider.errors import (
+    AccessDenied,
     BudgetExceeded,
     Conflict,
     Deadlock,
@@ -22,6 +23,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7411"
 
 __all__ = [
     "DEFAULT_ADDRESS",
+    "AccessDenied",
     "AsyncClient",
     "BudgetExceeded",
     "Client",

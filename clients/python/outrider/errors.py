@@ -13,6 +13,10 @@ class InvalidCall(OutriderError, ValueError):
     """The call was malformed, and changed nothing."""
 
 
+class AccessDenied(OutriderError):
+    """The token is missing, unknown or not allowed to make this call, or the sidecar's certificate is not trusted."""
+
+
 class Unavailable(OutriderError):
     """No answer came before the deadline. The call may or may not have taken effect."""
 

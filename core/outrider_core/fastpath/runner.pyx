@@ -25,6 +25,7 @@ def run_plain(call, list commands not None, Py_ssize_t start):
         touched = call.world.waits.touched
         while index < len(commands) and not touched and type(commands[index]) is Plain and run.one(commands[index]):
             index += 1
+        run.report(call.meter)
     return index, bytes(run.results)
 
 
@@ -35,6 +36,7 @@ cdef class Run:
     cdef list journal
     cdef bytearray results
     cdef Py_ssize_t name_bytes, value_bytes, depth, roomy
+    cdef uint64_t puts, reserves, settles, settled_tokens
 
     def __init__(self, call):
         limits = call.limits
@@ -42,6 +44,15 @@ cdef class Run:
         self.now, self.wall, self.history_versions = call.world.now, call.wall, limits.history_versions
         self.name_bytes, self.value_bytes, self.depth = limits.name_bytes, limits.value_bytes, limits.json_depth
         self.roomy = limits.space_bytes - OVERHEAD
+
+    cdef report(self, meter):
+        if self.puts:
+            meter.calls["put"] += self.puts
+        if self.reserves:
+            meter.calls["reserve"] += self.reserves
+        if self.settles:
+            meter.calls["settle"] += self.settles
+            meter.tokens += self.settled_tokens
 
     cdef bint one(self, Plain plain):
         """False means that nothing has changed, and the handler must have its say."""
@@ -75,6 +86,7 @@ cdef class Run:
         if plain.task and scope.chatter:
             progress.note_write(self.call, scope, plain.agent, plain.key, plain.value)
         add_put(self.results, version, self.wall)
+        self.puts += 1
         return True
 
     cdef bint is_valid(self, bytes json):
@@ -95,15 +107,20 @@ cdef class Run:
         hold_id = self.next_number()
         self.emit(Hold(task.id, hold_id, plain.agent, "", plain.tokens, 0, ttl, self.now + ttl))
         add_reserve(self.results, hold_id, plain.tokens)
+        self.reserves += 1
         return True
 
     cdef bint settle(self, Plain plain, task):
         hold = task.holds.get(plain.hold)
         if hold is None or hold.state != "held" or hold.model or plain.tokens > hold.tokens:
             return False
+        if hold.agent != plain.agent:  # the caller's token may not cover the holder
+            return False
         self.emit(HoldEnded(task.id, hold.id))
         self.emit(Spent(task.id, hold.agent, "", (plain.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0)))
         add_settle(self.results, self.next_number(), plain.tokens)
+        self.settles += 1
+        self.settled_tokens += plain.tokens
         return True
 
     cdef next_number(self):

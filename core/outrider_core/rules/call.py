@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from outrider.v1 import common_pb2 as common
+from outrider_core.rules.meter import Meter
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.settings import Profile, Settings, SpaceBudget
 from outrider_core.state.appliers import APPLIERS
@@ -26,6 +27,7 @@ class Call:
         "handle",
         "limits",
         "may_wait",
+        "meter",
         "news_after",
         "settings",
         "space_budget",
@@ -35,8 +37,9 @@ class Call:
         "world",
     )
 
-    def __init__(self, world: World, settings: Settings) -> None:
+    def __init__(self, world: World, settings: Settings, meter: Meter | None = None) -> None:
         self.world = world
+        self.meter = meter or Meter()
         self.settings = settings
         self.limits = settings.limits
         self.space_budget: SpaceBudget | None = None

@@ -45,10 +45,10 @@ Until = Annotated[str | None, typer.Option("--until", envvar="OUTRIDER_UNTIL", h
 
 
 @contextmanager
-def connect(address: str, space: str) -> Iterator[Client]:
+def connect(address: str, space: str, timeout: float = TIMEOUT_SECONDS) -> Iterator[Client]:
     """Any refusal or failure ends the command with its message and status 1."""
     try:
-        with Client(address, space, timeout=TIMEOUT_SECONDS) as client:
+        with Client(address, space, timeout=timeout) as client:
             yield client
     except OutriderError as error:
         fail(error)

@@ -6,12 +6,8 @@ from typing import Annotated
 import typer
 
 from outrider import DEFAULT_ADDRESS
-from outrider_server.cli._output import fail, printable, say
-
-
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
+from outrider_server import logs
+from outrider_server.cli._output import fail, say
 
 
 def command(
@@ -23,6 +19,23 @@ def command(
         ),
     ] = None,
     store: Annotated[str, typer.Option(envvar="OUTRIDER_STORE", help="A SQLite file, or `memory`.")] = "outrider.db",
+    tokens: Annotated[
+        Path | None, typer.Option(envvar="OUTRIDER_TOKENS", help="A YAML file of tokens; every call then needs one.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(envvar="OUTRIDER_TLS_CERT", help="A PEM certificate chain, for TLS on TCP ports.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(envvar="OUTRIDER_TLS_KEY", help="The certificate's PEM key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None,
+        typer.Option(envvar="OUTRIDER_TLS_CLIENT_CA", help="Accept only clients with a certificate from this CA."),
+    ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(envvar="OUTRIDER_METRICS", help="Serve Prometheus metrics on this HOST:PORT.")
+    ] = None,
+    log_format: Annotated[
+        logs.LogFormat, typer.Option(envvar="OUTRIDER_LOG_FORMAT", help="How to write the log, on stderr.")
+    ] = logs.LogFormat.text,
     allow_unauthenticated_network: Annotated[
         bool,
         typer.Option(
@@ -40,13 +53,15 @@ def command(
     from outrider_server.config import ConfigError
     from outrider_server.errors import StartupError, StoreError
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
-    options = app.Options(listen or [DEFAULT_ADDRESS], store, config, allow_unauthenticated_network)
+    logs.configure(log_format)
+    access = (allow_unauthenticated_network, tokens, tls_cert, tls_key, tls_client_ca)
+    options = app.Options(listen or [DEFAULT_ADDRESS], store, config, *access, metrics)
     try:
         uvloop.run(app.serve(options, lambda addresses: say(f"outrider is listening on {' '.join(addresses)}")))
-    except ConfigError as error:
-        fail(*error.problems)
-    except (StartupError, StoreError) as error:
-        fail(error)
+    except (ConfigError, StartupError, StoreError) as error:
+        causes = error.problems if isinstance(error, ConfigError) else [error]
+        if log_format is logs.LogFormat.text:
+            fail(*causes)
+        for cause in causes:
+            logging.getLogger("outrider_server").error("%s", cause)
+        fail()

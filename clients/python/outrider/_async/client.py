@@ -9,6 +9,7 @@ from outrider._async.task import AsyncTask
 from outrider._async.worker import AsyncWorker, Handler
 from outrider._background.aio import Flag, Job, on_sigterm
 from outrider._transport.aio import Transport
+from outrider._transport.endpoint import Endpoint, File
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
 from outrider.models import State, TaskStatus
@@ -20,11 +21,24 @@ class AsyncClient:
     """A connection to one space of a sidecar, at `host:port` or `unix:PATH` (by default, $OUTRIDER_ADDRESS).
 
     Calls are retried safely for `timeout` seconds, plus any `wait`, and then raise `Unavailable`.
+    The token and the TLS options default to $OUTRIDER_TOKEN, $OUTRIDER_TLS, $OUTRIDER_TLS_CA and so on.
     """
 
-    def __init__(self, address: str | None = None, space: str = "default", *, timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        space: str = "default",
+        *,
+        timeout: float = 30.0,
+        token: str | None = None,
+        tls: bool | None = None,
+        tls_ca: File | None = None,
+        client_cert: File | None = None,
+        client_key: File | None = None,
+    ) -> None:
         address = address or os.environ.get("OUTRIDER_ADDRESS") or DEFAULT_ADDRESS
-        self._transport = Transport(address, space, _wire.positive("timeout", timeout))
+        endpoint = Endpoint(address, token, tls, tls_ca, client_cert, client_key)
+        self._transport = Transport(endpoint, space, _wire.positive("timeout", timeout))
         self._handlers: list[tuple[str, Handler, int]] = []
         self._draining = Flag()
         self.board = AsyncBoard(self._transport)

@@ -10,6 +10,7 @@ from outrider._sync.task import Task
 from outrider._sync.worker import Worker, Handler
 from outrider._background.blocking import Flag, Job, on_sigterm
 from outrider._transport.blocking import Transport
+from outrider._transport.endpoint import Endpoint, File
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
 from outrider.models import State, TaskStatus
@@ -21,11 +22,24 @@ class Client:
     """A connection to one space of a sidecar, at `host:port` or `unix:PATH` (by default, $OUTRIDER_ADDRESS).
 
     Calls are retried safely for `timeout` seconds, plus any `wait`, and then raise `Unavailable`.
+    The token and the TLS options default to $OUTRIDER_TOKEN, $OUTRIDER_TLS, $OUTRIDER_TLS_CA and so on.
     """
 
-    def __init__(self, address: str | None = None, space: str = "default", *, timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        space: str = "default",
+        *,
+        timeout: float = 30.0,
+        token: str | None = None,
+        tls: bool | None = None,
+        tls_ca: File | None = None,
+        client_cert: File | None = None,
+        client_key: File | None = None,
+    ) -> None:
         address = address or os.environ.get("OUTRIDER_ADDRESS") or DEFAULT_ADDRESS
-        self._transport = Transport(address, space, _wire.positive("timeout", timeout))
+        endpoint = Endpoint(address, token, tls, tls_ca, client_cert, client_key)
+        self._transport = Transport(endpoint, space, _wire.positive("timeout", timeout))
         self._handlers: list[tuple[str, Handler, int]] = []
         self._draining = Flag()
         self.board = Board(self._transport)

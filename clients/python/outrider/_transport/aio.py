@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import threading
 import time
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import grpc
 
-from outrider._transport import common
+from outrider._transport import common, tracing
 from outrider._transport.common import Fields, Lane
+from outrider._transport.endpoint import Endpoint
 from outrider.errors import OutriderError
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 
@@ -33,8 +35,8 @@ class _ThisThread(threading.local):
 
 
 class Transport:
-    def __init__(self, address: str, space: str, timeout: float) -> None:
-        self.address, self.space, self.timeout = address, space, timeout
+    def __init__(self, endpoint: Endpoint, space: str, timeout: float) -> None:
+        self.endpoint, self.space, self.timeout = endpoint, space, timeout
         self.closed = False
         self._local = _ThisThread()
 
@@ -44,8 +46,10 @@ class Transport:
         if connection is None or not (connection.will_take and connection.loop.is_running()):
             connection = self._connect()
         deadline = time.monotonic() + self.timeout
+        if tracing.MODULE in sys.modules:
+            fields = tracing.with_current_span(fields)
         if wait or name not in connection.queue.merged:
-            return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
+            return connection.alone(name, fields, deadline + wait, wait)
         promise = connection.loop.create_future()
         connection.queue.calls.append((name, fields, promise, deadline))
         if connection.idle_lanes and not connection.will_take:
@@ -57,6 +61,8 @@ class Transport:
         if not requests:
             return []
         connection, deadline = self._connect(), time.monotonic() + self.timeout
+        if tracing.MODULE in sys.modules:
+            requests = [tracing.with_current_span(fields) for fields in requests]
         outcomes = [common.Outcome() for _ in requests]
         connection.queue.calls.extend(
             [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
@@ -78,7 +84,7 @@ class Transport:
             raise OutriderError("this client is closed")
         # A channel belongs to the loop that made it.
         if self._local.connection is None or self._local.connection.loop is not asyncio.get_running_loop():
-            self._local.connection = _Connection(self.address, self.space)
+            self._local.connection = _Connection(self.endpoint, self.space)
         return self._local.connection
 
     async def close(self) -> None:
@@ -89,7 +95,7 @@ class Transport:
 
 
 class _Connection:
-    def __init__(self, address: str, space: str) -> None:
+    def __init__(self, endpoint: Endpoint, space: str) -> None:
         self.loop = asyncio.get_running_loop()
         self.queue = common.Queue(space)
         self.idle_lanes = [Lane() for _ in range(common.BATCHES_IN_FLIGHT)]
@@ -97,17 +103,21 @@ class _Connection:
         self.will_take = 0
         self.answered = asyncio.Event()  # pulses after each batch
         self._in_flight = 0
-        self._address = address
+        self._endpoint = endpoint
         self._closed = False
         self._spare_lanes: list[Lane] = []
         self._senders: set[asyncio.Task[None]] = set()
-        self._channel = grpc.aio.insecure_channel(address, common.CHANNEL_OPTIONS)
+        self._channel = endpoint.channel(grpc.aio)
+        self._batch: Callable[..., Awaitable[BatchResponse]] = self._channel.unary_unary(
+            common.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString
+        )
         self._pipeline = self._channel.stream_stream(
             common.PIPELINE, BatchRequest.SerializeToString, BatchResponse.FromString
         )
 
-    async def alone(self, name: str, request: Any, deadline: float, wait: float) -> Any:
-        method = common.METHODS[name]
+    async def alone(self, name: str, fields: Fields, deadline: float, wait: float) -> Any:
+        method, request = common.METHODS[name], common.build(name, self.queue.space, fields, wait)
+        metadata = self._endpoint.metadata(tracing.parent_of(fields))
         rpc = self._channel.unary_unary(
             method.path, method.request_type.SerializeToString, method.response_type.FromString
         )
@@ -118,7 +128,7 @@ class _Connection:
         try:
             while (left := deadline - time.monotonic()) > 0 and not self._closed:
                 try:
-                    return common.outcome(name, await rpc(request, timeout=left))
+                    return common.outcome(name, await rpc(request, timeout=left, metadata=metadata))
                 except grpc.aio.AioRpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except asyncio.CancelledError:
@@ -128,7 +138,7 @@ class _Connection:
                 await asyncio.sleep(common.RETRY_PAUSE)
                 if wait > 0:
                     request.wait_seconds = max(wait_until - time.monotonic(), 0)
-            raise common.unavailable(self._address, "the client was closed" if self._closed else cause)
+            raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
         finally:
             self._spare_lanes.append(lane)
 
@@ -148,7 +158,7 @@ class _Connection:
     async def _send_alone(self, pending: common.Pending) -> None:
         name, fields, promise, deadline = pending
         try:
-            response = await self.alone(name, common.build(name, self.queue.space, fields, 0), deadline, 0)
+            response = await self.alone(name, fields, deadline, 0)
             if not promise.done():
                 promise.set_result(response)
         except (OutriderError, asyncio.CancelledError) as error:
@@ -188,7 +198,7 @@ class _Connection:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(deadline - time.monotonic()):
                 while True:
-                    stream, lane.stream = lane.stream or self._pipeline(), None
+                    stream, lane.stream = lane.stream or self._pipeline(metadata=self._endpoint.metadata()), None
                     try:
                         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                             await stream.write(batch)
@@ -202,8 +212,13 @@ class _Connection:
                     # gRPC reports a write to a broken stream as INTERNAL, whatever broke it.
                     if code != grpc.StatusCode.INTERNAL or "Internal error from Core" not in (cause or ""):
                         common.raise_unless_passing(code, cause)
+                    else:
+                        try:  # a unary call is told the real cause, such as a bad token
+                            return await self._batch(batch, metadata=self._endpoint.metadata())
+                        except grpc.aio.AioRpcError as error:
+                            common.raise_unless_passing(error.code(), cause := error.details())
                     await asyncio.sleep(common.RETRY_PAUSE)
-        raise common.unavailable(self._address, cause)
+        raise common.unavailable(self._endpoint.address, cause)
 
     async def close(self) -> None:
         self._closed = True

@@ -1,6 +1,7 @@
 """The threaded transport. It has no threads of its own: whichever caller is free sends the batch for all who wait."""
 
 import os
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -8,15 +9,16 @@ from typing import Any
 
 import grpc
 
-from outrider._transport import common
+from outrider._transport import common, tracing
 from outrider._transport.common import Fields, Lane
+from outrider._transport.endpoint import Endpoint, Metadata
 from outrider.errors import OutriderError
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 
 
 class Transport:
-    def __init__(self, address: str, space: str, timeout: float) -> None:
-        self.address, self.space, self.timeout = address, space, timeout
+    def __init__(self, endpoint: Endpoint, space: str, timeout: float) -> None:
+        self.endpoint, self.space, self.timeout = endpoint, space, timeout
         self.closed = False
         self._connection: _Connection | None = None
         self._connecting = threading.Lock()
@@ -24,16 +26,20 @@ class Transport:
     def call(self, name: str, fields: Fields, wait: float = 0) -> Any:
         connection = self._connect()
         deadline = time.monotonic() + self.timeout
+        if tracing.MODULE in sys.modules:
+            fields = tracing.with_current_span(fields)
         if not wait and name in connection.queue.merged:
             promise: Future[Any] = Future()
             connection.merge([(name, fields, promise, deadline)])
             if (response := promise.result()) is not None:
                 return response
-        return connection.alone(name, common.build(name, self.space, fields, wait), deadline + wait, wait)
+        return connection.alone(name, fields, deadline + wait, wait)
 
     def call_many(self, name: str, requests: list[Fields]) -> list[Any]:
         """Each request's response or error. They are sent together, and may be applied in any order."""
         deadline = time.monotonic() + self.timeout
+        if tracing.MODULE in sys.modules:
+            requests = [tracing.with_current_span(fields) for fields in requests]
         outcomes = [common.Outcome() for _ in requests]
         self._connect().merge(
             [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
@@ -46,7 +52,7 @@ class Transport:
                 raise OutriderError("this client is closed")
             # A forked child must share neither its parent's channel nor its lanes.
             if self._connection is None or self._connection.pid != os.getpid():
-                self._connection = _Connection(self.address, self.space)
+                self._connection = _Connection(self.endpoint, self.space)
             return self._connection
 
     def close(self) -> None:
@@ -57,23 +63,24 @@ class Transport:
 
 
 class _Connection:
-    def __init__(self, address: str, space: str) -> None:
+    def __init__(self, endpoint: Endpoint, space: str) -> None:
         self.pid = os.getpid()
-        self._address = address
+        self._endpoint = endpoint
         self._closed = False
         self.queue = common.Queue(space)
         self._changed = threading.Condition()
         self._senders = 0
         self._spare_lanes: list[Lane] = []
-        self._channel = grpc.insecure_channel(address, common.CHANNEL_OPTIONS)
+        self._channel = endpoint.channel(grpc)
         self._batch = self._channel.unary_unary(common.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString)
 
-    def alone(self, name: str, request: Any, deadline: float, wait: float) -> Any:
-        method = common.METHODS[name]
+    def alone(self, name: str, fields: Fields, deadline: float, wait: float) -> Any:
+        method, request = common.METHODS[name], common.build(name, self.queue.space, fields, wait)
+        metadata = self._endpoint.metadata(tracing.parent_of(fields))
         rpc = self._channel.unary_unary(
             method.path, method.request_type.SerializeToString, method.response_type.FromString
         )
-        return common.outcome(name, self._exchange(rpc, request, method.writes, deadline, wait))
+        return common.outcome(name, self._exchange(rpc, request, metadata, method.writes, deadline, wait))
 
     def merge(self, calls: list[common.Pending]) -> None:
         """Returns once each call has its outcome."""
@@ -95,7 +102,8 @@ class _Connection:
         try:
             self._changed.release()
             try:
-                response = self._exchange(self._batch, batch, True, taken[0][3]) if taken else BatchResponse()
+                metadata = self._endpoint.metadata()
+                response = self._exchange(self._batch, batch, metadata, True, taken[0][3]) if taken else BatchResponse()
             finally:
                 self._changed.acquire()
             for _, _, promise, _ in self.queue.answer(taken, response):
@@ -108,7 +116,9 @@ class _Connection:
             self._senders -= 1
             self._changed.notify_all()
 
-    def _exchange(self, rpc: Any, request: Any, writes: bool, deadline: float, wait: float = 0) -> Any:
+    def _exchange(
+        self, rpc: Any, request: Any, metadata: Metadata | None, writes: bool, deadline: float, wait: float = 0
+    ) -> Any:
         with self._changed:
             lane = self._spare_lanes.pop() if self._spare_lanes else Lane()
         if writes:
@@ -117,7 +127,7 @@ class _Connection:
         try:
             while (left := deadline - time.monotonic()) > 0 and not self._closed:
                 try:
-                    return rpc(request, timeout=left)
+                    return rpc(request, timeout=left, metadata=metadata)
                 except grpc.RpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except ValueError:  # what gRPC raises on a closed channel
@@ -126,7 +136,7 @@ class _Connection:
                 time.sleep(common.RETRY_PAUSE)
                 if wait > 0:
                     request.wait_seconds = max(wait_until - time.monotonic(), 0)
-            raise common.unavailable(self._address, "the client was closed" if self._closed else cause)
+            raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
         finally:
             self._spare_lanes.append(lane)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,7 +11,8 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 
 from outrider import _wire
-from outrider.errors import InvalidCall, OutriderError, Unavailable
+from outrider._transport import tracing
+from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
 from outrider.v1 import (
     board_pb2,
     budgets_pb2,
@@ -34,18 +36,8 @@ BATCH_BYTES = 1024 * 1024
 DEADLINE_SLACK = 1.0
 RETRY_PAUSE = 0.05
 
-CHANNEL_OPTIONS = [
-    ("grpc.default_authority", "localhost"),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1_000),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.max_receive_message_length", -1),
-]
+# How gRPC words a server certificate that fails its checks, which no retry will mend.
+_UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed|is not in peer certificate")
 
 Fields = dict[str, Any]
 
@@ -140,6 +132,10 @@ def outcome(name: str, response: Any) -> Any:
 
 def raise_unless_passing(code: grpc.StatusCode, details: str | None) -> None:
     """Returns only if the same request should be sent again."""
+    if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+        raise AccessDenied(details)
+    if code == grpc.StatusCode.UNAVAILABLE and _UNTRUSTED.search(details or ""):
+        raise AccessDenied(f"the sidecar's certificate is not trusted, or is for another name; check tls_ca: {details}")
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED):
         return
     if code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
@@ -188,6 +184,8 @@ class Queue:
             except (TypeError, ValueError, OverflowError) as error:
                 del batch.calls[len(taken) :]
                 promise.set_exception(_unsendable(name, fields, error))
+        if tracing.MODULE in sys.modules and any(parents := [tracing.parent_of(pending[1]) for pending in taken]):
+            batch.traceparents.extend(parents)
         return batch, taken
 
     def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
@@ -214,6 +212,8 @@ class Queue:
             elif result.send_alone:
                 self.merged -= {name}
                 alone.append(pending)
+            elif result.forbidden:
+                promise.set_exception(AccessDenied(result.forbidden))
             else:
                 promise.set_exception(InvalidCall(result.invalid))
         self.calls.extendleft(reversed(taken[len(results) :]))

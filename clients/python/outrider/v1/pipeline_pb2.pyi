@@ -291,6 +291,7 @@ class Result(google.protobuf.message.Message):
 
     INVALID_FIELD_NUMBER: builtins.int
     SEND_ALONE_FIELD_NUMBER: builtins.int
+    FORBIDDEN_FIELD_NUMBER: builtins.int
     GET_FIELD_NUMBER: builtins.int
     PUT_FIELD_NUMBER: builtins.int
     DELETE_FIELD_NUMBER: builtins.int
@@ -336,6 +337,8 @@ class Result(google.protobuf.message.Message):
     """The call was malformed, for this reason, and changed nothing."""
     send_alone: builtins.bool
     """Not run: this Send would wait for the sentence model, so make it a unary call."""
+    forbidden: builtins.str
+    """The caller's token may not make this call, for this reason. It changed nothing."""
     @property
     def get(self) -> outrider.v1.board_pb2.GetResponse:
         """See Get."""
@@ -505,6 +508,7 @@ class Result(google.protobuf.message.Message):
         *,
         invalid: builtins.str = ...,
         send_alone: builtins.bool = ...,
+        forbidden: builtins.str = ...,
         get: outrider.v1.board_pb2.GetResponse | None = ...,
         put: outrider.v1.board_pb2.PutResponse | None = ...,
         delete: outrider.v1.board_pb2.DeleteResponse | None = ...,
@@ -547,9 +551,9 @@ class Result(google.protobuf.message.Message):
         pause: outrider.v1.spaces_pb2.PauseResponse | None = ...,
         unpause: outrider.v1.spaces_pb2.UnpauseResponse | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "acquire_lock", b"acquire_lock", "break_lock", b"break_lock", "cancel_task", b"cancel_task", "charge", b"charge", "claim_steps", b"claim_steps", "complete_step", b"complete_step", "delete", b"delete", "fail_step", b"fail_step", "finish_task", b"finish_task", "get", b"get", "get_cost", b"get_cost", "get_history", b"get_history", "get_message_state", b"get_message_state", "get_task", b"get_task", "get_trace", b"get_trace", "heartbeat", b"heartbeat", "invalid", b"invalid", "list_dead_letters", b"list_dead_letters", "list_entries", b"list_entries", "list_escalations", b"list_escalations", "list_locks", b"list_locks", "open_task", b"open_task", "pause", b"pause", "put", b"put", "raise_limits", b"raise_limits", "receive", b"receive", "release_hold", b"release_hold", "release_lock", b"release_lock", "renew_hold", b"renew_hold", "renew_lock", b"renew_lock", "renew_step", b"renew_step", "resend_dead_letters", b"resend_dead_letters", "reserve", b"reserve", "resolve", b"resolve", "response", b"response", "retry_task", b"retry_task", "send", b"send", "send_alone", b"send_alone", "settle", b"settle", "start_workflow", b"start_workflow", "take_delta", b"take_delta", "transact", b"transact", "unpause", b"unpause"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "acquire_lock", b"acquire_lock", "break_lock", b"break_lock", "cancel_task", b"cancel_task", "charge", b"charge", "claim_steps", b"claim_steps", "complete_step", b"complete_step", "delete", b"delete", "fail_step", b"fail_step", "finish_task", b"finish_task", "get", b"get", "get_cost", b"get_cost", "get_history", b"get_history", "get_message_state", b"get_message_state", "get_task", b"get_task", "get_trace", b"get_trace", "heartbeat", b"heartbeat", "invalid", b"invalid", "list_dead_letters", b"list_dead_letters", "list_entries", b"list_entries", "list_escalations", b"list_escalations", "list_locks", b"list_locks", "open_task", b"open_task", "pause", b"pause", "put", b"put", "raise_limits", b"raise_limits", "receive", b"receive", "release_hold", b"release_hold", "release_lock", b"release_lock", "renew_hold", b"renew_hold", "renew_lock", b"renew_lock", "renew_step", b"renew_step", "resend_dead_letters", b"resend_dead_letters", "reserve", b"reserve", "resolve", b"resolve", "response", b"response", "retry_task", b"retry_task", "send", b"send", "send_alone", b"send_alone", "settle", b"settle", "start_workflow", b"start_workflow", "take_delta", b"take_delta", "transact", b"transact", "unpause", b"unpause"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["response", b"response"]) -> typing.Literal["invalid", "send_alone", "get", "put", "delete", "transact", "list_entries", "get_history", "acquire_lock", "renew_lock", "release_lock", "break_lock", "list_locks", "open_task", "get_task", "finish_task", "cancel_task", "heartbeat", "get_trace", "reserve", "renew_hold", "settle", "release_hold", "charge", "raise_limits", "get_cost", "send", "receive", "acknowledge", "get_message_state", "list_dead_letters", "resend_dead_letters", "take_delta", "start_workflow", "claim_steps", "renew_step", "complete_step", "fail_step", "retry_task", "list_escalations", "resolve", "pause", "unpause"] | None: ...
+    def HasField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "acquire_lock", b"acquire_lock", "break_lock", b"break_lock", "cancel_task", b"cancel_task", "charge", b"charge", "claim_steps", b"claim_steps", "complete_step", b"complete_step", "delete", b"delete", "fail_step", b"fail_step", "finish_task", b"finish_task", "forbidden", b"forbidden", "get", b"get", "get_cost", b"get_cost", "get_history", b"get_history", "get_message_state", b"get_message_state", "get_task", b"get_task", "get_trace", b"get_trace", "heartbeat", b"heartbeat", "invalid", b"invalid", "list_dead_letters", b"list_dead_letters", "list_entries", b"list_entries", "list_escalations", b"list_escalations", "list_locks", b"list_locks", "open_task", b"open_task", "pause", b"pause", "put", b"put", "raise_limits", b"raise_limits", "receive", b"receive", "release_hold", b"release_hold", "release_lock", b"release_lock", "renew_hold", b"renew_hold", "renew_lock", b"renew_lock", "renew_step", b"renew_step", "resend_dead_letters", b"resend_dead_letters", "reserve", b"reserve", "resolve", b"resolve", "response", b"response", "retry_task", b"retry_task", "send", b"send", "send_alone", b"send_alone", "settle", b"settle", "start_workflow", b"start_workflow", "take_delta", b"take_delta", "transact", b"transact", "unpause", b"unpause"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["acknowledge", b"acknowledge", "acquire_lock", b"acquire_lock", "break_lock", b"break_lock", "cancel_task", b"cancel_task", "charge", b"charge", "claim_steps", b"claim_steps", "complete_step", b"complete_step", "delete", b"delete", "fail_step", b"fail_step", "finish_task", b"finish_task", "forbidden", b"forbidden", "get", b"get", "get_cost", b"get_cost", "get_history", b"get_history", "get_message_state", b"get_message_state", "get_task", b"get_task", "get_trace", b"get_trace", "heartbeat", b"heartbeat", "invalid", b"invalid", "list_dead_letters", b"list_dead_letters", "list_entries", b"list_entries", "list_escalations", b"list_escalations", "list_locks", b"list_locks", "open_task", b"open_task", "pause", b"pause", "put", b"put", "raise_limits", b"raise_limits", "receive", b"receive", "release_hold", b"release_hold", "release_lock", b"release_lock", "renew_hold", b"renew_hold", "renew_lock", b"renew_lock", "renew_step", b"renew_step", "resend_dead_letters", b"resend_dead_letters", "reserve", b"reserve", "resolve", b"resolve", "response", b"response", "retry_task", b"retry_task", "send", b"send", "send_alone", b"send_alone", "settle", b"settle", "start_workflow", b"start_workflow", "take_delta", b"take_delta", "transact", b"transact", "unpause", b"unpause"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["response", b"response"]) -> typing.Literal["invalid", "send_alone", "forbidden", "get", "put", "delete", "transact", "list_entries", "get_history", "acquire_lock", "renew_lock", "release_lock", "break_lock", "list_locks", "open_task", "get_task", "finish_task", "cancel_task", "heartbeat", "get_trace", "reserve", "renew_hold", "settle", "release_hold", "charge", "raise_limits", "get_cost", "send", "receive", "acknowledge", "get_message_state", "list_dead_letters", "resend_dead_letters", "take_delta", "start_workflow", "claim_steps", "renew_step", "complete_step", "fail_step", "retry_task", "list_escalations", "resolve", "pause", "unpause"] | None: ...
 
 global___Result = Result
 
@@ -560,6 +564,7 @@ class BatchRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
     CALLS_FIELD_NUMBER: builtins.int
+    TRACEPARENTS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     @property
@@ -570,15 +575,20 @@ class BatchRequest(google.protobuf.message.Message):
     def calls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Call]:
         """At most `limits.batch_operations`."""
 
+    @property
+    def traceparents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Optional. The W3C traceparent of each call, in order; empty for one that has none."""
+
     def __init__(
         self,
         *,
         space: builtins.str = ...,
         serial: outrider.v1.common_pb2.Serial | None = ...,
         calls: collections.abc.Iterable[global___Call] | None = ...,
+        traceparents: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["calls", b"calls", "serial", b"serial", "space", b"space"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["calls", b"calls", "serial", b"serial", "space", b"space", "traceparents", b"traceparents"]) -> None: ...
 
 global___BatchRequest = BatchRequest
 
@@ -593,7 +603,7 @@ class BatchResponse(google.protobuf.message.Message):
     revision: builtins.int
     """The revision of the space that this reply saw."""
     all_succeeded: builtins.bool
-    """If set, every call ran and none was invalid or refused, so none needs checking for that."""
+    """If set, every call ran and none was invalid, forbidden or refused, so none needs checking."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""

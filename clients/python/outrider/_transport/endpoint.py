@@ -1,0 +1,87 @@
+"""Where the sidecar is, and the credentials for reaching it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from outrider.errors import InvalidCall
+
+File = str | os.PathLike[str]
+Metadata = tuple[tuple[str, str], ...]
+
+_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.max_receive_message_length", -1),
+]
+_SWITCH = {"": None, "1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+class Endpoint:
+    """What is not given comes from the environment."""
+
+    def __init__(
+        self,
+        address: str,
+        token: str | None = None,
+        tls: bool | None = None,
+        tls_ca: File | None = None,
+        client_cert: File | None = None,
+        client_key: File | None = None,
+    ) -> None:
+        self.address = address
+        self._metadata = _authorization(os.environ.get("OUTRIDER_TOKEN", "") if token is None else token)
+        self._tls: tuple[bytes | None, ...] | None = None
+        tls = _tls_switch() if tls is None else tls
+        if tls is not False and not address.startswith("unix:"):
+            authority = _pem("tls_ca", tls_ca, b"CERTIFICATE-----")
+            key = _pem("client_key", client_key, b"PRIVATE KEY-----")
+            cert = _pem("client_cert", client_cert, b"CERTIFICATE-----")
+            if bool(key) != bool(cert):
+                raise InvalidCall("client_cert and client_key go together")
+            self._tls = (authority, key, cert) if tls or authority or cert else None
+
+    def channel(self, api: Any) -> Any:
+        """`api` is `grpc` or `grpc.aio`."""
+        if self._tls:  # the authority is the name that the certificate must have, so it stays the address's own
+            return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), _OPTIONS)
+        return api.insecure_channel(self.address, [*_OPTIONS, ("grpc.default_authority", "localhost")])
+
+    def metadata(self, traceparent: str = "") -> Metadata | None:
+        return (*self._metadata, ("traceparent", traceparent)) if traceparent else self._metadata or None
+
+
+def _authorization(token: str) -> Metadata:
+    if not (isinstance(token, str) and re.fullmatch("[!-~]*", token := token.strip())):
+        raise InvalidCall("a token is text of printable ASCII characters, with no spaces")
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def _tls_switch() -> bool | None:
+    if (word := os.environ.get("OUTRIDER_TLS", "").lower()) not in _SWITCH:
+        raise InvalidCall(f"OUTRIDER_TLS must be true or false, not {word[:20]!r}")
+    return _SWITCH[word]
+
+
+def _pem(option: str, given: File | None, marker: bytes) -> bytes | None:
+    source = option if given else f"OUTRIDER_{option.upper()}"
+    if not (path := given or os.environ.get(source)):
+        return None
+    if "-----" in str(path):
+        raise InvalidCall(f"{source} takes the path of a PEM file, not its content")
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidCall(f"cannot read {source} {path}: {error.strerror}") from None
+    if marker not in content:
+        raise InvalidCall(f"{source} {path} holds no PEM {marker.decode().strip('-').lower()}")
+    return content
