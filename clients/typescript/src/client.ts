@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 
 import { Board } from "./board.js";
-import { metadataFor, openChannel, type TlsOptions } from "./connection.js";
+import { type Credentials, metadataFor, openChannel } from "./connection.js";
 import { InvalidCall, OutriderError } from "./errors.js";
 import { toJson } from "./json.js";
 import type { TaskOptions } from "./models.js";
@@ -14,15 +14,12 @@ import { mapOf, only, positive, taskFields } from "./wire.js";
 import { type Registration, Worker } from "./worker.js";
 
 const DEFAULT_ADDRESS = "127.0.0.1:7411";
+const OPTIONS = ["space", "timeout", "token", "tls", "tlsCa", "clientCert", "clientKey"] as const;
 
-export interface ClientOptions {
+export interface ClientOptions extends Credentials {
   space?: string;
   /** Calls are retried safely for this many seconds (30), plus any `wait`, and then throw `Unavailable`. */
   timeout?: number;
-  /** A bearer token; by default, $OUTRIDER_TOKEN. */
-  token?: string;
-  /** `true` trusts Node's own roots. */
-  tls?: boolean | TlsOptions;
 }
 
 /** A connection to one space of a sidecar. */
@@ -36,19 +33,9 @@ export class Client {
   /** `address` is HOST:PORT or unix:PATH; by default $OUTRIDER_ADDRESS, else 127.0.0.1:7411. */
   constructor(address?: string, options: ClientOptions = {}) {
     address ??= process.env.OUTRIDER_ADDRESS || DEFAULT_ADDRESS;
-    const {
-      space = "default",
-      timeout = 30,
-      token = process.env.OUTRIDER_TOKEN,
-      tls = false,
-    } = only(options, "space", "timeout", "token", "tls");
-    this.#transport = new Transport(
-      openChannel(address, tls),
-      metadataFor(token),
-      address,
-      space,
-      positive("timeout", timeout),
-    );
+    const { space = "default", timeout = 30, ...credentials } = only(options, ...OPTIONS);
+    const channel = openChannel(address, credentials);
+    this.#transport = new Transport(channel, metadataFor(credentials), address, space, positive("timeout", timeout));
     this.board = new Board(this.#transport, { task: "" });
   }
 

@@ -8,6 +8,9 @@ export class OutriderError extends Error {
 /** The call was malformed, and changed nothing. */
 export class InvalidCall extends OutriderError {}
 
+/** The token is missing, unknown or may not do this, or the sidecar's certificate is not trusted. */
+export class AccessDenied extends OutriderError {}
+
 /** No answer came before the deadline. The call may or may not have taken effect. */
 export class Unavailable extends OutriderError {}
 

@@ -1,8 +1,8 @@
 export type { Agent, Message } from "./agent.js";
 export type { Board, Condition } from "./board.js";
 export { Client, type ClientOptions } from "./client.js";
-export type { TlsOptions } from "./connection.js";
 export {
+  AccessDenied,
   BudgetExceeded,
   Conflict,
   Deadlock,

@@ -4,13 +4,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { type Client, type ClientUnaryCall, type Metadata, type ServiceError, status } from "@grpc/grpc-js";
 
-import { InvalidCall, OutriderError, Unavailable } from "./errors.js";
+import { AccessDenied, InvalidCall, OutriderError, Unavailable } from "./errors.js";
 import type { Waiting } from "./models.js";
 import type { Refusal, Serial } from "./outrider/v1/common.js";
 import { blank, encode, type Method } from "./requests.js";
 import { refused } from "./wire.js";
 
 const RETRY_PAUSE_MS = 50;
+const UNTRUSTED =
+  /self.signed certificate|unable to (verify|get).* certificate|certificate has expired|does not match certificate/;
 const asIs = (bytes: Buffer) => bytes;
 
 /** Seconds on a clock that never jumps. */
@@ -113,6 +115,10 @@ export class Transport {
 
 /** Returns only if the same request should be sent again. */
 function throwUnlessPassing({ code, details }: ServiceError): void {
+  if (code === status.UNAUTHENTICATED || code === status.PERMISSION_DENIED) throw new AccessDenied(details);
+  if (code === status.UNAVAILABLE && UNTRUSTED.test(details)) {
+    throw new AccessDenied(`the sidecar's certificate is not trusted, or is for another name; check tlsCa: ${details}`);
+  }
   if ([status.UNAVAILABLE, status.CANCELLED, status.DEADLINE_EXCEEDED].includes(code)) return;
   // grpc-js reports some broken connections as INTERNAL.
   if (code === status.INTERNAL && /RST_STREAM|Write error/.test(details)) return;

@@ -64,8 +64,8 @@ test("a Unix socket works, and a call is Unavailable at its deadline once the si
 });
 
 test("a bad address, token or certificate is refused at once, and the token is not quoted", () => {
-  assert.throws(() => new Client("http://127.0.0.1"), InvalidCall);
-  assert.throws(() => sidecar.connect({ tls: { ca: "ca.pem" } }), /contents of a PEM file/);
+  assert.throws(() => new Client(`http://${sidecar.address}`), InvalidCall);
+  assert.throws(() => sidecar.connect({ tlsCa: `${sidecar.folder}/absent.pem` }), /cannot read tlsCa/);
   assert.throws(
     () => sidecar.connect({ token: "secret\nx: y" }),
     (error) => error instanceof InvalidCall && !error.message.includes("secret"),
