@@ -3,13 +3,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from outrider import DEFAULT_ADDRESS
+from outrider import DEFAULT_ADDRESS, InvalidCall
 
 # Under a container's health check, so that its log holds our reason and not just a time-out.
 TIMEOUT_SECONDS = 3.0
 
 
-# A health check runs this every few seconds, so it loads neither the client nor, while all is well, Rich.
+# A health check runs this every few seconds, so it loads neither the client's messages nor, while all is well, Rich.
 def command(
     address: Annotated[
         str, typer.Option(envvar="OUTRIDER_ADDRESS", help="The sidecar: HOST:PORT or unix:PATH.")
@@ -21,12 +21,15 @@ def command(
     from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
     from grpc_health.v1.health_pb2_grpc import HealthStub
 
-    options = [("grpc.default_authority", "localhost"), ("grpc.enable_http_proxy", 0)]
-    with grpc.insecure_channel(address, options) as channel:
-        try:
+    from outrider._transport.endpoint import Endpoint
+
+    try:
+        with Endpoint(address, token="").channel(grpc) as channel:
             reply = HealthStub(channel).Check(HealthCheckRequest(), timeout=TIMEOUT_SECONDS)
-        except grpc.RpcError as error:
-            _fail(f"no answer from the sidecar at {address}: {error.details()}")
+    except InvalidCall as error:
+        _fail(str(error))
+    except grpc.RpcError as error:
+        _fail(f"no answer from the sidecar at {address}: {error.details()}")
     if reply.status != HealthCheckResponse.SERVING:
         _fail(f"the sidecar at {address} is not serving: it is stopping, or its store has failed")
     print("serving")
