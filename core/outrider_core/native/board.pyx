@@ -138,6 +138,7 @@ cdef class Feed:
     cdef Py_ssize_t size
     cdef Py_ssize_t capacity
     cdef public uint64_t floor
+    cdef readonly uint64_t purges
 
     def __init__(self, Py_ssize_t capacity):
         self.entries = []
@@ -156,6 +157,18 @@ cdef class Feed:
         if self.first > 1024 and 2 * self.first > len(self.entries):
             del self.entries[:self.first]
             self.first = 0
+
+    def forget(self, str root not None):
+        cdef str descendants = root + "/"
+        cdef Entry entry
+        cdef list kept = []
+        for entry in self.entries[self.first:]:
+            if entry.task == root or entry.task.startswith(descendants):
+                self.size -= entry.weight
+            else:
+                kept.append(entry)
+        self.entries, self.first = kept, 0
+        self.purges += 1
 
     def since(self, uint64_t revision, str task not None, str prefix not None, Py_ssize_t page_bytes):
         cdef Py_ssize_t low = self.first, high = len(self.entries), middle, index, taken = 0, whole = 0

@@ -35,6 +35,8 @@ def by_serial(call: Call, serial: Serial) -> Claim | None:
     receipt = call.world.receipts.get(claim.key)
     if receipt and receipt.number > claim.number:
         raise Superseded(f"the outcome of request {claim.number} is unknown: its lane has reached {receipt.number}")
+    if receipt and receipt.number == claim.number and not receipt.reply:
+        raise Superseded(f"request {claim.number} has run, but a purge removed its reply")
     return claim
 
 
@@ -47,10 +49,13 @@ def by_request_id(call: Call, operation: str, request: Any) -> Claim:
         if field in content.DESCRIPTOR.fields_by_name:
             content.ClearField(field)
     digest = xxh3_64_intdigest(operation.encode() + content.SerializeToString(deterministic=True))
+    # `purge` reads the task back out of this key.
     claim = Claim(f"id {len(call.task_id)} {len(call.agent)} {call.task_id}{call.agent}{request_id}", digest)
     receipt = call.world.receipts.get(claim.key)
     if receipt and receipt.number != digest:
         raise Invalid(f"request_id {quoted(request_id)} was already used for a different request")
+    if receipt and not receipt.reply:
+        raise Invalid(f"request_id {quoted(request_id)} has run, but a purge removed its reply")
     return claim
 
 

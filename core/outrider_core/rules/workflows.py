@@ -39,6 +39,8 @@ def start_workflow(call: Call, request: pb.StartWorkflowRequest, response: pb.St
 
 def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskResponse) -> None:
     task = call.task()
+    if task.record.purged:
+        raise Refuse(common.REASON_TASK_ENDED, f"task {quoted(task.id)} was purged, so it has no payload to run with")
     if (run := task.run) is None:
         raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(task.id)} runs no workflow, so it has no stage to retry")
     workflow = _find(call, run.workflow) if request.latest_workflow else runs.workflow_of(call, run)

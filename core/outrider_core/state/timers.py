@@ -43,7 +43,7 @@ class Timers:
         if earlier is None or due < earlier:
             heapq.heappush(self._heap, (due, task, key))
             if len(self._heap) > self._compact_at:
-                self._compact()
+                self.compact()
 
     def drop_task(self, task: str) -> None:
         self._by_task.pop(task, None)
@@ -66,7 +66,7 @@ class Timers:
             return task, *key
         return None
 
-    def _compact(self) -> None:
+    def compact(self) -> None:
         self._heap = [(due, task, key) for task, timers in self._by_task.items() for key, due in timers.items()]
         heapq.heapify(self._heap)
         self._compact_at = 2 * len(self._heap) + 1024

@@ -69,6 +69,10 @@ class Task:
     def cancel(self, note: str = "") -> None:
         self._call("cancel_task", {"note": note})
 
+    def purge(self) -> None:
+        """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
+        self._call("purge_task", {})
+
     def raise_limits(self, **add: Unpack[Additions]) -> None:
         self._call("raise_limits", {"add": add})
 

@@ -789,3 +789,46 @@ class GetTraceResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["entries", b"entries", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___GetTraceResponse = GetTraceResponse
+
+@typing.final
+class PurgeTaskRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """The space; empty means "default"."""
+    task: builtins.str
+    """A root task that is done or cancelled."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        task: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["space", b"space", "task", b"task"]) -> None: ...
+
+global___PurgeTaskRequest = PurgeTaskRequest
+
+@typing.final
+class PurgeTaskResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """The revision of the space that this reply saw."""
+    @property
+    def refusal(self) -> outrider.v1.common_pb2.Refusal:
+        """Set if the rules said no."""
+
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        refusal: outrider.v1.common_pb2.Refusal | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision"]) -> None: ...
+
+global___PurgeTaskResponse = PurgeTaskResponse

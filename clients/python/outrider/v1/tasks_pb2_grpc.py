@@ -70,6 +70,11 @@ class TaskServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_tasks__pb2.GetTraceRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_tasks__pb2.GetTraceResponse.FromString,
                 _registered_method=True)
+        self.PurgeTask = channel.unary_unary(
+                '/outrider.v1.TaskService/PurgeTask',
+                request_serializer=outrider_dot_v1_dot_tasks__pb2.PurgeTaskRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_tasks__pb2.PurgeTaskResponse.FromString,
+                _registered_method=True)
 
 
 class TaskServiceServicer(object):
@@ -125,6 +130,14 @@ class TaskServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PurgeTask(self, request, context):
+        """Removes the content of a finished root task and its descendants, and keeps their ids and totals.
+        It answers once the content has left the store's files, and is safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TaskServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +175,11 @@ def add_TaskServiceServicer_to_server(servicer, server):
                     servicer.GetTrace,
                     request_deserializer=outrider_dot_v1_dot_tasks__pb2.GetTraceRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_tasks__pb2.GetTraceResponse.SerializeToString,
+            ),
+            'PurgeTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.PurgeTask,
+                    request_deserializer=outrider_dot_v1_dot_tasks__pb2.PurgeTaskRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_tasks__pb2.PurgeTaskResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +372,33 @@ class TaskService(object):
             '/outrider.v1.TaskService/GetTrace',
             outrider_dot_v1_dot_tasks__pb2.GetTraceRequest.SerializeToString,
             outrider_dot_v1_dot_tasks__pb2.GetTraceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PurgeTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.TaskService/PurgeTask',
+            outrider_dot_v1_dot_tasks__pb2.PurgeTaskRequest.SerializeToString,
+            outrider_dot_v1_dot_tasks__pb2.PurgeTaskResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -63,6 +63,14 @@ class TaskServiceStub:
     ]
     """Returns what happened in a task, oldest first."""
 
+    PurgeTask: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.tasks_pb2.PurgeTaskRequest,
+        outrider.v1.tasks_pb2.PurgeTaskResponse,
+    ]
+    """Removes the content of a finished root task and its descendants, and keeps their ids and totals.
+    It answers once the content has left the store's files, and is safe to repeat.
+    """
+
 class TaskServiceAsyncStub:
     """Tasks: each has limits, a board, mailboxes and a trace. Every call also works on an archived task."""
 
@@ -107,6 +115,14 @@ class TaskServiceAsyncStub:
         outrider.v1.tasks_pb2.GetTraceResponse,
     ]
     """Returns what happened in a task, oldest first."""
+
+    PurgeTask: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.tasks_pb2.PurgeTaskRequest,
+        outrider.v1.tasks_pb2.PurgeTaskResponse,
+    ]
+    """Removes the content of a finished root task and its descendants, and keeps their ids and totals.
+    It answers once the content has left the store's files, and is safe to repeat.
+    """
 
 class TaskServiceServicer(metaclass=abc.ABCMeta):
     """Tasks: each has limits, a board, mailboxes and a trace. Every call also works on an archived task."""
@@ -166,5 +182,15 @@ class TaskServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.tasks_pb2.GetTraceResponse, collections.abc.Awaitable[outrider.v1.tasks_pb2.GetTraceResponse]]:
         """Returns what happened in a task, oldest first."""
+
+    @abc.abstractmethod
+    def PurgeTask(
+        self,
+        request: outrider.v1.tasks_pb2.PurgeTaskRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.tasks_pb2.PurgeTaskResponse, collections.abc.Awaitable[outrider.v1.tasks_pb2.PurgeTaskResponse]]:
+        """Removes the content of a finished root task and its descendants, and keeps their ids and totals.
+        It answers once the content has left the store's files, and is safe to repeat.
+        """
 
 def add_TaskServiceServicer_to_server(servicer: TaskServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
