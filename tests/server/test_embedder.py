@@ -60,7 +60,6 @@ def test_a_script_that_the_model_cannot_read_is_left_to_the_built_in_vectoriser(
         assert reasons(sidecar, ["咳嗽很厉害", "胃疼得难受", "膝盖肿起来", "嗓子痒极啦"]) == [None] * 4
 
 
-@pytest.mark.xfail(strict=True, reason="the near-repeat detector believes the model about short copies")
 @pytest.mark.parametrize(
     ("template", "words"),
     [

@@ -7,6 +7,7 @@ from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.types import Utterance
 from outrider_core.native.novelty import unheard
 from outrider_core.native.similarity import cosine
+from outrider_core.native.wording import difference
 from outrider_core.state.observation import Observation, Outcome, Shape, short_name
 from outrider_core.state.track import Track
 
@@ -74,6 +75,8 @@ def restamped(track: Track, unstamped: int) -> Observation | None:
 
 def _believable(new: Shape, old: Shape, score: float) -> bool:
     """A model sees through rewording. But it blurs numbers, and misses a change deep inside a long text."""
+    if score >= SHARED_TEXT_SIMILARITY and new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2:
+        return False  # a copy with one word swapped or added is deliberate, as in a batch
     if new.length >= likeness.LONG_DRAFT and score >= SHARED_TEXT_SIMILARITY:
         return likeness.restates(new, old)
     return new.figures in (0, old.figures)
