@@ -118,6 +118,8 @@ export interface Serial {
   lane: string;
   /** Rises with each new request on the lane; a retry repeats it. */
   number: number;
+  /** Set on each retry. Even a refusal is then final, so an earlier attempt that arrives late does nothing. */
+  resent: boolean;
 }
 
 /** One version of a key. */
@@ -267,7 +269,7 @@ export interface Refusal {
 }
 
 function createBaseSerial(): Serial {
-  return { lane: "", number: 0 };
+  return { lane: "", number: 0, resent: false };
 }
 
 export const Serial: MessageFns<Serial> = {
@@ -277,6 +279,9 @@ export const Serial: MessageFns<Serial> = {
     }
     if (message.number !== 0) {
       writer.uint32(16).uint64(message.number);
+    }
+    if (message.resent !== false) {
+      writer.uint32(24).bool(message.resent);
     }
     return writer;
   },
@@ -310,6 +315,14 @@ export const Serial: MessageFns<Serial> = {
             message.number = longToNumber(reader.uint64());
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.resent = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -329,6 +342,7 @@ export const Serial: MessageFns<Serial> = {
     const message = createBaseSerial();
     message.lane = object.lane ?? "";
     message.number = object.number ?? 0;
+    message.resent = object.resent ?? false;
     return message;
   },
 };
