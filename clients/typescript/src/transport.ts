@@ -70,6 +70,7 @@ export class Transport {
         throwUnlessPassing(reply);
         // The last attempt often just runs out of time, which says less than the one before it.
         if (!cause || reply.code !== status.DEADLINE_EXCEEDED) cause = reply.details;
+        if (serial) serial.resent = true;
         await sleep(RETRY_PAUSE_MS);
       }
     } finally {
@@ -87,7 +88,7 @@ export class Transport {
 
   #nextSerial(): Serial {
     const { lane, number } = this.#idleLanes.pop() ?? { lane: randomUUID(), number: 0 };
-    return { lane, number: number + 1 };
+    return { lane, number: number + 1, resent: false };
   }
 
   #attempt(path: string, request: Buffer, deadline: number, signal?: AbortSignal): Promise<Buffer | ServiceError> {
