@@ -1,5 +1,6 @@
 """Reads recorded conversations: one JSON object a line, in Outrider's format or as OpenAI chat messages."""
 
+import codecs
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -43,26 +44,38 @@ class _Message(msgspec.Struct):
 
 class _Function(msgspec.Struct):
     name: str
-    arguments: str | dict[str, Any] = ""
+    arguments: Any = None
+    input: str | None = None  # of a custom tool
 
 
 class _ToolCall(msgspec.Struct):
-    function: _Function
-    id: str = ""
+    function: _Function | None = None
+    custom: _Function | None = None
+    id: str | int | None = None
 
 
 class _OpenAIMessage(msgspec.Struct):
     role: str
-    content: str | list[dict[str, Any]] | None = None
+    content: Any = None
+    refusal: str | None = None
     name: str | None = None
     tool_calls: list[_ToolCall] | None = None
     function_call: _Function | None = None
-    tool_call_id: str | None = None
+    tool_call_id: str | int | None = None
+
+
+# Most fields are optional, so a `Kind` or a `toolCalls` from another language's serialiser would go unnoticed.
+_FIELDS = {
+    name.replace("_", ""): name for shape in (_Line, _Message, _OpenAIMessage) for name in shape.__struct_fields__
+}
 
 
 def read_transcripts(lines: Iterable[bytes]) -> Iterator[Transcript | BadLine]:
     """Each conversation, or what is wrong with its line. One without an `id` is named after its line."""
     for number, line in enumerate(lines, 1):
+        if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            yield BadLine(1, "the file is UTF-16; save it as UTF-8 (in PowerShell: Set-Content -Encoding utf8)")
+            return
         try:
             text = line.decode("utf-8-sig")
             if text.strip():
@@ -80,16 +93,18 @@ def read_transcripts(lines: Iterable[bytes]) -> Iterator[Transcript | BadLine]:
 def _json_problem(error: json.JSONDecodeError) -> str:
     if "\0" in error.doc:
         return "it holds NUL bytes, as UTF-16 does; save the file as UTF-8"
+    if error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":
+        return "its lines end with CR alone; save the file with LF or CRLF"
     return f"not JSON at column {error.pos + 1} ({error.msg}); each line must be one whole conversation"
 
 
 def _parse(text: str, default_id: str) -> Transcript:
     # Logs cut texts in the middle of a surrogate pair, which json accepts and msgspec's own parser does not.
-    line = msgspec.convert(json.loads(text), _Line)
+    line = msgspec.convert(_respelt(json.loads(text)), _Line)
     openai = _OpenAIReader()
     utterances = []
     now = 0.0
-    for index, fields in enumerate(line.messages):
+    for index, fields in enumerate(map(_respelt, line.messages)):
         try:
             if "role" in fields and "sender" not in fields:
                 utterances += [(index, said) for said in openai.read(msgspec.convert(fields, _OpenAIMessage))]
@@ -102,6 +117,13 @@ def _parse(text: str, default_id: str) -> Transcript:
     return Transcript(default_id if line.id is None else line.id, utterances)
 
 
+def _respelt(fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    known = {_FIELDS.get(key.lower().replace("_", ""), key): value for key, value in fields.items()} | fields
+    return known | {key: known[key].lower() for key in ("kind", "role") if isinstance(known.get(key), str)}
+
+
 def _utterance(message: _Message, now: float) -> Utterance:
     if not abs(now) < 1e18:
         raise ValueError(f"`at` must be a number of seconds, not {now}")
@@ -110,12 +132,16 @@ def _utterance(message: _Message, now: float) -> Utterance:
         message.receiver,
         message.text or "",
         message.kind or "chat",
-        call_id="" if message.call_id is None else str(message.call_id),
+        call_id=_id(message.call_id),
         failed=message.failed,
         polling=bool(message.polling),
         at=now,
         broadcast=message.receiver == EVERYONE,
     )
+
+
+def _id(written: str | int | None) -> str:
+    return "" if written is None else str(written)
 
 
 class _OpenAIReader:
@@ -126,13 +152,13 @@ class _OpenAIReader:
         self._calls: dict[str, tuple[str, str]] = {}
 
     def read(self, message: _OpenAIMessage) -> Iterator[Utterance]:
-        text = _text_of(message.content)
+        text = _text_of(message.content) or message.refusal or ""
         if message.role in ("tool", "function"):
-            call_id = message.tool_call_id or ""
+            call_id = _id(message.tool_call_id)
             tool, agent = self._calls.get(call_id, ("tool", self._assistant))
-            yield Utterance(
-                tool if call_id in self._calls else message.name or tool, agent, text, "tool_result", call_id
-            )
+            if not (call_id and call_id in self._calls):
+                tool = message.name or tool
+            yield Utterance(tool, agent, text, "tool_result", call_id)
         elif message.role == "assistant":
             yield from self._from_assistant(message, text)
         elif message.role == "user":
@@ -148,14 +174,26 @@ class _OpenAIReader:
             # Words that come with a call are the model thinking aloud.
             yield Utterance(agent, agent if calls else self._user, text)
         for call in calls:
-            tool, arguments = call.function.name, call.function.arguments
-            self._calls[call.id] = tool, agent
-            text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-            yield Utterance(agent, tool, text, "tool_call", call.id)
+            if (tool := call.function or call.custom) is None:
+                raise ValueError("a tool call needs `function`, with its `name` and `arguments`")
+            self._calls[_id(call.id)] = tool.name, agent
+            yield Utterance(agent, tool.name, tool.input or _as_text(tool.arguments), "tool_call", _id(call.id))
 
 
-def _text_of(content: str | list[dict[str, Any]] | None) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
+def _text_of(content: Any) -> str:
+    return "\n".join(map(_text_of_part, content)) if isinstance(content, list) else _as_text(content)
+
+
+def _text_of_part(part: Any) -> str:
+    match part:
+        case {"type": str(), "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return text
     # A part that is not text, such as an image, still tells one message from another.
-    return "\n".join(text if isinstance(text := part.get("text"), str) else json.dumps(part) for part in content)
+    return _as_text(part)
+
+
+def _as_text(value: Any) -> str:
+    """Logs often hold arguments and results as they were before being serialised."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -49,6 +50,51 @@ def test_openai_messages_keep_their_indexes():
     ]
 
 
+def test_keys_kinds_and_roles_are_read_in_any_case():
+    call = {"Sender": "ann", "RECEIVER": "ls", "Text": "", "Kind": "TOOL_CALL", "callId": "c"}
+    answer = {"Role": "Assistant", "toolCalls": [{"id": "d", "function": {"name": "pwd"}}]}
+    assert utterances(call, answer) == [
+        (0, Utterance("ann", "ls", "", "tool_call", "c")),
+        (1, Utterance("assistant", "pwd", "", "tool_call", "d")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [
+        ({"content": None, "tool_calls": None, "refusal": "No."}, "No."),
+        ({"content": [{"type": "refusal", "refusal": "No."}]}, "No."),
+        ({"content": ["One", {"type": "output_text", "text": "two"}, {"url": "é"}]}, 'One\ntwo\n{"url": "é"}'),
+        ({"content": {"rows": 0}}, '{"rows": 0}'),
+        ({"content": [], "tool_calls": []}, ""),
+    ],
+)
+def test_openai_content_is_read_in_each_of_its_shapes(fields, text):
+    assert utterances({"role": "assistant", **fields}) == [(0, Utterance("assistant", "user", text))]
+
+
+def test_custom_tools_and_calls_without_ids_are_paired_with_their_results():
+    calls = [
+        {"id": 1, "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}},
+        {"id": None, "function": {"name": "ls", "arguments": None}},
+        {"function": {"name": "cat", "arguments": {"path": "a"}}},
+    ]
+    results = [{"role": "tool", "tool_call_id": 1, "content": 1}, {"role": "tool", "name": "ls", "content": "a"}]
+    assert [said for _, said in utterances({"role": "assistant", "content": None, "tool_calls": calls}, *results)] == [
+        Utterance("assistant", "sql", "SELECT 1", "tool_call", "1"),
+        Utterance("assistant", "ls", "", "tool_call"),
+        Utterance("assistant", "cat", '{"path": "a"}', "tool_call"),
+        Utterance("sql", "assistant", "1", "tool_result", "1"),
+        Utterance("ls", "assistant", "a", "tool_result"),
+    ]
+
+
+def test_a_utf_16_file_gets_one_message_and_not_one_a_line():
+    (bad,) = read_transcripts(io.BytesIO((f"{GOOD.decode()}\r\n" * 3).encode("utf-16")))
+    assert bad.number == 1
+    assert "the file is UTF-16; save it as UTF-8" in bad.cause
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -59,6 +105,8 @@ def test_openai_messages_keep_their_indexes():
         (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "kind": "shout"}]}', "'shout'"),
         (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "at": NaN}]}', "`at` must be a number"),
         (b'{"messages": [{"role": "robot"}]}', "unknown role 'robot'"),
+        (b'{"messages": [{"role": "assistant", "tool_calls": [{"name": "ls"}]}]}', "needs `function`"),
+        (GOOD + b"\r" + GOOD, "end with CR alone"),
         (GOOD.decode().encode("cp1252"), "not UTF-8"),
         ('{"messages": []}'.encode("utf-16-le"), "UTF-16"),
         pytest.param(b"[" * 200_000, "nested too deeply", id="deep"),

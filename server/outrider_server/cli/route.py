@@ -9,9 +9,9 @@ import typer
 
 from outrider_core.routing.matching import Choice, choose
 from outrider_core.routing.table import Rule
-from outrider_server.cli._output import fail, print_json, say
+from outrider_server.cli._output import complain, fail, print_json, say
 from outrider_server.config import ConfigError, review
-from outrider_server.config.situation import SituationError, describe_situation
+from outrider_server.config.situation import SituationError, accent_note, describe_situation
 
 
 def _json_option(name: str, meaning: str) -> Any:
@@ -49,6 +49,8 @@ def command(
         print_json({**_facts(choice), "workflow": table.name, "stage": stage, "error": failure})
     else:
         _narrate(choice)
+    if note := accent_note(choice):
+        complain(f"warning: {note}")
     if failure:
         fail(failure)
 

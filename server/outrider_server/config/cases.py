@@ -13,7 +13,7 @@ from outrider_core.settings import Settings
 from outrider_server.config._problems import Problem
 from outrider_server.config._validation import validate_document
 from outrider_server.config._yaml import read
-from outrider_server.config.situation import Situation, SituationError, require_stage
+from outrider_server.config.situation import Situation, SituationError, accent_note, require_stage
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ def run_cases(path: str | os.PathLike[str], settings: Settings) -> CaseReport:
         else:
             choice = choose(workflow, context)
             causes = [choice.error] if choice.error else list(_mismatches(case, workflow, choice.rule))
+            if causes and (note := accent_note(choice, *causes)):
+                causes.append(note)
             if choice.rule and not causes:
                 covered.add((workflow.name, choice.rule.id))
         if causes:

@@ -1,10 +1,12 @@
 """A task's state as someone describes it, in a case or on the command line."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
 from outrider_core.routing.conditions import suggestion
 from outrider_core.routing.context import BudgetView, Context
+from outrider_core.routing.matching import Choice
 from outrider_core.routing.table import Workflow
 from outrider_core.settings import Profile, Settings
 from outrider_core.units import Amount
@@ -91,6 +93,16 @@ def require_stage(workflow: Workflow, stage: str) -> None:
         known = [*workflow.stages, *workflow.terminal]
         hint = suggestion(stage, known) or f"; there are {', '.join(known)}"
         raise SituationError(f"workflow {workflow.name!r} has no stage {stage!r}{hint}")
+
+
+def accent_note(choice: Choice, *others: str) -> str | None:
+    """Explains a result that nobody could see the reason for: two texts that look alike and differ."""
+    shown = (text for tried in choice.tried for text in (tried.condition, *tried.values.values()))
+    if all(unicodedata.is_normalized("NFC", text) for text in (*shown, *others)):
+        return None
+    return (
+        "some accents here are stored apart from their letters, which typed text will not equal; use Unicode form NFC"
+    )
 
 
 def _limit_and_spent(
