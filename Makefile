@@ -4,7 +4,7 @@ NATIVE := $(wildcard $(addprefix core/outrider_core/*/*.,pyx pxd c h))
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-long tools lint proto image build
+.PHONY: run test demo bench bench-long soak fuzz tools lint proto image build
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -21,6 +21,13 @@ bench: build .venv/bench
 bench-long: build .venv/bench
 	$(BIN)/pytest -q benchmarks --timeout=0 -m long $(ARGS)
 
+soak: build
+	$(BIN)/python -m tests.simulation 1000000
+	$(BIN)/python -m tests.history 200
+
+fuzz:
+	tools/fuzz.sh $(ARGS)
+
 # Programs that some tests and benchmarks use, and skip without. Needs micromamba.
 tools: .tools/installed
 
@@ -32,9 +39,11 @@ lint: build .venv-proto/installed
 	$(BIN)/stubtest --mypy-config-file pyproject.toml outrider_core.native outrider_core.fastpath
 	$(BIN)/lint-imports
 	.venv-proto/bin/python tools/generate.py --check
+	.venv-proto/bin/python tools/reference.py --check
 
 proto: build .venv-proto/installed
 	.venv-proto/bin/python tools/generate.py
+	.venv-proto/bin/python tools/reference.py
 
 image:
 	tools/build-image.sh
