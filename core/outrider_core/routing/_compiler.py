@@ -7,7 +7,16 @@ from operator import attrgetter
 from outrider_core.routing import _closures as closures
 from outrider_core.routing._closures import Part
 from outrider_core.routing._evaluation import Set
-from outrider_core.routing._operations import ARITHMETIC, COMPARISONS, FUNCTIONS, METHODS, SIGNS, Callee, number
+from outrider_core.routing._operations import (
+    ARITHMETIC,
+    COMPARISONS,
+    FUNCTIONS,
+    MAX_INTEGER_BITS,
+    METHODS,
+    SIGNS,
+    Callee,
+    number,
+)
 from outrider_core.routing._preview import clip
 from outrider_core.routing._syntax import MAX_DEPTH, ConditionError, Source, suggestion
 from outrider_core.routing.context import BudgetView
@@ -72,6 +81,8 @@ class Compiler:
 
     def _build(self, node: ast.expr) -> Part:
         match node:
+            case ast.Constant(value=int() as whole) if whole.bit_length() > MAX_INTEGER_BITS:
+                raise self._source.refuse(node, f"an integer may have at most {MAX_INTEGER_BITS} bits")
             case ast.Constant(value=None | int() | float() | str() as value):
                 return lambda run: value
             case ast.Name():

@@ -1,5 +1,6 @@
 """Validating data as a dataclass, with pydantic's errors put in the file's terms."""
 
+from collections.abc import Iterator
 from dataclasses import is_dataclass
 from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -26,7 +27,7 @@ def validate(cls: type[T], data: Any) -> T:
     try:
         return cast(T, adapter(cast(type, cls)).validate_python(data))
     except ValidationError as failure:
-        raise Invalid([_explain(cls, error) for error in failure.errors()[:MAX_PROBLEMS]]) from None
+        raise Invalid([_explain(cls, data, error) for error in failure.errors()[:MAX_PROBLEMS]]) from None
 
 
 def validate_document(cls: type[T], document: Document) -> T:
@@ -36,8 +37,18 @@ def validate_document(cls: type[T], document: Document) -> T:
         raise ConfigError(map(document.locate, invalid.findings)) from None
 
 
-def _explain(cls: type, error: Any) -> Finding:
-    path = tuple(step for step in error["loc"] if step not in (WORD_TAG, LIST_TAG, "[key]"))
+def _written_path(data: Any, location: Path) -> Iterator[str | int]:
+    """Without pydantic's own markers, though a file may have a key that is spelt like one."""
+    for step in location:
+        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and step in range(len(data))):
+            data = data[cast(Any, step)]
+        elif step in (WORD_TAG, LIST_TAG, "[key]"):
+            continue
+        yield step
+
+
+def _explain(cls: type, data: Any, error: Any) -> Finding:
+    path = tuple(_written_path(data, error["loc"]))
     if error["type"] == "extra_forbidden":
         key, known = str(path[-1]), _keys_at(cls, path[:-1])
         hint = suggestion(key, known) or f"; the keys here are {', '.join(known)}"

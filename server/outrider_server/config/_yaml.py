@@ -16,6 +16,8 @@ from outrider_server.config._problems import ConfigError, Problem
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 32
+# Python reads a hexadecimal number of any length, and then refuses to print it.
+_LONGEST_NUMBER = 1_000
 
 _TAG = "tag:yaml.org,2002:"
 _EXPRESSION = re.compile(r"\b(condition|for_each)\s*:")
@@ -135,7 +137,7 @@ class _Builder:
                 # JSON writers escape an emoji as two halves.
                 return text.encode("utf-16", "surrogatepass").decode("utf-16")
             tag = self._resolver.resolve(ScalarNode, text, (True, False))
-            if str(tag).removeprefix(_TAG) not in ("null", "bool", "int", "float"):
+            if len(text) > _LONGEST_NUMBER or str(tag).removeprefix(_TAG) not in ("null", "bool", "int", "float"):
                 return text
             return Plain(text, self._constructor.construct_document(ScalarNode(tag, text)))
         except UnicodeError:
