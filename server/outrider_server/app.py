@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -18,7 +19,7 @@ from outrider_core.settings import MIB, Settings
 from outrider_server import config, listeners, tls, tracing
 from outrider_server.auth import Gate
 from outrider_server.config import tokens
-from outrider_server.reloads import WatchedFile
+from outrider_server.reloader import Reloader
 from outrider_server.service import Reflection, Service
 from outrider_server.spaces import Spaces
 from outrider_server.stores import open_store
@@ -48,9 +49,9 @@ class Options:
 async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None:
     """Runs until SIGTERM or SIGINT."""
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    config_file = WatchedFile(options.config, config.load, "config") if options.config else None
-    tokens_file = WatchedFile(options.tokens, tokens.load, "tokens file") if options.tokens else None
-    files = [file for file in (config_file, tokens_file) if file]
+    config_file = Reloader(options.config, config.load, "config") if options.config else None
+    tokens_file = Reloader(options.tokens, tokens.load, "tokens file") if options.tokens else None
+    files: list[Reloader[Any]] = [file for file in (config_file, tokens_file) if file]
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, _reload, files)
@@ -99,7 +100,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             closing.join(LAST_SPANS_SECONDS)
 
 
-def _reload(files: list[WatchedFile]) -> None:
+def _reload(files: list[Reloader[Any]]) -> None:
     for file in files:
         file.ask()
 
@@ -125,7 +126,8 @@ def _register(server: grpc.aio.Server, service: Service) -> "health.aio.HealthSe
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     names = [*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(Reflection(names, service), server)
+    reflector = Reflection(names, service)
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(reflector, server)  # type: ignore[no-untyped-call]
     return checker
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from outrider.v1.common_pb2 import Reason
 from outrider_core.state.world import World
-from outrider_server.reloads import WatchedFile
+from outrider_server.reloader import Reloader
 from outrider_server.service import Service
 from outrider_server.spaces import Spaces
 from outrider_server.text import printable
@@ -59,7 +60,7 @@ class Labels:
 
 
 class Metrics:
-    def __init__(self, service: Service, spaces: Spaces, files: Sequence[WatchedFile]) -> None:
+    def __init__(self, service: Service, spaces: Spaces, files: Sequence[Reloader[Any]]) -> None:
         self._service, self._spaces, self._files = service, spaces, files
         self._space_label, self._agent_label = Labels(MOST_SPACES), Labels(MOST_AGENTS)
 

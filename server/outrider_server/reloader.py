@@ -1,4 +1,4 @@
-"""Reloading the config on SIGHUP or when its file changes: whole, or not at all."""
+"""Reloading a file on SIGHUP or when it changes: whole, or not at all."""
 
 import asyncio
 import contextlib
@@ -7,17 +7,22 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from outrider_core.settings import Settings
-from outrider_server import config
+from outrider_server.config import ConfigError
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 
+Content = TypeVar("Content")
 
-class Reloader:
-    def __init__(self, path: Path) -> None:
+
+class Reloader(Generic[Content]):
+    def __init__(self, path: Path, load: Callable[[Path], Content], what: str) -> None:
+        self.what = what
+        self.failures = 0
+        self._load = load
         self._path = path
         self._loaded = self._stamp()
         self._asked = asyncio.Event()
@@ -25,7 +30,7 @@ class Reloader:
     def ask(self) -> None:
         self._asked.set()
 
-    async def run(self, apply: Callable[[Settings], None]) -> None:
+    async def run(self, apply: Callable[[Content], None]) -> None:
         seen = self._loaded
         while True:
             with contextlib.suppress(TimeoutError):
@@ -44,18 +49,17 @@ class Reloader:
             return None
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    async def _reload(self, apply: Callable[[Settings], None]) -> None:
+    async def _reload(self, apply: Callable[[Content], None]) -> None:
         # Parsing YAML can take seconds, which a thread would take from every caller.
         parser = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            settings = await asyncio.get_running_loop().run_in_executor(parser, config.load, self._path)
+            content = await asyncio.get_running_loop().run_in_executor(parser, self._load, self._path)
             if self._stamp() == self._loaded:  # else it was read mid-write, and will be read again
-                apply(settings)
+                apply(content)
                 log.info("reloaded %s", self._path)
-        except config.ConfigError as error:
-            for problem in error.problems:
-                log.error("not reloaded, so the old config stays: %s", problem)
         except Exception as error:  # no file may take a running sidecar down
-            log.error("not reloaded, so the old config stays: %s", error)
+            self.failures += 1
+            for problem in error.problems if isinstance(error, ConfigError) else [error]:
+                log.error("not reloaded, so the old %s stays: %s", self.what, problem)
         finally:
             parser.shutdown(wait=False)

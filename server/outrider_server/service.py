@@ -161,9 +161,10 @@ class Reflection(reflection.aio.ReflectionServicer):
         super().__init__(names)
         self._service = service
 
-    async def ServerReflectionInfo(self, requests: Any, context: Any) -> AsyncIterator[Any]:
+    # The stubs take this generator for a coroutine.
+    async def ServerReflectionInfo(self, requests: Any, context: Any) -> AsyncIterator[Any]:  # type: ignore[override]
         await self._service.require_token(context)
-        async for response in super().ServerReflectionInfo(requests, context):
+        async for response in super().ServerReflectionInfo(requests, context):  # type: ignore[attr-defined]
             await self._service.require_token(context)
             yield response
 

@@ -35,6 +35,8 @@ BATCH_BYTES = 1024 * 1024
 # A batch has its first call's deadline, so it takes only calls whose own is this close.
 DEADLINE_SLACK = 1.0
 RETRY_PAUSE = 0.05
+# gRPC takes a far longer timeout for one that has already passed, and the call would be retried for ever.
+LONGEST_TIMEOUT = 1e8
 
 # How gRPC words a server certificate that fails its checks, which no retry will mend.
 _UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed|is not in peer certificate")

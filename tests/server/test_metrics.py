@@ -1,0 +1,124 @@
+import re
+import threading
+from pathlib import Path
+
+import httpx
+import pytest
+from prometheus_client import CollectorRegistry
+from prometheus_client.parser import text_string_to_metric_families
+
+from outrider import Client, Conflict, InvalidCall
+from outrider_server import metrics, metrics_http
+from outrider_server.auth import Gate, Grant, Role, digest_of
+from outrider_server.listeners import Exposure
+from outrider_server.process import SidecarProcess
+from tests.support import eventually
+
+CONFIG = """
+prices: {m: {input: 2, output: 10}}
+stages: {NEW: [{target: reader, next: DONE}]}
+"""
+
+
+@pytest.fixture(scope="module")
+def process(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("metrics")
+    (config := folder / "outrider.yaml").write_text(CONFIG)
+    with (
+        (folder / "log").open("wb") as log,
+        SidecarProcess(folder / "db", config, log=log, flags=["--metrics", "127.0.0.1:0"]) as process,
+    ):
+        process.url, process.config = re.findall(r"metrics are at (\S+)", (folder / "log").read_text())[0], config
+        yield process
+
+
+def families(process):
+    return list(text_string_to_metric_families(httpx.get(process.url, trust_env=False).text))
+
+
+def scrape(process, space=None):
+    """One space's samples, or those of none, by name and other labels."""
+    samples = [sample for family in families(process) for sample in family.samples]
+    return {
+        " ".join([sample.name.removeprefix("outrider_"), *sample.labels.values()]): sample.value
+        for sample in samples
+        if sample.labels.pop("space", None) == space
+    }
+
+
+def test_calls_refusals_spend_and_depths_are_counted(process):
+    with Client(process.address, "counted") as sidecar:
+        coder = sidecar.open_task(max_turns=1).agent("coder")
+        sidecar.board.put("k", 1)
+        with pytest.raises(Conflict):
+            sidecar.board.put("k", 2)
+        with pytest.raises(InvalidCall):
+            sidecar.board.put("", 2)
+        for _ in range(5):
+            coder.reserve(100).settle(60)
+        coder.charge(input_tokens=1000, output_tokens=100, model="m")
+        assert [coder.send("qa", text, tokens=7).allowed for text in ("one", "two")] == [True, False]
+        coder.receive(wait=0.01)
+        sidecar.start()
+    found = scrape(process, "counted")
+    assert found.pop("space_bytes") > 0
+    calls = {"open_task": 1, "put": 3, "reserve": 5, "settle": 5, "charge": 1, "send": 2, "receive": 1}
+    assert {name: value for name, value in found.items() if value} == {
+        **{f"calls_total {operation}": count for operation, count in calls.items()},
+        "calls_total start_workflow": 1,
+        "refusals_total conflict": 1,
+        "refusals_total turn_limit": 1,
+        "spent_tokens_total": 1407,
+        "spent_money_total": 0.003,
+        "queued_steps reader": 1,
+        "unacknowledged_messages": 1,
+        "open_escalations": 1,
+        "tasks": 2,
+    }
+    overall = scrape(process)
+    assert overall["errors_total invalid_argument"] == 1
+    assert overall["commit_seconds_count"] >= 16
+    assert overall["commit_seconds_sum"] > 0
+
+
+def test_a_late_settlement_lowers_no_counter(process):
+    with Client(process.address, "late") as sidecar:
+        hold = sidecar.open_task().agent("coder").reserve(100, ttl=0.01)
+        eventually(lambda: scrape(process, "late")["spent_tokens_total"])
+        hold.settle(30)
+    found = scrape(process, "late")
+    assert (found["spent_tokens_total"], found["refunded_tokens_total"]) == (130, 100)
+
+
+def test_a_failed_reload_is_counted(process):
+    assert scrape(process)["reload_failures_total config"] == 0
+    process.config.write_text("nonsense: 1")
+    assert eventually(lambda: scrape(process)["reload_failures_total config"], 60) == 1
+
+
+def test_a_users_name_forges_no_series(process):
+    with Client(process.address, 'x"} 1\nforged{a="\x1b') as sidecar:
+        sidecar.board.get("k")
+    assert all(family.name.startswith(("outrider_", "process_")) for family in families(process))
+
+
+def test_labels_are_bounded_and_stay_put():
+    label = metrics.Labels(2)
+    assert [label(name) for name in ("a", "b" * 999, "c", "a")] == ["a", "b" * 64, "(other)", "a"]
+
+
+def test_the_manual_lists_every_metric(process):
+    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    served = {family.name for family in families(process) if family.name.startswith("outrider_")}
+    assert set(re.findall(r"`(outrider_\w+?)(?:_total)?`", page)) == served
+
+
+def test_a_guarded_page_needs_a_token_that_may_see_every_space():
+    grants = {"monitor": Role.monitor, "agent": Role.agent, "supervisor": Role.supervisor}
+    gate = Gate({digest_of(name): Grant(name, role, ("*",), ()) for name, role in grants.items()})
+    with metrics_http._Server("127.0.0.1", 0, CollectorRegistry(), Exposure(gate)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with httpx.Client(base_url=f"http://127.0.0.1:{server.server_address[1]}", trust_env=False) as client:
+            replies = [client.get("/metrics", headers={"Authorization": f"Bearer {name}"}) for name in (*grants, "x")]
+        server.shutdown()
+    assert [reply.status_code for reply in replies] == [200, 403, 200, 401]
