@@ -65,7 +65,7 @@ class Dispatcher:
             self.run(operation, request, task_id, response)
         finally:
             call.may_wait, call.news_after = False, 0
-        if claim and len(call.events) > mark:
+        if claim and (len(call.events) > mark or request.serial.resent):
             receipts.keep(call, claim, response.SerializeToString())
         return response
 

@@ -152,7 +152,7 @@ class Space:
             response.all_succeeded = False
         response.revision = world.revision
         reply = response.SerializeToString()
-        if claim and len(call.events) > mark:
+        if claim and (len(call.events) > mark or batch.serial.resent):
             receipts.keep(call, claim, reply)
         return reply
 

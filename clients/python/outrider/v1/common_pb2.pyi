@@ -236,17 +236,21 @@ class Serial(google.protobuf.message.Message):
 
     LANE_FIELD_NUMBER: builtins.int
     NUMBER_FIELD_NUMBER: builtins.int
+    RESENT_FIELD_NUMBER: builtins.int
     lane: builtins.str
     """Chosen at random by the client, and used by no other."""
     number: builtins.int
     """Rises with each new request on the lane; a retry repeats it."""
+    resent: builtins.bool
+    """Set on each retry. Even a refusal is then final, so an earlier attempt that arrives late does nothing."""
     def __init__(
         self,
         *,
         lane: builtins.str = ...,
         number: builtins.int = ...,
+        resent: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["lane", b"lane", "number", b"number"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lane", b"lane", "number", b"number", "resent", b"resent"]) -> None: ...
 
 global___Serial = Serial
 

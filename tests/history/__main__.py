@@ -1,0 +1,24 @@
+"""A long run of the history checker: python -m tests.history KILLS"""
+
+import argparse
+import asyncio
+import random
+import time
+from collections import Counter
+
+from tests.history.checker import check, is_change
+from tests.history.trial import Trial
+
+parser = argparse.ArgumentParser(prog="python -m tests.history", description="Checks a history taken under faults.")
+parser.add_argument("kills", type=int)
+parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the choices, but not the timing")
+parser.add_argument("--store", help="default: a new SQLite file")
+parser.add_argument("--sidecars", type=int, default=1, help="how many share the store")
+trial, began = Trial(**vars(parser.parse_args())), time.monotonic()
+
+print(f"seed {trial.seed}", flush=True)
+check(history := asyncio.run(trial.run()))
+resent = sum(exchange.attempts > 1 for exchange in history)
+print(f"{len(history):,} calls agree with the model, {resent:,} of them resent, in {time.monotonic() - began:.0f} s")
+print("faults:", dict(trial.faults))
+print("changes:", dict(Counter(exchange.name for exchange in history if is_change(exchange))))
