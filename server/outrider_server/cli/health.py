@@ -1,5 +1,5 @@
 import os
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -25,7 +25,8 @@ def command(
 
     try:
         with Endpoint(address, token="").channel(grpc) as channel:
-            reply = HealthStub(channel).Check(HealthCheckRequest(), timeout=TIMEOUT_SECONDS)
+            stub: Any = HealthStub(channel)  # its published types lack the methods
+            reply = stub.Check(HealthCheckRequest(), timeout=TIMEOUT_SECONDS)
     except InvalidCall as error:
         _fail(str(error))
     except grpc.RpcError as error:
