@@ -23,6 +23,7 @@ class WaitingRoom:
         """Returns the new waiter, or the response that refuses the wait."""
         call = self._call
         waiter = Waiter(command, call.task_id, call.agent, call.handle, _topics(park, call.task_id), park.blocker)
+        waiter.hopeless = park.hopeless
         if refuse := self._objection(waiter):
             return command[0].response_type(revision=call.world.revision, refusal=refuse.refusal)
         self._waits.add(waiter)
@@ -48,11 +49,14 @@ class WaitingRoom:
             topic = next(iter(waits.touched))
             del waits.touched[topic]
             leaving: list[tuple[Waiter, Park | None]] = []
-            for waiter in waits.by_topic.get(topic, ()):
+            for waiter in waits.in_order(topic):
+                if waiter.hopeless and topic[0] != "task" and waiter.hopeless():
+                    continue
                 try:
                     self._wake(waiter, True, news_after)
                     leaving.append((waiter, None))
                 except Park as park:
+                    waiter.hopeless = park.hopeless
                     if park.topics[0] != waiter.topics[0]:  # as when a pause ends, and it now waits for room
                         leaving.append((waiter, park))
                         continue

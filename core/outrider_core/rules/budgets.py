@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import inputs, limits, pauses, pricing, trace
+from outrider_core.rules import inputs, limits, pricing, trace
 from outrider_core.rules.call import Call, page
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, quoted
 from outrider_core.rules.pricing import Usage
@@ -50,12 +50,12 @@ def _admit(
         cost = pricing.cost_of(usage, price)
     wanted = (usage.tokens, cost, 0, 0)
     if call.may_wait and limits.is_only_held(call, task, wanted):
-        raise _wait_for_room(call, task)
+        raise _wait_for_room(call, task, wanted)
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         if refuse.refusal.reason != common.REASON_HELD:
             trace.tally(call, task, refuse.refusal, call.agent)
         elif call.may_wait:
-            raise _wait_for_room(call, task)
+            raise _wait_for_room(call, task, wanted)
         raise refuse
     if shadowed and call.may_wait:  # it would have waited for held room, which stops nothing
         shadowed = [refusal for refusal in shadowed if refusal.reason != common.REASON_HELD]
@@ -65,8 +65,13 @@ def _admit(
     return task, usage, cost
 
 
-def _wait_for_room(call: Call, task: Task) -> Park:
-    return Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []))
+def _wait_for_room(call: Call, task: Task, wanted: limits.Wanted) -> Park:
+    settings = call.settings  # a reload may change the price
+
+    def hopeless() -> bool:
+        return call.settings is settings and limits.is_only_held(call, task, wanted)
+
+    return Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []), hopeless=hopeless)
 
 
 def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.Refusal]) -> None:
@@ -84,7 +89,7 @@ def renew_hold(call: Call, request: pb.RenewHoldRequest, response: pb.RenewHoldR
     hold = _find(call.task(), request.hold)
     if hold.state != "held":
         raise Refuse(common.REASON_HOLD_ENDED, f"hold {hold.id} has lapsed; it can still be settled or released")
-    call.emit(replace(hold, due=pauses.clock_of(call, hold.agent) + hold.ttl))
+    call.emit(replace(hold, due=call.world.clock_of(hold.agent) + hold.ttl))
 
 
 def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -> None:

@@ -9,7 +9,7 @@ from outrider_core.rules import inputs, lifecycle, limits, mail, runs, status, s
 from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.state import counters
-from outrider_core.state.events import Active, Escalation, Remembered, Run
+from outrider_core.state.events import Escalation, Remembered, Run
 from outrider_core.state.observation import short_name
 from outrider_core.state.world import Task
 
@@ -72,6 +72,8 @@ def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse
     else:
         to = inputs.name(call, "to", request.to) if action == pb.ACTION_REROUTE else ""
         _require_resumable(call, task, to, inputs.amounts("add", request.add)[1] or 0.0)
+        if run and task.steps and not to:
+            runs.require_one_reply(call, replace(run, guidance=guidance), (step.item for step in task.steps.values()))
         if guidance:
             call.require_room(len(guidance) * len(_involved(call, task, escalation)))
         limits.add_to_limits(call, task, request.add)
@@ -125,7 +127,7 @@ def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, not
     cause = common.Refusal.FromString(escalation.cause)
     lifecycle.close_escalation(call, task)
     trace.note(call, task, "resolved", note, call.agent)
-    _restart_clocks(call, task)
+    suspension.set_running(call, task, replace(task.record, resumes=task.record.resumes + 1))
     call.emit(Remembered(task.id, None))
     letters = dict.fromkeys(_involved(call, task, escalation), guidance)
     if to and not run:
@@ -142,17 +144,6 @@ def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, not
             runs.route(call, task, runs.arrive(run, to))
         else:
             runs.carry_on(call, task, run)
-
-
-def _restart_clocks(call: Call, task: Task) -> None:
-    """Sets the task running. Its tree's clocks go on from where they stopped, however the suspensions overlapped."""
-    now = call.world.now
-    used = {member: status.elapsed(call, member) for member in task.tree() if not member.ended}
-    call.emit(replace(task.record, state="running", note="", resumes=task.record.resumes + 1))
-    for member, seconds in used.items():
-        stopped = (above.record.suspended_since for above in member.lineage() if above.record.state == "suspended")
-        call.emit(Active(member.id, now))
-        call.emit(replace(member.record, started=min(stopped, default=now) - seconds))
 
 
 def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task, str]]:

@@ -43,7 +43,7 @@ def attempt_failed(call: Call, task: Task, step: Step, rule: Rule, why: str) -> 
         runs.enqueue(call, task, step, rule)
     else:
         delay = min(rule.backoff * 2 ** min(step.attempt - 1, 30), max(MAX_BACKOFF_SECONDS, rule.backoff))
-        call.emit(replace(step, state="backoff", due=call.world.now + delay, run_due=0.0))
+        call.emit(replace(step, state="backoff", due=call.world.clock_of(step.agent) + delay, run_due=0.0))
 
 
 def _give_up(call: Call, task: Task, step: Step, rule: Rule, why: str) -> None:

@@ -27,12 +27,13 @@ def acquire_lock(call: Call, request: pb.AcquireLockRequest, response: pb.Acquir
         raise _locked(call, lease)
     call.require_room(len(key))
     response.token = call.next_number()
-    call.emit(Lease(scope.id, key, call.agent, call.handle, response.token, ttl, call.world.now + ttl))
+    due = call.world.clock_of(call.agent) + ttl
+    call.emit(Lease(scope.id, key, call.agent, call.handle, response.token, ttl, due))
 
 
 def renew_lock(call: Call, request: pb.RenewLockRequest, response: pb.RenewLockResponse) -> None:
     lease = _held(call, call.scope(), request.key, request.token)
-    call.emit(replace(lease, due=call.world.now + lease.ttl))
+    call.emit(replace(lease, due=call.world.clock_of(lease.agent) + lease.ttl))
 
 
 def release_lock(call: Call, request: pb.ReleaseLockRequest, response: pb.ReleaseLockResponse) -> None:
@@ -92,5 +93,5 @@ def _locked(call: Call, lease: Lease) -> Refuse:
 
 
 def _describe(call: Call, lease: Lease) -> common.Lock:
-    left = max(lease.due - call.world.now, 0.0)
+    left = max(lease.due - call.world.clock_of(lease.agent), 0.0)
     return common.Lock(key=lease.key, holder=lease.agent, token=lease.token, expires_in=left)

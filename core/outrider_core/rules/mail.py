@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
-from outrider_core.rules import addressing, inputs, pauses, trace
+from outrider_core.rules import addressing, inputs, trace
 from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Park, Refuse, quoted
 from outrider_core.state.events import Acknowledged, Delivery, Mail, MailboxRecord
@@ -45,7 +45,7 @@ def receive(call: Call, request: pb.ReceiveRequest, response: pb.ReceiveResponse
         if call.may_wait:
             raise _park(call, task, sender, exhausted=not (box and box.has_queued()))
         return
-    due = pauses.clock_of(call, agent) + (ack_timeout or call.profile(task).ack_timeout)
+    due = call.world.clock_of(agent) + (ack_timeout or call.profile(task).ack_timeout)
     for mail in found:
         call.emit(Delivery(task.id, agent, mail.sequence, box.delivery_count(mail.sequence) + 1, "delivered", due))
         fill_message(response.messages.add(), box, mail)

@@ -1,5 +1,6 @@
 """The three ways in which a handler ends without doing what it was asked."""
 
+from collections.abc import Callable
 from typing import Any
 
 from outrider.v1.common_pb2 import Limit, Reason, Refusal
@@ -20,10 +21,18 @@ class Refuse(Exception):
 class Park(Exception):
     """Not yet: run the request again when one of these topics is touched.
 
-    `exhausted` says that those queued behind it on the first topic need not be tried either.
+    `exhausted` says that those queued behind it on the first topic need not be tried either. `hopeless` is a quick test
+    that running it again for its own topics would only park it again.
     """
 
-    def __init__(self, *topics: Topic, blocker: Blocker | None = None, exhausted: bool = False) -> None:
+    def __init__(
+        self,
+        *topics: Topic,
+        blocker: Blocker | None = None,
+        exhausted: bool = False,
+        hopeless: Callable[[], bool] | None = None,
+    ) -> None:
+        self.hopeless = hopeless
         self.topics = topics
         self.blocker = blocker
         self.exhausted = exhausted

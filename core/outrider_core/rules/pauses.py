@@ -3,15 +3,9 @@
 from msgspec.structs import replace
 
 from outrider.v1 import spaces_pb2 as pb
-from outrider_core.rules import inputs, runs, watchdog
+from outrider_core.rules import inputs, watchdog
 from outrider_core.rules.call import Call
 from outrider_core.state.events import Delivery, Hold, Lease, Paused, Step, Unpaused
-
-
-def clock_of(call: Call, agent: str) -> float:
-    """The time from which the agent's deadlines are counted. Letting it go adds the length of the pause."""
-    pause = call.world.pauses.get(agent) if agent else None
-    return pause.since if pause else call.world.now
 
 
 def pause(call: Call, request: pb.PauseRequest, response: pb.PauseResponse) -> None:
@@ -29,7 +23,7 @@ def unpause(call: Call, request: pb.UnpauseRequest, response: pb.UnpauseResponse
     response.was_paused = True
     if agent:
         for record in _deadlines_of(call, agent):
-            call.emit(_postponed(call, record, lost))
+            call.emit(_postponed(record, lost))
         watchdog.note_unpaused(call, agent)
 
 
@@ -43,14 +37,7 @@ def _deadlines_of(call: Call, agent: str) -> list[Lease | Hold | Delivery | Step
     return [record for record in records if record.agent == agent and record.due]
 
 
-def _postponed(call: Call, record: Lease | Hold | Delivery | Step, by: float) -> Lease | Hold | Delivery | Step:
-    """A lease renewed or a step queued during the pause gets its full time, and not the pause's on top."""
-    due, now = record.due + by, call.world.now
-    if isinstance(record, Lease):
-        due = min(due, now + record.ttl)
-    elif isinstance(record, Step):
-        rule = runs.rule_of(call, runs.run_of(call.world.tasks[record.task]))
-        if record.state in ("queued", "leased"):
-            due = min(due, now + (rule.queue_timeout if record.state == "queued" else rule.lease))
-        record = replace(record, run_due=record.run_due and record.run_due + by)
-    return replace(record, due=due)
+def _postponed(record: Lease | Hold | Delivery | Step, by: float) -> Lease | Hold | Delivery | Step:
+    if isinstance(record, Step) and record.run_due:
+        record = replace(record, run_due=record.run_due + by)
+    return replace(record, due=record.due + by)

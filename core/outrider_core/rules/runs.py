@@ -1,6 +1,6 @@
 """Moving a task through its workflow: choose a rule, record why, and put its steps out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,7 @@ from outrider.v1 import common_pb2 as common
 from outrider_core.routing.matching import BudgetView, Choice, Context, choose
 from outrider_core.routing.table import Rule, Workflow
 from outrider_core.rules import lifecycle, suspension, trace
-from outrider_core.rules.call import Call
+from outrider_core.rules.call import PAGE_BYTES, Call
 from outrider_core.rules.outcomes import Refuse, over_limit, quoted
 from outrider_core.state import counters
 from outrider_core.state.events import RECORD_OVERHEAD, Run, Step, StepsCleared, Visit
@@ -84,11 +84,12 @@ def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = Non
         suspension.stop(call, task, refuse.refusal)
         return
     call.emit(run)
-    if run.stage in workflow.terminal:
+    # A suspended task ends when it is resumed, so that no worker closes an escalation.
+    if run.stage in workflow.terminal and task.record.state == "running":
         lifecycle.end(call, task, "done", "")
 
 
-def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) -> tuple[Rule, list[Any] | None]:
+def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) -> tuple[Rule, list[bytes] | None]:
     stage, limits = quoted(run.stage), workflow.limits
     if (visits := run.visits[run.stage]) > limits.visits * run.rounds:
         what = f"the number of visits to stage {stage}"
@@ -114,7 +115,18 @@ def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) 
             what, name = f"the number of items for rule {rule.id}", "the workflow's limits.items"
             raise over_limit(common.REASON_TOO_LARGE, what, len(choice.items), name, limits.items)
         call.require_room(2 * RECORD_OVERHEAD * len(choice.items))
-    return rule, choice.items
+    items = None if choice.items is None else [msgspec.json.encode(item) for item in choice.items]
+    if rule.goto is None:
+        require_one_reply(call, run, items or ())
+    return rule, items
+
+
+def require_one_reply(call: Call, run: Run, items: Iterable[bytes]) -> None:
+    """A worker gets the payload, the guidance and its item together, so they must fit in a reply."""
+    size = len(run.payload) + len(run.guidance.encode()) + max(map(len, items), default=0)
+    if size > (most := call.limits.value_bytes + PAGE_BYTES):
+        what = "the size in bytes of a step, with its payload, item and guidance,"
+        raise over_limit(common.REASON_TOO_LARGE, what, size, "limits.value_bytes plus 1 MiB", most)
 
 
 class _History:
@@ -159,11 +171,11 @@ def _record(call: Call, task: Task, run: Run, choice: Choice) -> None:
     )
 
 
-def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[Any] | None) -> None:
+def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[bytes] | None) -> None:
     if items is None:
         branches = [(agent, b"") for agent in rule.parallel or (rule.target or "",)]
     else:
-        branches = [(rule.target or "", msgspec.json.encode(item)) for item in items]
+        branches = [(rule.target or "", item) for item in items]
     # Numbered first, with no gaps, which `next_waiting` relies on.
     steps = [Step(task.id, call.next_number(), agent, item, agent) for agent, item in branches]
     for index, step in enumerate(steps):
@@ -186,7 +198,7 @@ def enqueue(call: Call, task: Task, step: Step, rule: Rule) -> None:
         return
     while is_broken(call, step.agent) and step.fallbacks_used < len(rule.fallback):
         step = fall_back(call, task, step, rule, "its breaker is open")
-    call.emit(replace(step, state="queued", due=call.world.now + rule.queue_timeout))
+    call.emit(replace(step, state="queued", due=call.world.clock_of(step.agent) + rule.queue_timeout))
 
 
 def is_broken(call: Call, agent: str) -> bool:

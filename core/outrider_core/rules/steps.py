@@ -86,7 +86,7 @@ def _leased(call: Call, step_id: int, token: int) -> tuple[Task, Step, Rule]:
 
 def renew_step(call: Call, request: pb.RenewStepRequest, response: pb.RenewStepResponse) -> None:
     _, step, rule = _leased(call, request.step, request.token)
-    step = replace(step, due=min(call.world.now + rule.lease, step.run_due))
+    step = replace(step, due=min(call.world.clock_of(step.agent) + rule.lease, step.run_due))
     call.emit(step)
     failures.note_lease(call, step)
 

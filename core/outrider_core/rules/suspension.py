@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from outrider.v1.common_pb2 import Refusal
-from outrider_core.rules import addressing, lifecycle, trace
+from outrider_core.rules import addressing, lifecycle, status, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import quoted, reason_name
 from outrider_core.settings import Link
-from outrider_core.state.events import Escalation
+from outrider_core.state.events import Active, Escalation, TaskRecord
 from outrider_core.state.world import Task
 
 # Marks an arbiter's allowance task, and names the task that it is deciding on.
@@ -43,6 +43,17 @@ def stop(call: Call, task: Task, cause: Refusal) -> None:
     """Suspends a task for something that no caller asked for."""
     trace.tally(call, task, cause, "")
     suspend(call, task, cause)
+
+
+def set_running(call: Call, task: Task, record: TaskRecord) -> None:
+    """Its tree's clocks go on from where they stopped, however the suspensions overlapped."""
+    now = call.world.now
+    used = {member: status.elapsed(call, member) for member in task.tree() if not member.ended}
+    call.emit(replace(record, state="running", note=""))
+    for member, seconds in used.items():
+        stopped = (above.record.suspended_since for above in member.lineage() if above.record.state == "suspended")
+        call.emit(Active(member.id, now))
+        call.emit(replace(member.record, started=min(stopped, default=now) - seconds))
 
 
 def link_at(call: Call, task: Task, index: int) -> Link | None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing.table import Workflow
-from outrider_core.rules import inputs, lifecycle, runs, trace
+from outrider_core.rules import inputs, lifecycle, runs, suspension, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Refuse, quoted
 from outrider_core.state.events import Active, Definition, Remembered, Run
@@ -57,7 +57,8 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
     now = call.world.now
     lifecycle.close_escalation(call, task)
     call.emit(Active(task.id, now))
-    call.emit(replace(task.record, state="running", note="", ended_at=0.0, exports=b"", started=now))
+    suspension.set_running(call, task, replace(task.record, ended_at=0.0, exports=b""))
+    call.emit(replace(task.record, started=now))
     call.emit(Remembered(task.id, None))
     version = _pin(call, workflow)
     trace.note(call, task, "retried", f"run again from {stage}", from_stage=run.stage, to_stage=stage, version=version)

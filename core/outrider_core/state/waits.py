@@ -1,7 +1,9 @@
 """Who is waiting, and who has been seen lately. Neither is stored: a wait belongs to a connection."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
 # What a waiter wants to hear about, such as ("lock", task, key).
@@ -28,6 +30,8 @@ class Waiter:
     handle: str
     topics: tuple[Topic, ...]
     blocker: Blocker | None
+    arrival: int = 0  # its place among all waiters, which it keeps when it moves to another topic
+    hopeless: Callable[[], bool] | None = None
 
 
 class Waits:
@@ -40,8 +44,20 @@ class Waits:
         self.touched: dict[Topic, None] = {}
         # A write looks up its own key's prefixes, instead of asking every watcher.
         self.watched_lengths: Counter[int] = Counter()
+        self._arrivals = 0
+        self._out_of_order: set[Topic] = set()
+
+    def in_order(self, topic: Topic) -> Iterable[Waiter]:
+        if topic in self._out_of_order:
+            self._out_of_order.remove(topic)
+            self.by_topic[topic] = OrderedDict.fromkeys(sorted(self.by_topic[topic], key=attrgetter("arrival")))
+        return self.by_topic.get(topic, ())
 
     def add(self, waiter: Waiter) -> None:
+        if waiter.arrival:
+            self._out_of_order.update(waiter.topics)
+        else:
+            waiter.arrival = self._arrivals = self._arrivals + 1
         self.count += 1
         self.waiting_handles[waiter.handle] += 1
         self._join_graph(waiter)
@@ -79,6 +95,7 @@ class Waits:
             del queue[waiter]
             if not queue:
                 del self.by_topic[topic]
+                self._out_of_order.discard(topic)
             if topic[0] == "board":
                 _count_down(self.watched_lengths, len(topic[2]))
         waiter.topics = ()

@@ -146,6 +146,11 @@ class World:
     def scope(self, task_id: str) -> Scope:
         return self.tasks[task_id] if task_id else self.shared
 
+    def clock_of(self, agent: str) -> float:
+        """The time from which the agent's deadlines are counted. Letting it go adds the length of its pause."""
+        pause = self.pauses.get(agent) if agent else None
+        return pause.since if pause else self.now
+
     def grow(self, scope: Scope, by: int) -> None:
         scope.size += by
         self.size += by

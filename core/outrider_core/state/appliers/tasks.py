@@ -1,5 +1,6 @@
 from outrider_core.state import events
 from outrider_core.state.appliers.registry import applies, restore
+from outrider_core.state.conversation import Conversation
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task, World
 
@@ -12,11 +13,17 @@ def task_changed(world: World, record: events.TaskRecord) -> None:
     if task is None:
         task = _add(world, record)
     world.grow(task, record.weight() - task.record.weight())
+    if record.state == "suspended" and world.waits.count:  # it halts its descendants too
+        for member in task.tree():
+            world.waits.touch("task", member.id)
     task.record = record
     task.budget.set_limits(record.limits)
     timed = record.state == "running" and record.max_seconds is not None
     world.timers.set(task.id, Timer.TASK_TIME, "", record.started + (record.max_seconds or 1e-9) if timed else 0)
     _watch_quiet(world, task)
+    if task.ended:  # nothing more will be judged, and neither a checkpoint nor the archive keeps it
+        remembered, task.conversation = task.conversation, Conversation()
+        world.grow(task, task.conversation.size - remembered.size)
     if task.parent is None and task.ended:
         world.finished[task.id] = None
     else:
