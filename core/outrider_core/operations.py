@@ -28,6 +28,7 @@ from outrider_core.rules import (
     locks,
     mail,
     pauses,
+    purge,
     receipts,
     status,
     steps,
@@ -52,6 +53,7 @@ _HANDLERS: dict[Any, list[Handler]] = {
         status.get_task,
         status.list_tasks,
         trace.get_trace,
+        purge.purge_task,
         watchdog.heartbeat,
     ],
     budgets_pb2: [

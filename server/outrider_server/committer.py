@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from outrider_core.space import Space
 from outrider_server.errors import StoreError, Unavailable
@@ -16,6 +16,16 @@ ROW_OVERHEAD = 64
 CHUNK_BYTES = 256 * 1024
 # With no disk to wait for, changes need collecting only now and then.
 MEMORY_INTERVAL = 0.01
+
+
+def _release(waiting: Iterable[asyncio.Future[None]], failure: Unavailable | None = None) -> None:
+    for done in waiting:
+        if done.done():
+            continue
+        if failure:
+            done.set_exception(Unavailable(*failure.args))
+        else:
+            done.set_result(None)
 
 
 class Committer:
@@ -32,6 +42,12 @@ class Committer:
         self._writer: asyncio.Task[None] | None = None
         self._checkpointer: asyncio.Task[None] | None = None
         self._checkpoint_asked = False
+        self._pruned_sequence = 0
+        self._purges_seen = 0
+        # The callers of committed purges, who wait until those have reached the files.
+        self._purging: list[asyncio.Future[None]] = []
+        self._scrub_asked = False
+        self._scrubber: asyncio.Task[None] | None = None
         self._stopped: Unavailable | None = None
 
     async def recover(self) -> None:
@@ -44,6 +60,9 @@ class Committer:
         for self.position, events in stored.journal:
             self._space.replay(events, self.position.revision, self.position.clock)
             self._journal_bytes += len(events) + ROW_OVERHEAD
+        self._purges_seen = self._space.world.feed.purges
+        if stored.unscrubbed:
+            self._ask_for_scrub()
 
     def start(self) -> None:
         """Begins a commit, of the clock alone if nothing else has changed."""
@@ -62,14 +81,26 @@ class Committer:
             await asyncio.wait([self._checkpointer])
 
     async def settled(self) -> None:
-        """Returns once all that the space now holds is committed."""
+        """Returns once all that the space now holds is committed and, to the caller of a purge, scrubbed."""
         if self._stopped:
             raise Unavailable(*self._stopped.args)
         waiting = self._next if self._space.has_changes else self._in_flight
         if waiting is not None and self._store.durable:
             # A future each: a caller's cancellation must reach nobody else.
             waiting.append(done := asyncio.get_running_loop().create_future())
+            # Nothing awaits between a call and this, so a purge not seen before is this caller's own.
+            seen, self._purges_seen = self._purges_seen, self._space.world.feed.purges
+            purged = seen != self._purges_seen
             await done
+            if purged:
+                await self._scrubbed()
+
+    async def _scrubbed(self) -> None:
+        if self._stopped:
+            raise Unavailable(*self._stopped.args)
+        self._purging.append(done := asyncio.get_running_loop().create_future())
+        self._ask_for_scrub()
+        await done
 
     async def _write(self) -> None:
         try:
@@ -99,9 +130,9 @@ class Committer:
             self._space.committed()
             self.position = position
             landed, self._in_flight = self._in_flight, None
-        for done in landed or ():
-            if not done.done():
-                done.set_result(None)
+        _release(landed or ())
+        if commit.archived and self._store.durable and any(task.purged for task in commit.archived):
+            self._ask_for_scrub()  # its caller may have given up
         if chunks and not self._stopped:
             self._journal_bytes, self._checkpoint_asked = 0, False
             self._checkpointer = asyncio.create_task(self._checkpoint(position, chunks))
@@ -120,20 +151,42 @@ class Committer:
             self._checkpoint_bytes = size
             while await self._store.prune(name):
                 pass
+            self._pruned_sequence = position.sequence
             log.debug("checkpointed space %r at revision %d: %d bytes", name, position.revision, size)
         except StoreError as error:
             log.warning("a checkpoint of space %r failed, so its journal stays: %s", name, error)
         finally:
             self._checkpointer = None
 
+    def _ask_for_scrub(self) -> None:
+        self._scrub_asked = True
+        if self._scrubber is None and not self._stopped:
+            self._scrubber = asyncio.create_task(self._scrub())
+
+    async def _scrub(self) -> None:
+        """A checkpoint replaces the journal that holds purged content, and the store then clears what it deleted."""
+        while self._scrub_asked:
+            self._scrub_asked, sequence, covered = False, self.position.sequence, len(self._purging)
+            failure = None
+            try:
+                await self.checkpoint_now()
+                if self._pruned_sequence < sequence:
+                    raise StoreError("its checkpoint failed")
+                await self._store.scrub(self._space.name, sequence)
+            except (StoreError, OSError) as error:
+                failure = Unavailable(f"purged content is still in the store's files, so purge again: {error}")
+                log.error("space %r: %s", self._space.name, failure)
+            _release(self._purging[:covered], failure)
+            del self._purging[:covered]
+        self._scrubber = None
+
     def stop(self, why: Unavailable) -> None:
         """Commits nothing more, and tells those who were waiting that their outcome is unknown."""
         self._stopped = why
-        if self._checkpointer:
-            self._checkpointer.cancel()
-        for done in (*self._next, *(self._in_flight or ())):
-            if not done.done():
-                done.set_exception(Unavailable(*why.args))
+        for chore in (self._checkpointer, self._scrubber):
+            if chore:
+                chore.cancel()
+        _release((*self._next, *(self._in_flight or ()), *self._purging), why)
 
     async def idle(self) -> None:
         """Returns once nothing is being written."""

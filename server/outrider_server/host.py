@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 # The host wakes at least this often. A longer gap means that the process was frozen, which is not time served.
 PULSE_SECONDS = 1.0
 LONGEST_GAP = 2 * PULSE_SECONDS
+# Behind a commit this slow, calls are turned away before they pile up, and no lease runs down.
+STALL_SECONDS = 2.0
 
 
 class Host:
@@ -38,6 +40,9 @@ class Host:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = 0.0
         self._stopped: Unavailable | None = None
+        # The last commit seen to land, and when the store was last known to be keeping up.
+        self._progress = (self.committer.position, time.monotonic())
+        self._stalled = False
 
     async def start(self) -> None:
         await self.committer.recover()
@@ -45,6 +50,8 @@ class Host:
         self._on_alarm()
 
     async def call(self, operation: Operation, request: Any) -> Any:
+        if self._stalled:
+            self._refuse_if_still_stalled()
         lookup, command = None, command_of(operation, request)
         if operation.name == "list_tasks" and not request.task:
             lookup = await self._browse(request.page_token)
@@ -57,6 +64,8 @@ class Host:
         return outcome
 
     async def batch(self, batch: BatchRequest, commands: list[Command | Plain], vet: Vet | None = None) -> bytes:
+        if self._stalled:
+            self._refuse_if_still_stalled()
         lookup = await self._look_up(commands) if self.space.missing(commands) else None
         reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup, vet)
         await self.committer.settled()
@@ -69,7 +78,7 @@ class Host:
         space, now = self.space, time.monotonic()
         elapsed, self._ticked = now - self._ticked, now
         try:
-            space.tick(min(elapsed, LONGEST_GAP), time.time())
+            space.tick(0.0 if self._stalled else min(elapsed, LONGEST_GAP), time.time())
             return work(*arguments)
         except (Invalid, Superseded):
             raise
@@ -102,8 +111,22 @@ class Host:
         self._alarm = None
         try:
             self.run(self._save_clock)
+            self._check_progress()
         except Exception as error:
             self._fail(error)
+
+    def _check_progress(self) -> None:
+        position, now = self.committer.position, time.monotonic()
+        if position is not self._progress[0] or not self.committer.turn.locked():
+            self._progress = position, now
+        was_stalled, self._stalled = self._stalled, now - self._progress[1] > STALL_SECONDS
+        if self._stalled and not was_stalled:
+            log.warning("space %r is turning calls away until its store finishes a commit", self.space.name)
+
+    def _refuse_if_still_stalled(self) -> None:
+        self._check_progress()
+        if self._stalled:
+            raise Unavailable(f"the store has not finished a commit for {time.monotonic() - self._progress[1]:.0f} s")
 
     def _save_clock(self) -> None:
         """A crash loses the time since the last commit, so that is kept small beside the nearest deadline."""
@@ -154,6 +177,15 @@ class Host:
         for future in self._waiting.values():
             if not future.done():
                 future.set_result(Unavailable(*why.args))
+
+    def retire_if_blank(self) -> bool:
+        """A space that has only been read is no different from one that was never named."""
+        space, committer = self.space, self.committer
+        if committer.position.sequence or committer.turn.locked() or space.has_changes or space.world.waits.count:
+            return False
+        self._turn_away(why := Unavailable("the space was unloaded to make room"))
+        committer.stop(why)
+        return True
 
     async def stop(self) -> None:
         if not self._stopped:

@@ -19,6 +19,7 @@ from outrider_core.settings import Settings
 from outrider_server.auth import Gate, Grant, Unauthenticated
 from outrider_server.embedder import Embedder
 from outrider_server.errors import StoreError, Unavailable
+from outrider_server.pacing import LARGE_BYTES, Pacer
 from outrider_server.permits import permit_for
 from outrider_server.spaces import Spaces
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
+Handler = Callable[[Any, Context], Awaitable[Any]]
 
 _PIPELINE = pipeline_pb2.DESCRIPTOR.services_by_name["PipelineService"].full_name
 _CODES: dict[type[Exception], grpc.StatusCode] = {
@@ -49,6 +51,7 @@ class Service:
         self._gate = gate
         self._spans = spans
         self._answer_batch = spans.around_batch(self._batch) if spans else self._batch
+        self._pacer = Pacer()
         self._earlier_fallbacks: Counter[str] = Counter()
         self.embedder: Embedder | None = None
         self.errors: Counter[str] = Counter()
@@ -71,11 +74,11 @@ class Service:
         for operation in OPERATIONS.values():
             found[operation.method.containing_service.full_name][operation.method.name] = (
                 grpc.unary_unary_rpc_method_handler(
-                    self._unary(operation), None, operation.response_type.SerializeToString
+                    self._paced(self._unary(operation)), None, operation.response_type.SerializeToString
                 )
             )
         found[_PIPELINE] = {
-            "Batch": grpc.unary_unary_rpc_method_handler(self._answer_batch),
+            "Batch": grpc.unary_unary_rpc_method_handler(self._paced(self._answer_batch, in_turn=True)),
             "Pipeline": grpc.stream_stream_rpc_method_handler(self._pipeline),
         }
         return found
@@ -106,7 +109,7 @@ class Service:
         host = await self._spaces.host(batch.space)
         return await host.batch(batch, commands, permit.vet if permit else None)
 
-    def _unary(self, operation: Operation) -> Callable[[Any, Context], Awaitable[Any]]:
+    def _unary(self, operation: Operation) -> Handler:
         gate = self._gate
 
         async def handle(received: bytes, context: Context) -> Any:
@@ -131,6 +134,21 @@ class Service:
             return await self.batch(received, _admit(self._gate, context) if self._gate else None)
         except Exception as error:
             await self._abort(context, error)
+
+    def _paced(self, answer: Handler, in_turn: bool = False) -> Handler:
+        async def handle(received: bytes, context: Context) -> Any:
+            if len(received) <= LARGE_BYTES:
+                return await answer(received, context)
+            await self.require_token(context)  # so that only known callers can take up the room
+            try:
+                with self._pacer.holding(len(received)):
+                    if in_turn:
+                        await self._pacer.take_turn()
+                    return await answer(received, context)
+            except Unavailable as error:
+                await self._abort(context, error)
+
+        return handle
 
     async def _pipeline(self, _: object, context: Context) -> None:
         await self.require_token(context)

@@ -51,8 +51,25 @@ class Spaces:
         if self._stopping:
             raise Unavailable("the sidecar is stopping")
         if name not in self._loading:
+            if name not in self._failed:
+                self._make_room()
             self._loading[name] = asyncio.create_task(self._load(name))
         return await asyncio.shield(self._loading[name])
+
+    def _make_room(self) -> None:
+        most = self.settings.limits.spaces
+        if len(self.hosts) + len(self._failed) + len(self._loading) < most:
+            return
+        for name, host in list(self.hosts.items()):
+            if host.retire_if_blank():
+                del self.hosts[name]
+                self.meters.pop(name, None)
+        if (count := len(self.hosts) + len(self._failed)) >= most:
+            raise Invalid(
+                f"there is no room for a new space: there are {count:,} spaces, and limits.spaces is {most:,}"
+            )
+        if count + len(self._loading) >= most:
+            raise Unavailable("too many new spaces are being opened at once")
 
     async def _load(self, name: str) -> Host:
         try:

@@ -63,6 +63,11 @@ class Feed:
     """Changes at or below this revision may have been dropped."""
     def __init__(self, capacity: int) -> None: ...
     def append(self, entry: Entry) -> None: ...
+    @property
+    def purges(self) -> int:
+        """How often `forget` has been called."""
+    def forget(self, root: str) -> None:
+        """Drops the changes to the boards of a task and its descendants."""
     def since(self, revision: int, task: str, prefix: str, page_bytes: int) -> tuple[list[Entry], bool]:
         """A page of changes that splits no transaction, and whether more follow."""
 

@@ -17,6 +17,8 @@ class ArchivedTask(NamedTuple):
     ended_at: float
     status: bytes
     records: bytes | None
+    # Its content has just been removed, and older copies must leave the store's files.
+    purged: bool = False
 
 
 class Archive:
@@ -46,15 +48,20 @@ class Archive:
             apply_all(call.world, [events.Archived(root_id)])
             return
         call.events.insert(journal_mark, thawed)
-        if not call.world.tasks[root_id].ended:
-            self.unsaved[root_id] = ArchivedTask(root_id, 0, 0.0, b"", None)
+        purged = any(isinstance(event, events.Purged) for event in call.events[journal_mark:])
+        if purged or not call.world.tasks[root_id].ended:
+            self._save(ArchivedTask(root_id, 0, 0.0, b"", None, purged))  # `sweep` fills in one that has ended
+
+    def _save(self, row: ArchivedTask) -> None:
+        replaced = self.unsaved.get(row.id)
+        self.unsaved[row.id] = row._replace(purged=True) if replaced and replaced.purged else row
 
     def sweep(self) -> None:
         call = self._call
         for root_id in list(call.world.finished):
             root = call.world.tasks[root_id]
             summary = status.describe(call, root).SerializeToString()
-            self.unsaved[root_id] = ArchivedTask(
-                root_id, root.record.number, root.record.ended_at, summary, snapshot.encode_tree(root)
+            self._save(
+                ArchivedTask(root_id, root.record.number, root.record.ended_at, summary, snapshot.encode_tree(root))
             )
             call.emit(events.Archived(root_id))

@@ -91,6 +91,7 @@ class TaskRecord(Event, tag=10, frozen=True):
     resumes: int = 0
     ended_at: float = 0.0
     exports: bytes = b""
+    purged: bool = False
 
     def weight(self) -> int:
         labels = sum(len(name) + len(value) + 128 for name, value in self.labels.items())
@@ -140,6 +141,13 @@ class Archived(Event, tag=14, frozen=True):
 class Thawed(Event, tag=15, frozen=True):
     """An archived tree comes back, because a call changed it."""
 
+    records: bytes
+
+
+class Purged(Event, tag=16, frozen=True):
+    """A finished tree is replaced by these records, which hold none of its content."""
+
+    task: str
     records: bytes
 
 
@@ -373,7 +381,7 @@ class Receipt(Event, tag=70, frozen=True):
 
     key: str
     number: int  # the request's number on its lane, or a digest of the request_id's content
-    reply: bytes
+    reply: bytes  # empty once a purge has removed it
     due: float
 
     def weight(self) -> int:

@@ -1,4 +1,4 @@
-"""The `outrider` command. Each public module here is one subcommand, run by its function `command`."""
+"""The `outrider` command. Each public module here is one subcommand: its `command`, a function or a group."""
 
 import importlib
 import pkgutil
@@ -13,7 +13,11 @@ def build_app(only: str | None = None) -> typer.Typer:
     app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
     for name in [only] if only in names else names:
-        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+        command = importlib.import_module(f"{__name__}.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

@@ -1,7 +1,9 @@
 """What every store offers. Each method raises `StoreError` on failure."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple, Protocol
+
+import msgspec
 
 from outrider_core.space import Commit
 
@@ -20,6 +22,45 @@ class Stored(NamedTuple):
     checkpointed: Position
     chunks: list[bytes]
     journal: list[tuple[Position, bytes]]
+    # A purge was committed, and `scrub` has yet to follow it.
+    unscrubbed: bool = False
+
+
+class SpaceStart(msgspec.Struct, tag=1, array_like=True, frozen=True):
+    """The pieces that follow belong to this space: its chunks, its journal, and then its archive."""
+
+    name: str
+    checkpointed: Position
+    unscrubbed: bool
+
+
+class Chunk(msgspec.Struct, tag=2, array_like=True, frozen=True):
+    records: bytes
+
+
+class Journalled(msgspec.Struct, tag=3, array_like=True, frozen=True):
+    position: Position
+    events: bytes
+
+
+class ArchiveRow(msgspec.Struct, tag=4, array_like=True, frozen=True):
+    task: str
+    number: int
+    ended_at: float
+    status: bytes
+    records: bytes
+
+
+# A store's contents in a form that belongs to no kind of store. Backups hold these, so never reorder their fields.
+Piece = SpaceStart | Chunk | Journalled | ArchiveRow
+
+
+class Snapshot(Protocol):
+    """A store as it stood at one instant, however much a sidecar has written since."""
+
+    def pieces(self) -> AsyncIterator[Piece]: ...
+
+    async def close(self) -> None: ...
 
 
 class Store(Protocol):
@@ -31,7 +72,7 @@ class Store(Protocol):
     async def load(self, space: str) -> Stored: ...
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
-        """Stores the events and the archived tasks together, durably."""
+        """Stores the events and the archived tasks together, durably. A purged one marks the space unscrubbed."""
 
     async def write_chunk(self, space: str, sequence: int, part: int, chunk: bytes) -> None: ...
 
@@ -48,6 +89,12 @@ class Store(Protocol):
 
     async def forget_archived(self, ended_before: float) -> bool:
         """Deletes a few tasks whose retention is over, and says whether there may be more."""
+
+    async def scrub(self, space: str, sequence: int) -> None:
+        """Clears all that was deleted from the store's files, and then the mark of purges up to this commit."""
+
+    async def replace(self, pieces: AsyncIterator[Piece]) -> None:
+        """Makes these the store's whole contents, or changes nothing. Only for a store that is not being served."""
 
     def is_full(self) -> bool: ...
 

@@ -11,6 +11,7 @@ class MemoryStore(SqliteStore):
 
     def __init__(self) -> None:
         super().__init__(sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False), "memory")
+        self._db.execute("PRAGMA secure_delete = ON")  # it has no files to rewrite after a purge
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
         if commit.archived:

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
@@ -12,47 +12,20 @@ from typing import Any, BinaryIO, Self, TypeVar
 from xxhash import xxh3_64_digest
 
 from outrider_core.space import Commit
-from outrider_core.state.events import FORMAT_VERSION
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.filelock import lock_beside
-from outrider_server.stores.base import Position, Stored
+from outrider_server.stores import sqlite_copy, sqlite_layout
+from outrider_server.stores.base import Piece, Position, Stored
+from outrider_server.stores.sqlite_layout import SCHEMA, SEQUENCE_BITS, check_format, verified
 
 Result = TypeVar("Result")
 
-APPLICATION_ID = 0x4F555452  # "OUTR"
 # On a full disk even deleting fails, so growth stops this far short of it.
 FREE_SPACE_RESERVE = 64 * 1024 * 1024
 # A hop to a thread costs as much as a commit on a fast disk, so commits this quick and small stay on the loop.
 QUICK_SECONDS = 0.002
 SMALL_BYTES = 256 * 1024
-# A journal row's id is its space's, then this many bits of sequence: one B-tree to write, and no index.
-SEQUENCE_BITS = 40
-
-SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE spaces (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
-    sequence INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL DEFAULT 0, clock REAL NOT NULL DEFAULT 0,
-    parts INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE journal (
-    id INTEGER PRIMARY KEY, revision INTEGER NOT NULL, clock REAL NOT NULL, checksum BLOB NOT NULL, events BLOB NOT NULL
-);
-CREATE TABLE chunks (
-    space INTEGER, sequence INTEGER, part INTEGER, checksum BLOB NOT NULL, records BLOB NOT NULL,
-    PRIMARY KEY (space, sequence, part)
-);
-CREATE TABLE archive (
-    space INTEGER, task TEXT, number INTEGER NOT NULL, ended_at REAL NOT NULL, status BLOB NOT NULL,
-    checksum BLOB NOT NULL, records BLOB NOT NULL,
-    PRIMARY KEY (space, task)
-);
-CREATE INDEX archive_by_number ON archive (space, number);
-CREATE INDEX archive_by_end ON archive (ended_at);
-COMMIT;
-"""
+READER_POLL_SECONDS = 0.05
 
 
 class SqliteStore:
@@ -65,7 +38,7 @@ class SqliteStore:
         self._turn = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "store")
         self._commit_seconds = 0.0
-        self._check_format()
+        check_format(db)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA secure_delete = OFF")
@@ -74,12 +47,12 @@ class SqliteStore:
         self._ids: dict[str, int] = dict(db.execute("SELECT name, id FROM spaces"))
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, restoring: bool = False) -> Self:
         path = path.expanduser().resolve()
         lock = lock_beside(path)
         try:
             # SQLite takes an empty file for a new database. The lock file remembers that this one was not new.
-            if lock.tell() and path.exists() and not path.stat().st_size:
+            if not restoring and lock.tell() and path.exists() and not path.stat().st_size:
                 raise StoreError("it is empty, but it has held data; restore it, or delete it to start afresh")
             store = cls(sqlite3.connect(path, isolation_level=None, check_same_thread=False), str(path), lock)
             if not lock.tell():
@@ -89,17 +62,6 @@ class SqliteStore:
             lock.close()
             raise StartupError(f"cannot open the store {path}: {error}") from None
         return store
-
-    def _check_format(self) -> None:
-        (owner,), (version,) = (
-            self._db.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version")
-        )
-        if owner != APPLICATION_ID and self._db.execute("SELECT 1 FROM sqlite_schema").fetchone():
-            raise StoreError("it is another program's database")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"it is in format {version}, and this release reads up to {FORMAT_VERSION}; upgrade Outrider"
-            )
 
     async def _run(self, work: Callable[..., Result], *arguments: Any, on_loop: bool = False) -> Result:
         async with self._turn:
@@ -135,14 +97,6 @@ class SqliteStore:
             self._ids[space] = self._db.execute("INSERT INTO spaces (name) VALUES (?)", (space,)).lastrowid or 0
         return self._ids[space]
 
-    def _verified(self, what: str, checksum: bytes, data: bytes) -> bytes:
-        if not isinstance(data, bytes) or xxh3_64_digest(data) != checksum:
-            raise self._corrupt(f"{what} fails its checksum")
-        return data
-
-    def _corrupt(self, cause: str) -> StoreError:
-        return StoreError(f"the store {self._location} is corrupt: {cause}; restore it from a backup")
-
     async def spaces(self) -> list[str]:
         return list(self._ids)
 
@@ -150,27 +104,9 @@ class SqliteStore:
         return await self._run(self._load, space)
 
     def _load(self, space: str) -> Stored:
-        row = self._db.execute(
-            "SELECT id, sequence, revision, clock, parts FROM spaces WHERE name = ?", (space,)
-        ).fetchone()
-        if row is None:
-            return Stored(Position(0, 0, 0.0), [], [])
-        space_id, checkpointed, parts = row[0], Position(*row[1:4]), row[4]
-        self._ids[space] = space_id
-        query = "SELECT checksum, records FROM chunks WHERE space = ? AND sequence = ? AND part < ? ORDER BY part"
-        found = self._db.execute(query, (space_id, checkpointed.sequence, parts))
-        chunks = [self._verified(f"the checkpoint of space {space!r}", *chunk) for chunk in found]
-        if len(chunks) != parts:
-            raise self._corrupt(f"the checkpoint of space {space!r} has {len(chunks)} of its {parts} parts")
-        base, journal = space_id << SEQUENCE_BITS, []
-        query = "SELECT id - ?1, revision, clock, checksum, events FROM journal WHERE id > ?2 AND id < ?3 ORDER BY id"
-        commits = self._db.execute(query, (base, base + checkpointed.sequence, base + (1 << SEQUENCE_BITS)))
-        for expected, (sequence, revision, clock, checksum, events) in enumerate(commits, checkpointed.sequence + 1):
-            if sequence != expected:
-                raise self._corrupt(f"commit {expected} of space {space!r} is missing")
-            events = self._verified(f"commit {sequence} of space {space!r}", checksum, events)
-            journal.append((Position(sequence, revision, clock), events))
-        return Stored(checkpointed, chunks, journal)
+        # A commit that was reported as failed may still have added the space's row.
+        self._ids.update(self._db.execute("SELECT name, id FROM spaces WHERE name = ?", (space,)))
+        return sqlite_layout.load(self._db, self._location, space)
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
         size = len(commit.events) + sum(len(row.records or b"") for row in commit.archived)
@@ -189,10 +125,13 @@ class SqliteStore:
         row_id = (self._id(space) << SEQUENCE_BITS) + sequence
         row = (row_id, commit.revision, commit.clock, xxh3_64_digest(commit.events), commit.events)
         self._db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", row)
-        self._archive(space, commit)
+        if commit.archived:
+            self._archive(space, commit)
+            if any(task.purged for task in commit.archived):
+                self._db.execute("UPDATE spaces SET unscrubbed = ? WHERE id = ?", (sequence, self._id(space)))
 
     def _archive(self, space: str, commit: Commit) -> None:
-        for task_id, number, ended_at, status, records in commit.archived:
+        for task_id, number, ended_at, status, records, _ in commit.archived:
             if records is None:
                 self._db.execute("DELETE FROM archive WHERE space = ? AND task = ?", (self._id(space), task_id))
             else:
@@ -231,11 +170,52 @@ class SqliteStore:
     def _look_up(self, space: str, task_ids: Collection[str]) -> dict[str, bytes | None]:
         query = "SELECT checksum, records FROM archive WHERE space = ? AND task = ?"
         rows = {task_id: self._db.execute(query, (self._ids.get(space), task_id)).fetchone() for task_id in task_ids}
-        return {task_id: row and self._verified(f"archived task {task_id!r}", *row) for task_id, row in rows.items()}
+        return {
+            task_id: row and verified(self._location, f"archived task {task_id!r}", *row)
+            for task_id, row in rows.items()
+        }
 
     async def browse(self, space: str, before_number: int, limit: int) -> list[tuple[int, bytes]]:
         query = "SELECT number, status FROM archive WHERE space = ? AND number < ? ORDER BY number DESC LIMIT ?"
         return await self._run(lambda: self._db.execute(query, (self._ids.get(space), before_number, limit)).fetchall())
+
+    async def scrub(self, space: str, sequence: int) -> None:
+        await self._run(self._rebuild)
+        while not await self._run(self._empty_log):
+            await asyncio.sleep(READER_POLL_SECONDS)
+        statement = "UPDATE spaces SET unscrubbed = 0 WHERE name = ? AND unscrubbed <= ?"
+        await self._run(self._change, statement, (space, sequence))
+
+    def _rebuild(self) -> None:
+        """`secure_delete` would tax every checkpoint, and still miss the copies that moving a row leaves in a page."""
+        path = Path(self._location)
+        needed, free = 2 * path.stat().st_size, shutil.disk_usage(path.parent).free
+        if needed > free:
+            raise StoreError(f"rewriting the store {path} needs {needed:,} free bytes, and its disk has {free:,}")
+        # The working copy goes beside the store, since a container's /tmp may be small or read-only.
+        folder = str(path.parent).replace("'", "''")
+        self._db.execute(f"PRAGMA temp_store_directory = '{folder}'")
+        try:
+            self._db.execute("VACUUM")
+        finally:
+            self._db.execute("PRAGMA temp_store_directory = ''")
+
+    def _empty_log(self) -> bool:
+        """False while a backup is reading the old pages. Waiting for it here would hold up every commit."""
+        (patience,) = self._db.execute("PRAGMA busy_timeout").fetchone()
+        self._db.execute("PRAGMA busy_timeout = 0")
+        try:
+            return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {patience}")
+
+    async def replace(self, pieces: AsyncIterator[Piece]) -> None:
+        async with self._turn:
+            try:
+                await sqlite_copy.replace(self._db, pieces)
+            except sqlite3.Error as error:
+                raise StoreError(f"the store {self._location} failed: {error}") from error
+            self._ids = dict(self._db.execute("SELECT name, id FROM spaces"))
 
     def is_full(self) -> bool:
         return shutil.disk_usage(Path(self._location).parent).free < FREE_SPACE_RESERVE

@@ -5,7 +5,7 @@ import pytest
 from outrider_core.rules.archive import ArchivedTask
 from outrider_core.space import Commit
 from outrider_server.stores import open_store
-from outrider_server.stores.base import Position, Stored
+from outrider_server.stores.base import Position, SpaceStart, Stored
 
 
 @pytest.fixture(params=["memory", "sqlite"])
@@ -48,3 +48,14 @@ async def test_retention_forgets_only_what_ended_before_it(store):
     while await store.forget_archived(198):
         pass
     assert [number for number, _ in await store.browse("a", 999, 999)] == [199, 198]
+
+
+async def test_a_replacement_that_fails_midway_changes_nothing(store):
+    async def pieces():
+        yield SpaceStart("b", Position(0, 0, 0.0), False)
+        raise OSError("the backup's disk is gone")
+
+    await store.append("a", 1, archiving(("t", 1, 0.0, b"", b"tree")))
+    with pytest.raises(OSError, match="gone"):
+        await store.replace(pieces())
+    assert (await store.spaces(), await store.look_up("a", ["t"])) == (["a"], {"t": b"tree"})

@@ -68,6 +68,10 @@ class AsyncTask:
     async def cancel(self, note: str = "") -> None:
         await self._call("cancel_task", {"note": note})
 
+    async def purge(self) -> None:
+        """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
+        await self._call("purge_task", {})
+
     async def raise_limits(self, **add: Unpack[Additions]) -> None:
         await self._call("raise_limits", {"add": add})
 

@@ -128,7 +128,9 @@ class _Connection:
         try:
             while (left := deadline - time.monotonic()) > 0 and not self._closed:
                 try:
-                    return common.outcome(name, await rpc(request, timeout=left, metadata=metadata))
+                    return common.outcome(
+                        name, await rpc(request, timeout=min(left, common.LONGEST_TIMEOUT), metadata=metadata)
+                    )
                 except grpc.aio.AioRpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except asyncio.CancelledError:
@@ -136,6 +138,8 @@ class _Connection:
                     if not self._closed or (task := asyncio.current_task()) is None or task.cancelling():
                         raise
                 await asyncio.sleep(common.RETRY_PAUSE)
+                if method.writes:
+                    request.serial.resent = True
                 if wait > 0:
                     request.wait_seconds = max(wait_until - time.monotonic(), 0)
             raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
@@ -209,6 +213,7 @@ class _Connection:
                     finally:
                         if lane.stream is None:
                             stream.cancel()
+                    batch.serial.resent = True
                     # gRPC reports a write to a broken stream as INTERNAL, whatever broke it.
                     if code != grpc.StatusCode.INTERNAL or "Internal error from Core" not in (cause or ""):
                         common.raise_unless_passing(code, cause)

@@ -127,13 +127,15 @@ class _Connection:
         try:
             while (left := deadline - time.monotonic()) > 0 and not self._closed:
                 try:
-                    return rpc(request, timeout=left, metadata=metadata)
+                    return rpc(request, timeout=min(left, common.LONGEST_TIMEOUT), metadata=metadata)
                 except grpc.RpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except ValueError:  # what gRPC raises on a closed channel
                     if not self._closed:
                         raise
                 time.sleep(common.RETRY_PAUSE)
+                if writes:
+                    request.serial.resent = True
                 if wait > 0:
                     request.wait_seconds = max(wait_until - time.monotonic(), 0)
             raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
