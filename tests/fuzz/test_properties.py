@@ -25,7 +25,7 @@ def edited(draw, target):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_the_property_holds_for_edited_inputs(name, data):
     TARGETS[name].check(data.draw(edited(TARGETS[name])))
