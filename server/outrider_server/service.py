@@ -139,6 +139,15 @@ class Service:
         async def handle(received: bytes, context: Context) -> Any:
             if len(received) <= LARGE_BYTES:
                 return await answer(received, context)
+            try:
+                return await handle_large(received, context)
+            except grpc.aio.AbortError as aborted:
+                # gRPC keeps this in a cycle, so its frames would hold the request until the next collection.
+                del received
+                aborted.__context__ = aborted.__traceback__ = None
+                raise
+
+        async def handle_large(received: bytes, context: Context) -> Any:
             await self.require_token(context)  # so that only known callers can take up the room
             try:
                 with self._pacer.holding(len(received)):

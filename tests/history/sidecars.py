@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 
 import uvloop
 
@@ -11,7 +12,7 @@ from outrider_server.errors import StartupError, StoreError
 
 # Forked from a process that has done the imports and nothing else, a sidecar restarts in a fraction of the time.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["uvloop", "outrider_server.app"])
+_PROCESSES.set_forkserver_preload(["uvloop", "outrider_server.app", *{"pytest"} & sys.modules.keys()])
 
 
 class Refusal(Exception):

@@ -1,11 +1,13 @@
 """The default store: one SQLite file in WAL mode with `synchronous=FULL`, one connection, one process."""
 
 import asyncio
+import os
 import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
 
@@ -17,6 +19,7 @@ from outrider_server.filelock import lock_beside
 from outrider_server.stores import sqlite_copy, sqlite_layout
 from outrider_server.stores.base import Piece, Position, Stored
 from outrider_server.stores.sqlite_layout import SCHEMA, SEQUENCE_BITS, check_format, verified
+from outrider_server.stores.watermark import Watermark
 
 Result = TypeVar("Result")
 
@@ -35,6 +38,7 @@ class SqliteStore:
         self._db = db
         self._location = location
         self._lock = lock
+        self._watermark: Watermark | None = None
         self._turn = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "store")
         self._commit_seconds = 0.0
@@ -49,18 +53,20 @@ class SqliteStore:
     @classmethod
     def open(cls, path: Path, restoring: bool = False) -> Self:
         path = path.expanduser().resolve()
-        lock = lock_beside(path)
-        try:
-            # SQLite takes an empty file for a new database. The lock file remembers that this one was not new.
-            if not restoring and lock.tell() and path.exists() and not path.stat().st_size:
-                raise StoreError("it is empty, but it has held data; restore it, or delete it to start afresh")
-            store = cls(sqlite3.connect(path, isolation_level=None, check_same_thread=False), str(path), lock)
-            if not lock.tell():
-                store._db.execute("PRAGMA wal_checkpoint")
-                lock.write(b"in use\n")
-        except (sqlite3.Error, OSError, StoreError) as error:
-            lock.close()
-            raise StartupError(f"cannot open the store {path}: {error}") from None
+        with ExitStack() as undo:
+            lock = undo.enter_context(lock_beside(path))
+            try:
+                undo.callback((watermark := Watermark(lock.name)).close)
+                if not restoring:
+                    watermark.check(path)
+                store = cls(sqlite3.connect(path, isolation_level=None, check_same_thread=False), str(path), lock)
+                if not os.fstat(lock.fileno()).st_size:
+                    store._db.execute("PRAGMA wal_checkpoint")
+                    watermark.note(0)
+            except (sqlite3.Error, OSError, StoreError) as error:
+                raise StartupError(f"cannot open the store {path}: {error}") from None
+            undo.pop_all()
+        store._watermark = watermark
         return store
 
     async def _run(self, work: Callable[..., Result], *arguments: Any, on_loop: bool = False) -> Result:
@@ -119,6 +125,8 @@ class SqliteStore:
             self._transaction(self._append, space, sequence, commit)
         else:
             self._append(space, sequence, commit)  # one statement is a transaction by itself
+        if self._watermark:
+            self._watermark.note((self._ids[space] << SEQUENCE_BITS) + sequence)
         self._commit_seconds += (time.perf_counter() - started - self._commit_seconds) / 8
 
     def _append(self, space: str, sequence: int, commit: Commit) -> None:
@@ -216,6 +224,8 @@ class SqliteStore:
             except sqlite3.Error as error:
                 raise StoreError(f"the store {self._location} failed: {error}") from error
             self._ids = dict(self._db.execute("SELECT name, id FROM spaces"))
+            if self._watermark:
+                self._watermark.note(0)
 
     def is_full(self) -> bool:
         return shutil.disk_usage(Path(self._location).parent).free < FREE_SPACE_RESERVE
@@ -223,5 +233,7 @@ class SqliteStore:
     async def close(self) -> None:
         await self._run(self._db.close)
         self._thread.shutdown()
+        if self._watermark:
+            self._watermark.close()
         if self._lock:
             self._lock.close()
