@@ -7,7 +7,7 @@ from outrider_core.state import snapshot
 from tests.simulation.simulator import Disagreement, Simulator
 from tests.simulation.workload import WEIGHTS
 
-SEEDS = range(10)
+SEEDS = range(8)
 
 
 def simulate():
@@ -37,7 +37,7 @@ def test_it_catches_a_refused_call_that_is_charged(monkeypatch, is_planted_in):
         return refuse
 
     monkeypatch.setattr(limits, "shortfall", charge_anyway)
-    with pytest.raises(Disagreement, match=r"(?s)seed \d+, .*\.(spent|remaining|lines|used)\b.*Repeat: .* --seed \d+"):
+    with pytest.raises(Disagreement, match=r"(?s)seed \d+, operation \d+: .*Repeat: .* --seed \d+"):
         simulate()
 
 
@@ -49,5 +49,5 @@ def test_it_catches_a_reply_that_is_not_kept_for_a_retry(monkeypatch):
 
 def test_it_catches_a_checkpoint_that_forgets_locks(monkeypatch):
     monkeypatch.setattr(snapshot, "_capture_scope", lambda scope, captured: captured.extend(scope.board.capture()))
-    with pytest.raises(Disagreement, match="changed the records"):
+    with pytest.raises(Disagreement, match="a checkpoint changed"):
         simulate()

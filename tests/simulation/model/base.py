@@ -62,6 +62,7 @@ class Base:
         self.boards = defaultdict(lambda: Thing(versions={}, expiring={}, leases={}, changes=[]))
         self.holds, self.open_holds, self.hourly = {}, [], Counter()
         self.messages, self.queues, self.escalated = {}, defaultdict(list), []
+        self.paused_since = {}
         self.breakers = defaultdict(lambda: Thing(tasks=set(), open_until=0))
         self.waiting, self.last_ids = [], Counter()
         # Changes to boards are counted, and each revision that the driver has seen is tied to that count.
@@ -103,6 +104,8 @@ class Base:
             raise Refused("paused")
 
     def pause(self, request):
+        if request.agent not in self.paused:
+            self.paused_since[request.agent] = self.now
         self.paused.add(request.agent)
 
     def unpause(self, request):

@@ -84,7 +84,15 @@ class Mail(Base):
         for message in found:
             message.state, message.deliveries = "delivered", message.deliveries + 1
             message.due = self.now + (request.ack_timeout_seconds or task.profile["ack_timeout"])
+        if task.lineage[-1].ended:
+            self.forfeit_pause(found)
         return {"messages": [self.shown_message(message) for message in found]}
+
+    def forfeit_pause(self, messages):
+        """A pause does not reach into the archive, so mail there gets none of its time back."""
+        for message in messages:
+            if message.due and message.agent in self.paused:
+                message.due -= self.now - self.paused_since[message.agent]
 
     def expire_delivery(self, message):
         spent = message.deliveries >= message.task.profile["max_deliveries"]

@@ -55,6 +55,8 @@ class Tasks(Base):
             self.clear_steps(task)
             self.boards[task.id].leases.clear()
             self.open_holds = [hold for hold in self.open_holds if hold.task is not task]
+        if not top.parent:
+            self.forfeit_pause(message for task in [top, *top.descendants] for message in task.messages())
 
     def finish_task(self, request):
         if (task := self.task(request)).state != "done" or request.exports_json not in ("", task.exports):
