@@ -27,7 +27,8 @@ SYNC_NAMES = {
 def write_stubs(out: Path) -> None:
     protos = sorted(str(path.relative_to(ROOT / "proto")) for path in (ROOT / "proto").rglob("*.proto"))
     descriptors = out / "descriptors.bin"
-    outputs = [f"--{kind}_out={out}" for kind in ("python", "grpc_python", "mypy", "mypy_grpc")]
+    outputs = [f"--{kind}_out={out}" for kind in ("python", "grpc_python")]
+    outputs += [f"--{kind}_out=quiet:{out}" for kind in ("mypy", "mypy_grpc")]
     plugins = [f"--plugin={Path(sys.executable).parent}/protoc-gen-{name}" for name in ("mypy", "mypy_grpc")]
     described = [f"--descriptor_set_out={descriptors}", "--include_source_info"]
     protoc = [sys.executable, "-m", "grpc_tools.protoc", "-Iproto"]

@@ -2,6 +2,8 @@ from typing import Any
 
 from outrider_core.rules.call import Call
 
+__all__ = ["run_plain"]
+
 def run_plain(call: Call, commands: list[Any], start: int) -> tuple[int, bytes]:
     """Stops before a call that needs its handler, or after one that concerns a waiter.
 

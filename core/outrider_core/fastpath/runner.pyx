@@ -13,6 +13,8 @@ from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded, Spent, Written
 from outrider_core.units import MAX_SECONDS
 
+__all__ = ["run_plain"]
+
 cdef object parse_json = msgspec.json.Decoder().decode
 cdef uint64_t MAX_SPEND = inputs.MAX_SPEND
 cdef Py_ssize_t OVERHEAD = RECORD_OVERHEAD

@@ -1,5 +1,7 @@
 from typing import final
 
+__all__ = ["Plain", "scan"]
+
 @final
 class Plain:
     """A put, reserve or settle with none but the commonest fields."""

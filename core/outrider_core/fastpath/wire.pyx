@@ -5,6 +5,8 @@ cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
+__all__ = ["Plain", "scan"]
+
 cdef enum:
     VARINT = 0
     FIXED64 = 1
