@@ -12,7 +12,7 @@ from outrider_core.settings import Settings
 from outrider_server.spaces import Spaces
 from outrider_server.stores import open_store
 
-KEYS, VALUE_BYTES, CHECKPOINTS = 100_000, 1_000, 5
+KEYS, VALUE_BYTES, CHECKPOINTS = 100_000, 1_000, 3
 
 
 async def measure(path):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -77,6 +78,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
                 await service.embedder.loaded()
             await spaces.load_all()
             await server.start()
+            sys.setswitchinterval(0.0005)  # a commit in a thread waits this long for the GIL, several times
             gc.set_threshold(20_000, 20, 20)  # a batch makes thousands of objects, and all die with it
             gc.freeze()  # what start-up made lives for ever, so collections need not look at it
             async with asyncio.TaskGroup() as group:

@@ -13,7 +13,9 @@ log = logging.getLogger(__name__)
 # A checkpoint is due when the journal outgrows both this and the last checkpoint, which bounds disk and recovery.
 JOURNAL_BYTES = 8 * 1024 * 1024
 ROW_OVERHEAD = 64
-CHUNK_BYTES = 256 * 1024
+CHUNK_BYTES = 128 * 1024
+# Long enough for the calls that a chunk held up to be answered before the next.
+CHUNK_PAUSE = 0.001
 # With no disk to wait for, changes need collecting only now and then.
 MEMORY_INTERVAL = 0.01
 
@@ -147,10 +149,11 @@ class Committer:
             for chunk in chunks:
                 await self._store.write_chunk(name, position.sequence, parts, chunk)
                 size, parts = size + len(chunk), parts + 1
+                await asyncio.sleep(CHUNK_PAUSE)
             await self._store.finish_checkpoint(name, position, parts)
             self._checkpoint_bytes = size
             while await self._store.prune(name):
-                pass
+                await asyncio.sleep(CHUNK_PAUSE)
             self._pruned_sequence = position.sequence
             log.debug("checkpointed space %r at revision %d: %d bytes", name, position.revision, size)
         except StoreError as error:

@@ -55,8 +55,8 @@ class Host:
         lookup, command = None, command_of(operation, request)
         if operation.name == "list_tasks" and not request.task:
             lookup = await self._browse(request.page_token)
-        elif self.space.missing(commands := [command]):
-            lookup = await self._look_up(commands)
+        elif (command[2] or operation.creates) and self.space.missing([command]):
+            lookup = await self._look_up([command])
         outcome = self.run(self.space.apply, command, lookup)
         if isinstance(outcome, Waiter):
             outcome = await self._wait(outcome, request.wait_seconds)

@@ -21,8 +21,9 @@ def test_a_mailbox_takes_so_many_messages_and_then_one_for_each_that_is_acknowle
     message = {"task": "t", "agent": "a", "to": "b", "text": "News.", "tokens": 0}
     with PlainCaller(sidecar.address) as call, memory_cap(sidecar, 128):
         call.open_task(name="t", limits={"turns": 10**6})
-        for _ in range(most // 1_000):
-            assert call.batch([{"send": message}] * 1_000).all_succeeded
+        for start in range(0, most, 1_000):
+            news = [{"send": {**message, "text": f"Item {number} is ready."}} for number in range(start, start + 1_000)]
+            assert call.batch(news).all_succeeded
 
         over = call.send(**message).refusal
         assert (over.reason, limit_of(over)) == (

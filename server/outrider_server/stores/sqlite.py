@@ -45,6 +45,8 @@ class SqliteStore:
         check_format(db)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
+        # Folding the log into the file stalls commits in proportion to its length, and a log still growing syncs slowly.
+        db.execute("PRAGMA wal_autocheckpoint = 256")
         db.execute("PRAGMA secure_delete = OFF")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
             db.executescript(SCHEMA)
@@ -116,8 +118,10 @@ class SqliteStore:
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
         size = len(commit.events) + sum(len(row.records or b"") for row in commit.archived)
-        on_loop = self._commit_seconds < QUICK_SECONDS and size < SMALL_BYTES
-        await self._run(self._timed_append, space, sequence, commit, on_loop=on_loop)
+        await self._run(self._timed_append, space, sequence, commit, on_loop=self._is_quick(size))
+
+    def _is_quick(self, size: int = 0) -> bool:
+        return self._commit_seconds < QUICK_SECONDS and size < SMALL_BYTES
 
     def _timed_append(self, space: str, sequence: int, commit: Commit) -> None:
         started = time.perf_counter()
@@ -148,7 +152,8 @@ class SqliteStore:
 
     async def write_chunk(self, space: str, sequence: int, part: int, chunk: bytes) -> None:
         row = (self._ids[space], sequence, part, xxh3_64_digest(chunk), chunk)
-        await self._run(self._change, "REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", row)
+        statement = "REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)"
+        await self._run(self._change, statement, row, on_loop=self._is_quick(len(chunk)))
 
     async def finish_checkpoint(self, space: str, position: Position, parts: int) -> None:
         statement = "UPDATE spaces SET sequence = ?, revision = ?, clock = ?, parts = ? WHERE id = ?"
@@ -158,7 +163,7 @@ class SqliteStore:
         checkpointed = "(SELECT sequence FROM spaces WHERE id = ?1)"
         for table, replaced, rows in (
             ("chunks", f"space = ?1 AND sequence < {checkpointed}", 4),
-            ("journal", f"id BETWEEN ?1 << {SEQUENCE_BITS} AND (?1 << {SEQUENCE_BITS}) + {checkpointed}", 128),
+            ("journal", f"id BETWEEN ?1 << {SEQUENCE_BITS} AND (?1 << {SEQUENCE_BITS}) + {checkpointed}", 64),
         ):
             statement = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE {replaced} LIMIT {rows})"
             if await self._run(self._change, statement, (self._ids[space],)):
@@ -173,7 +178,7 @@ class SqliteStore:
         return self._db.execute(statement, values).rowcount
 
     async def look_up(self, space: str, task_ids: Collection[str]) -> dict[str, bytes | None]:
-        return await self._run(self._look_up, space, task_ids, on_loop=self._commit_seconds < QUICK_SECONDS)
+        return await self._run(self._look_up, space, task_ids, on_loop=self._is_quick())
 
     def _look_up(self, space: str, task_ids: Collection[str]) -> dict[str, bytes | None]:
         query = "SELECT checksum, records FROM archive WHERE space = ? AND task = ?"

@@ -176,7 +176,9 @@ class _Connection:
                 if not queue.calls:
                     return
                 load = len(queue.calls) + self._in_flight
-                batch, taken = queue.take(load if load < _WORTH_SPLITTING else (load + 1) // 2)
+                # Halves let callers run while the sidecar works. One caller's own batch leaves nobody to run.
+                whole = load < _WORTH_SPLITTING or type(queue.calls[0][2]) is common.Outcome
+                batch, taken = queue.take(load if whole else (load + 1) // 2)
                 if queue.calls and self.idle_lanes and not self.will_take:
                     self.start_sender()
                 self._in_flight += len(taken)
