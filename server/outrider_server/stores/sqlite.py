@@ -45,7 +45,7 @@ class SqliteStore:
         check_format(db)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
-        # Folding the log into the file stalls commits in proportion to its length, and a log still growing syncs slowly.
+        # Folding the log into the file stalls commits in proportion to its length, and a growing log syncs slowly.
         db.execute("PRAGMA wal_autocheckpoint = 256")
         db.execute("PRAGMA secure_delete = OFF")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
