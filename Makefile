@@ -51,13 +51,17 @@ image:
 build: .venv/built
 
 .venv/installed: pyproject.toml
+	@echo "Setting up .venv and compiling the core; this takes a minute or two."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev,semantic]'
 	touch $@ .venv/built
 
+# Installing compiles too, so ask the files again what is left to do.
 .venv/built: .venv/installed setup.py $(NATIVE)
-	@if [ -n "$(filter-out .venv/installed,$?)" ]; then $(BIN)/python setup.py --quiet build_ext --inplace; fi
-	touch $@
+	@if [ ! -e $@ ] || [ -n "$$(find setup.py $(NATIVE) -newer $@)" ]; then \
+		$(BIN)/python setup.py --quiet build_ext --inplace; \
+	fi
+	@touch $@
 
 .venv/bench: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -152,6 +152,7 @@ async def measure(size: int, store: Path, expected: list[tuple[object, ...]]) ->
     return Figures(size, 1000 * seconds / size, peak_mib, story)
 
 
+@pytest.mark.long
 async def test_every_document_ends_and_no_step_counts_twice(tmp_path, capsys):
     expected = await undisturbed_outcomes(tmp_path / "undisturbed.db")
     assert {found[:2] for found in expected} == {("done", "PUBLISHED"), ("done", "REJECTED")}
