@@ -146,9 +146,13 @@ class Committer:
     async def _checkpoint(self, position: Position, chunks: Iterator[bytes]) -> None:
         name, size, parts = self._space.name, 0, 0
         try:
-            for chunk in chunks:
-                await self._store.write_chunk(name, position.sequence, parts, chunk)
-                size, parts = size + len(chunk), parts + 1
+            while (chunk := next(chunks, None)) is not None:
+                async with self.turn:
+                    # Commits wait while it is behind the journal, which heavy writing would otherwise grow unchecked.
+                    while chunk is not None:
+                        await self._store.write_chunk(name, position.sequence, parts, chunk)
+                        size, parts = size + len(chunk), parts + 1
+                        chunk = next(chunks, None) if size < self._journal_bytes else None
                 await asyncio.sleep(CHUNK_PAUSE)
             await self._store.finish_checkpoint(name, position, parts)
             self._checkpoint_bytes = size
