@@ -14,7 +14,7 @@ from outrider_core.rules.archive import Archive, ArchivedTask
 from outrider_core.rules.call import PAGE_BYTES, Call
 from outrider_core.rules.meter import Meter
 from outrider_core.rules.outcomes import Invalid, Park
-from outrider_core.settings import Link, Settings
+from outrider_core.settings import HOUR, Link, Settings
 from outrider_core.state import appliers, events, snapshot
 from outrider_core.state.waits import Waiter
 from outrider_core.state.world import World
@@ -90,11 +90,13 @@ class Space:
 
     def tick(self, elapsed: float, wall: float) -> None:
         """Moves the space clock on by time that the space has been served, and fires the timers that fall due."""
-        world = self.world
-        self._call.wall = wall
+        call, world = self._call, self.world
+        if call.space_budget and wall // HOUR != call.wall // HOUR:
+            world.waits.touch("budget")  # a new period may have made room
+        call.wall = wall
         if "" not in world.pauses:
             world.now += elapsed
-        if world.timers.next_due() <= world.now:
+        if world.waits.touched or world.timers.next_due() <= world.now:
             # All fire before any waiter wakes, so that messages which fall due together arrive together.
             before = world.revision
             self._dispatcher.fire_timers()

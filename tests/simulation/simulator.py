@@ -208,7 +208,7 @@ class Simulator:
 
     def pass_time(self, seconds=None):
         seconds = seconds or self.workload.seconds(12 if self.rng.random() < 0.04 else 1)
-        if self.model.wall % 3600 + seconds >= 3600:  # a new hour's budget does not by itself wake a reservation
+        if self.model.wall % 3600 + seconds >= 3600:  # the model does not wake reservations for a new hour's budget
             for wait in [wait for wait in self.model.waiting if wait.name == "reserve"]:
                 self.end_a_wait(wait)
         self.core.advance(seconds)
