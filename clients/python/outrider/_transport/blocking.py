@@ -1,5 +1,6 @@
 """The threaded transport. It has no threads of its own: whichever caller is free sends the batch for all who wait."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -14,6 +15,9 @@ from outrider._transport.common import Fields, Lane
 from outrider._transport.endpoint import Endpoint, Metadata
 from outrider.errors import OutriderError
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
+
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+_RECONNECT_SECONDS = 1.0
 
 
 class Transport:
@@ -133,7 +137,7 @@ class _Connection:
                 except ValueError:  # what gRPC raises on a closed channel
                     if not self._closed:
                         raise
-                time.sleep(common.RETRY_PAUSE)
+                self._pause(deadline)
                 if writes:
                     request.serial.resent = True
                 if wait > 0:
@@ -141,6 +145,13 @@ class _Connection:
             raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
         finally:
             self._spare_lanes.append(lane)
+
+    def _pause(self, deadline: float) -> None:
+        """Older gRPC finishes reconnecting only while a call waits for that, and ours fail at once, with the cause."""
+        time.sleep(common.RETRY_PAUSE)
+        patience = min(max(deadline - time.monotonic(), 0), _RECONNECT_SECONDS)
+        with contextlib.suppress(grpc.RpcError, ValueError):
+            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=patience, wait_for_ready=True)
 
     def close(self) -> None:
         self._closed = True
