@@ -16,7 +16,7 @@ KEYS, VALUE_BYTES, CHECKPOINTS = 100_000, 1_000, 3
 
 
 async def measure(path):
-    store = open_store(str(path))
+    store = await open_store(str(path))
     spaces = Spaces(store, Settings())
     host = await spaces.host("default")
 

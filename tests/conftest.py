@@ -7,12 +7,26 @@ import pytest
 
 from outrider import AsyncClient, Client
 from outrider_server.process import SidecarProcess
+from tests.postgres import Postgres, require_postgres
 
 
 @pytest.fixture(scope="session")
 def shared_sidecar(tmp_path_factory):
     with SidecarProcess(tmp_path_factory.mktemp("shared") / "outrider.db") as process:
         yield process
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require_postgres()
+    with Postgres("fsync=off") as server:  # no test cuts the power
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty one."""
+    return postgres.new_database()
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
+import shutil
 import subprocess
 import sys
 import textwrap
 import time
+
+import pytest
 
 PLENTY = {"max_tokens": 10**9, "max_turns": 10**6}
 
@@ -31,3 +34,15 @@ def kill(process):
 def run_cli(*arguments, **options):
     command = [sys.executable, "-m", "outrider_server", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+def self_signed(folder, name):
+    """The paths of a new certificate for 127.0.0.1, which is its own authority, and of its key."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not on PATH")
+    command = (
+        f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
+        f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+    )
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / f"{name}.pem", folder / f"{name}.key"

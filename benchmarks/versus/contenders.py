@@ -4,11 +4,14 @@ Each method makes one agent, and returns that agent's step: a coroutine function
 unless it succeeded. Every contender turns the same Python value into JSON on every write, with the same encoder.
 """
 
+import asyncio
 import functools
 import itertools
 import random
 import string
 import uuid
+
+import asyncpg
 
 from outrider import AsyncClient
 from outrider._wire import to_json
@@ -61,8 +64,8 @@ def prose():
 class Outrider:
     name = "Outrider"
 
-    async def open(self, address):
-        self.client = AsyncClient(address, fresh_name())
+    async def open(self, address, space=None):
+        self.client = AsyncClient(address, space or fresh_name())
         self.task = await self.client.open_task(max_tokens=PLENTY)
         self.close = self.client.close
 
@@ -102,6 +105,34 @@ class Outrider:
                 versions[entry.key] = entry.version
 
         return step
+
+
+class GuardedUpdate:
+    """Straight on PostgreSQL: one prepared statement for each write, on a connection of its own or a shared one."""
+
+    async def open(self, url, connections):
+        self.connections = [(await asyncpg.connect(url), asyncio.Lock()) for _ in range(connections)]
+        self.turns = itertools.cycle(self.connections)
+        await self.connections[0][0].execute(
+            "CREATE TABLE IF NOT EXISTS board (key text PRIMARY KEY, version bigint, value text, writer text)"
+        )
+
+    async def compare_and_set(self):
+        (db, turn), key, writer, version = next(self.turns), fresh_name(), fresh_name(), 0
+        await db.execute("INSERT INTO board VALUES ($1, 0)", key)
+        statement = "UPDATE board SET version = version + 1, value = $3, writer = $4 WHERE key = $1 AND version = $2"
+
+        async def step():
+            nonlocal version
+            async with turn:
+                assert await db.execute(statement, key, version, to_json(VALUE), writer) == "UPDATE 1"
+            version += 1
+
+        return step
+
+    async def close(self):
+        for db, _ in self.connections:
+            await db.close()
 
 
 class _Valkey:

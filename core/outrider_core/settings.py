@@ -53,7 +53,8 @@ class Limits:
     board_keys: Count | None = None
     history_versions: Annotated[int, Ge(0), Le(1_000)] = 10
     waiters: Count = 10_000
-    spaces: Count = 1_000
+    spaces: Count = 10_000
+    idle_space: Seconds = 300.0
     retry_window: Seconds = HOUR
     idle_task: Seconds = 7 * DAY
     retention: Seconds = 30 * DAY

@@ -7,10 +7,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -19,12 +19,18 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from outrider_core.settings import MIB, Settings
 from outrider_server import config, listeners, tls, tracing
 from outrider_server.auth import Gate
+from outrider_server.calls import Calls
 from outrider_server.config import tokens
 from outrider_server.reloader import Reloader
 from outrider_server.service import Reflection, Service
 from outrider_server.spaces import Spaces
-from outrider_server.stores import open_store
+from outrider_server.status import Status
+from outrider_server.stores import Store, open_store
 from outrider_server.webhooks import Webhooks
+
+if TYPE_CHECKING:
+    from outrider_server.cluster.member import Member
+    from outrider_server.spans import Spans
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +50,11 @@ class Options:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
+    tls_ca: Path | None = None
     metrics: str | None = None
+    console: str | None = None
+    console_url: str | None = None
+    advertise: str | None = None
 
 
 async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None:
@@ -58,48 +68,81 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
     loop.add_signal_handler(signal.SIGHUP, _reload, files)
     settings = config.load(options.config) if options.config else Settings()
     gate = Gate(tokens.load(options.tokens)) if options.tokens else None
-    certificate = tls.load(options.tls_cert, options.tls_key, options.tls_client_ca)
+    certificate = tls.load(options.tls_cert, options.tls_key, options.tls_client_ca, options.tls_ca)
     exposure = listeners.Exposure(gate, certificate, options.allow_unauthenticated_network)
-    spans = tracing.from_environment()
-    store = open_store(options.store)
-    spaces = Spaces(store, settings)
-    server = grpc.aio.server(options=_server_options(settings))
-    checker = _register(server, service := Service(spaces, gate, spans))
-    try:
-        service.configure(settings)
-        with ExitStack() as sockets:
-            addresses = [listeners.bind(server, address, exposure, sockets) for address in options.listen]
-            if options.metrics:
-                from outrider_server import metrics, metrics_http  # only if wanted, which keeps start-up quick
+    async with AsyncExitStack() as cleanup:
+        if spans := tracing.from_environment():
+            cleanup.callback(_send_last, spans)
+        store = await open_store(options.store)
+        cleanup.push_async_callback(store.close)
+        spaces = Spaces(store, settings)
+        (calls := Calls(spaces)).configure(settings)
+        member = _member(store, spaces, calls, options, certificate)
+        status = Status(spaces, member.roster if member else None)
+        service = Service(spaces, calls, status, member.forwarder if member else None, gate, spans)
+        server = grpc.aio.server(options=_server_options(settings))
+        checker = _register(server, service, member)
+        addresses = [listeners.bind(server, address, exposure, cleanup) for address in options.listen]
+        status.address = options.advertise or listeners.advertised(addresses)
+        cleanup.push_async_callback(server.stop, GRACE_SECONDS)
+        if member:
+            cleanup.push_async_callback(member.leave)
+        cleanup.push_async_callback(spaces.stop)
+        cleanup.push_async_callback(checker.enter_graceful_shutdown)
+        webhooks = Webhooks(spaces)
+        if options.metrics:
+            from outrider_server import metrics, metrics_http  # only if wanted, which keeps start-up quick
 
-                endpoint = metrics_http.serving(options.metrics, metrics.Metrics(service, spaces, files), exposure)
-                log.info("metrics are at %s", sockets.enter_context(endpoint))
-            if service.embedder:
-                await service.embedder.loaded()
-            await spaces.load_all()
-            await server.start()
-            sys.setswitchinterval(0.0005)  # a commit in a thread waits this long for the GIL, several times
-            gc.set_threshold(20_000, 20, 20)  # a batch makes thousands of objects, and all die with it
-            gc.freeze()  # what start-up made lives for ever, so collections need not look at it
-            async with asyncio.TaskGroup() as group:
-                chores = [spaces.keep_up(), Webhooks(spaces).run(), _report_health(checker, spaces)]
-                chores += [config_file.run(service.configure)] if config_file else []
-                chores += [tokens_file.run(gate.replace)] if tokens_file and gate else []
-                running = [group.create_task(chore) for chore in chores]
-                on_ready(addresses)
-                await stopping.wait()
-                for chore in running:
-                    chore.cancel()
-            await checker.enter_graceful_shutdown()
-            await spaces.stop()
-            await server.stop(GRACE_SECONDS)
-    finally:
-        await spaces.stop()
-        await server.stop(None)
-        await store.close()
-        if spans:
-            (closing := threading.Thread(target=spans.close, daemon=True)).start()
-            closing.join(LAST_SPANS_SECONDS)
+            endpoint = metrics_http.serving(options.metrics, metrics.Metrics(service, calls, spaces, files), exposure)
+            log.info("metrics are at %s", cleanup.enter_context(endpoint))
+        if options.console:
+            from outrider_server import console
+
+            pages = console.serving(options.console, options.console_url, service, exposure)
+            webhooks.console_url = await cleanup.enter_async_context(pages)
+            log.info("the console is at %s", webhooks.console_url)
+        if calls.embedder:
+            await calls.embedder.loaded()
+        _tune_the_interpreter()
+        if member:
+            await member.roster.join(status.address, bool(certificate) and not status.address.startswith("unix:"))
+        else:
+            for name in await store.spaces():
+                await spaces.adopt(name)
+        await server.start()
+        chores = [spaces.keep_up(), webhooks.run(), _report_health(checker, spaces, member)]
+        chores += [member.run()] if member else []
+        chores += [config_file.run(calls.configure)] if config_file else []
+        chores += [tokens_file.run(gate.replace)] if tokens_file and gate else []
+        async with asyncio.TaskGroup() as group:
+            running = [group.create_task(chore) for chore in chores]
+            on_ready(addresses)
+            await stopping.wait()
+            for chore in running:
+                chore.cancel()
+
+
+def _member(store: Store, spaces: Spaces, calls: Calls, options: Options, own: tls.Tls | None) -> "Member | None":
+    if not store.shared:
+        return None
+    from outrider_server.cluster.member import Member
+    from outrider_server.stores.postgres.store import PostgresStore
+
+    assert isinstance(store, PostgresStore)
+    if options.advertise and not options.advertise.startswith("unix:"):
+        listeners.host_and_port("--advertise", options.advertise, listeners.Exposure(allow_unauthenticated=True))
+    return Member(store.roster, spaces, calls, tls.trust_in_peers(own, options.tls_ca))
+
+
+def _tune_the_interpreter() -> None:
+    sys.setswitchinterval(0.0005)  # a commit in a thread waits this long for the GIL, several times
+    gc.set_threshold(20_000, 20, 20)  # a batch makes thousands of objects, and all die with it
+    gc.freeze()  # what start-up made lives for ever, so collections need not look at it
+
+
+def _send_last(spans: "Spans") -> None:
+    (closing := threading.Thread(target=spans.close, daemon=True)).start()
+    closing.join(LAST_SPANS_SECONDS)
 
 
 def _reload(files: list[Reloader[Any]]) -> None:
@@ -114,17 +157,19 @@ def _server_options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.so_reuseport", 0),  # or two sidecars would split one port's connections
         ("grpc.max_receive_message_length", largest),
         ("grpc.keepalive_permit_without_calls", 1),
-        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
         # gRPC cancels calls at random once a thousand are queued, as when a fleet reconnects.
         ("grpc.server.max_pending_requests", 4 * settings.limits.waiters),
         ("grpc.server.max_pending_requests_hard_limit", 8 * settings.limits.waiters),
     ]
 
 
-def _register(server: grpc.aio.Server, service: Service) -> "health.aio.HealthServicer":
+def _register(server: grpc.aio.Server, service: Service, member: "Member | None") -> "health.aio.HealthServicer":
     handlers = service.handlers()
     for name, methods in handlers.items():
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
+    if member:
+        server.add_generic_rpc_handlers([member.receiver.handler()])
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     names = [*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -133,11 +178,11 @@ def _register(server: grpc.aio.Server, service: Service) -> "health.aio.HealthSe
     return checker
 
 
-async def _report_health(checker: "health.aio.HealthServicer", spaces: Spaces) -> None:
+async def _report_health(checker: "health.aio.HealthServicer", spaces: Spaces, member: "Member | None") -> None:
     status = health_pb2.HealthCheckResponse
     reported = True
     while True:
-        if spaces.ready != reported:
-            reported = spaces.ready
+        if (ready := spaces.ready and (member is None or member.in_touch)) != reported:
+            reported = ready
             await checker.set("", status.SERVING if reported else status.NOT_SERVING)
         await asyncio.sleep(0.2)

@@ -15,9 +15,11 @@ from outrider_core.rules.receipts import Superseded
 from outrider_core.rules.status import PAGE_TASKS
 from outrider_core.space import Lookup, Space
 from outrider_core.state.waits import Waiter
+from outrider_server import scrubber
 from outrider_server.committer import Committer
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.stores import Store
+from outrider_server.sleeper import Sleeper, clock_needs_saving
+from outrider_server.stores.base import Store
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +31,11 @@ STALL_SECONDS = 2.0
 
 
 class Host:
-    def __init__(self, space: Space, store: Store, on_failure: Callable[["Host"], None]) -> None:
+    def __init__(self, space: Space, store: Store, on_failure: Callable[["Host", Exception], None]) -> None:
         self.space = space
-        self.committer = Committer(space, store, self._fail)
+        self.committer = Committer(space, store, self.fail)
+        self.called_at = time.monotonic()
+        self._scrubber = scrubber.Scrubber(space.name, store, self.committer)
         self._store = store
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
@@ -40,14 +44,21 @@ class Host:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = 0.0
         self._stopped: Unavailable | None = None
-        # The last commit seen to land, and when the store was last known to be keeping up.
-        self._progress = (self.committer.position, time.monotonic())
+        # How many rounds the committer was seen to have done, and when the store was last known to be keeping up.
+        self._progress = (0, time.monotonic())
         self._stalled = False
 
-    async def start(self) -> None:
-        await self.committer.recover()
+    async def start(self, sleeper: Sleeper | None = None) -> None:
+        stored = await self._store.load(self.space.name)
+        await self.committer.recover(stored)
+        if sleeper and sleeper.position.revision == self.space.world.revision:
+            self.space.tick(max(sleeper.clock - self.space.world.now, 0.0), time.time())
         self._ticked = time.monotonic()
+        if stored.unscrubbed:
+            self._scrubber.start()
         self._on_alarm()
+        if self._stopped:
+            raise Unavailable(*self._stopped.args)
 
     async def call(self, operation: Operation, request: Any) -> Any:
         if self._stalled:
@@ -57,19 +68,30 @@ class Host:
             lookup = await self._browse(request.page_token)
         elif (command[2] or operation.creates) and self.space.missing([command]):
             lookup = await self._look_up([command])
-        outcome = self.run(self.space.apply, command, lookup)
-        if isinstance(outcome, Waiter):
-            outcome = await self._wait(outcome, request.wait_seconds)
-        await self.committer.settled()
-        return outcome
+        return await self._answer(self.space.apply, command, lookup)
 
     async def batch(self, batch: BatchRequest, commands: list[Command | Plain], vet: Vet | None = None) -> bytes:
         if self._stalled:
             self._refuse_if_still_stalled()
         lookup = await self._look_up(commands) if self.space.missing(commands) else None
-        reply: bytes = self.run(self.space.apply_batch, batch, commands, lookup, vet)
-        await self.committer.settled()
+        reply: bytes = await self._answer(self.space.apply_batch, batch, commands, lookup, vet)
         return reply
+
+    async def _answer(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        feed = self.space.world.feed
+        try:
+            purges = feed.purges
+            outcome = self.run(work, *arguments)
+            self.called_at = self._ticked
+            if feed.purges != purges and self._store.durable:
+                await scrubber.finished(self._scrubber.start())
+            if isinstance(outcome, Waiter):
+                outcome = await self._wait(outcome)
+        except (Invalid, Superseded):
+            await self.committer.settled()  # these too tell of the state
+            raise
+        await self.committer.settled()
+        return outcome
 
     def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
         """The one door into the space. Nothing awaits between a change and its queueing, so none can be cancelled."""
@@ -85,7 +107,7 @@ class Host:
         except Exception as error:
             # Memory may hold half a change, and the store holds none of it.
             if space.has_changes and self._store.durable:
-                self._fail(error)
+                self.fail(error)
             raise
         finally:
             if not self._stopped:
@@ -113,12 +135,12 @@ class Host:
             self.run(self._save_clock)
             self._check_progress()
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
 
     def _check_progress(self) -> None:
-        position, now = self.committer.position, time.monotonic()
-        if position is not self._progress[0] or not self.committer.turn.locked():
-            self._progress = position, now
+        rounds, now = self.committer.rounds, time.monotonic()
+        if rounds != self._progress[0] or not self.committer.turn.locked():
+            self._progress = rounds, now
         was_stalled, self._stalled = self._stalled, now - self._progress[1] > STALL_SECONDS
         if self._stalled and not was_stalled:
             log.warning("space %r is turning calls away until its store finishes a commit", self.space.name)
@@ -129,20 +151,19 @@ class Host:
             raise Unavailable(f"the store has not finished a commit for {time.monotonic() - self._progress[1]:.0f} s")
 
     def _save_clock(self) -> None:
-        """A crash loses the time since the last commit, so that is kept small beside the nearest deadline."""
-        unsaved = self.space.world.now - self.committer.position.clock
-        if unsaved >= max(PULSE_SECONDS / 2, self.space.seconds_to_next_timer() / 10):
+        if clock_needs_saving(self.space.world.now - self.committer.position.clock, self.space.seconds_to_next_timer()):
             self.committer.start()
 
-    async def _wait(self, waiter: Waiter, seconds: float) -> Any:
+    async def _wait(self, waiter: Waiter) -> Any:
         future = self._waiting[waiter] = self._loop.create_future()
-        timeout = self._loop.call_later(seconds, self._time_out, waiter)
+        timeout = self._loop.call_later(waiter.command[1].wait_seconds, self._time_out, waiter)
         try:
             outcome = await future
         finally:
             timeout.cancel()
             self._waiting.pop(waiter, None)
             self.space.abandon(waiter)
+            self.called_at = self._ticked
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -160,38 +181,48 @@ class Host:
         async with self.committer.turn:
             return Lookup(summaries=await self._store.browse(self.space.name, before, PAGE_TASKS))
 
-    def _fail(self, error: Exception) -> None:
-        """Memory may be ahead of the store, so this host is finished, and another loads the space."""
+    def fail(self, error: Exception) -> None:
+        """Memory may differ from the store, so this host is finished, and another loads the space."""
         if not self._stopped:
             log.error(
                 "space %r must be reloaded: %s", self.space.name, error, exc_info=not isinstance(error, StoreError)
             )
-            self._turn_away(why := Unavailable(f"the space is being reloaded after a failure: {error}"))
-            self.committer.stop(why)
-            self._on_failure(self)
+            self._end(f"the space is being reloaded after a failure: {error}")
+            self._on_failure(self, error)
 
-    def _turn_away(self, why: Unavailable) -> None:
-        self._stopped = why
+    def _turn_away(self, why: str) -> None:
+        self._stopped = Unavailable(why)
         if self._alarm:
             self._alarm.cancel()
         for future in self._waiting.values():
             if not future.done():
-                future.set_result(Unavailable(*why.args))
+                future.set_result(Unavailable(why))
 
-    def retire_if_blank(self) -> bool:
+    def _end(self, why: str) -> None:
+        self._turn_away(why)
+        self._scrubber.cancel()
+        self.committer.stop(Unavailable(why))
+
+    @property
+    def is_blank(self) -> bool:
         """A space that has only been read is no different from one that was never named."""
-        space, committer = self.space, self.committer
-        if committer.position.sequence or committer.turn.locked() or space.has_changes or space.world.waits.count:
-            return False
-        self._turn_away(why := Unavailable("the space was unloaded to make room"))
-        committer.stop(why)
-        return True
+        return not (self.committer.position.sequence or self.space.has_changes)
+
+    @property
+    def is_quiet(self) -> bool:
+        return not (self.committer.is_busy or self._scrubber.running or self._waiting or self.space.unannounced())
+
+    def unload(self) -> Sleeper:
+        """Only for a quiet one."""
+        self._end("the space has just left memory")
+        now = self.space.world.now
+        return Sleeper(self.committer.position, now, now + self.space.seconds_to_next_timer())
 
     async def stop(self) -> None:
         if not self._stopped:
             if self.run(lambda: self.space.world.revision):
                 self.committer.start()  # for the clock
-            self._turn_away(Unavailable("the sidecar is stopping"))
+            self._turn_away("the sidecar is stopping")
         await self.committer.idle()
         await asyncio.sleep(0)
-        self.committer.stop(Unavailable("the sidecar is stopping"))
+        self._end("the sidecar is stopping")

@@ -6,7 +6,8 @@ import logging
 import os
 import re
 import socket
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -35,7 +36,7 @@ class Exposure:
     allow_unauthenticated: bool = False
 
 
-def bind(server: grpc.aio.Server, address: str, exposure: Exposure, cleanup: ExitStack) -> str:
+def bind(server: grpc.aio.Server, address: str, exposure: Exposure, cleanup: AsyncExitStack) -> str:
     """Returns the address, with the real port in place of port 0. A Unix socket never has TLS."""
     if address.startswith("unix:"):
         return _bind_socket(server, Path(address.removeprefix("unix://").removeprefix("unix:")), cleanup)
@@ -62,6 +63,15 @@ def host_and_port(flag: str, address: str, exposure: Exposure) -> tuple[str, int
     return host, int(port)
 
 
+def advertised(listening: Sequence[str]) -> str:
+    """The address that most hosts could reach. A port on every interface goes by this host's name."""
+    ports = [address for address in listening if not address.startswith("unix:")]
+    public = [address for address in ports if not is_loopback(address.rpartition(":")[0])]
+    address = (public or ports or listening)[0]
+    host, _, port = address.rpartition(":")
+    return f"{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else address
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
@@ -69,7 +79,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _bind_socket(server: grpc.aio.Server, path: Path, cleanup: ExitStack) -> str:
+def _bind_socket(server: grpc.aio.Server, path: Path, cleanup: AsyncExitStack) -> str:
     if (length := len(os.fsencode(path))) > _LONGEST_SOCKET_PATH:
         raise StartupError(f"the socket's path has {length} bytes, and may have at most {_LONGEST_SOCKET_PATH}: {path}")
     if os.path.exists(path) and not path.is_socket():

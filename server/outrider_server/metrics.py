@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from outrider.v1.common_pb2 import Reason
 from outrider_core.state.world import World
+from outrider_server.calls import Calls
 from outrider_server.reloader import Reloader
 from outrider_server.service import Service
 from outrider_server.spaces import Spaces
@@ -29,10 +30,12 @@ _COUNTERS = {
     "refunded_tokens": ("Tokens charged for an expired hold, then taken back.", "space"),
     "spent_money": ("Money charged or settled, in the currency of `prices`.", "space"),
     "refunded_money": ("Money charged for an expired hold, then taken back.", "space"),
+    "forwarded_requests": ("Calls and batches sent on to their space's owner.",),
     "embedder_fallbacks": ("Sends judged without the sentence model.", "cause"),
     "reload_failures": ("Reloads that left the old file in force.", "file"),
 }
 _GAUGES = {
+    "spaces": ("Spaces that this sidecar owns: `awake` in memory, or `asleep`.", "state"),
     "queued_steps": ("Steps that wait for a worker.", "space", "agent"),
     "unacknowledged_messages": ("Messages in mailboxes, dead letters included.", "space"),
     "waiting_calls": ("Calls that are waiting.", "space"),
@@ -60,8 +63,8 @@ class Labels:
 
 
 class Metrics:
-    def __init__(self, service: Service, spaces: Spaces, files: Sequence[Reloader[Any]]) -> None:
-        self._service, self._spaces, self._files = service, spaces, files
+    def __init__(self, service: Service, calls: Calls, spaces: Spaces, files: Sequence[Reloader[Any]]) -> None:
+        self._service, self._calls, self._spaces, self._files = service, calls, spaces, files
         self._space_label, self._agent_label = Labels(MOST_SPACES), Labels(MOST_AGENTS)
 
     async def read(self) -> list[Metric]:
@@ -87,8 +90,12 @@ class Metrics:
             yield "refunded_money", (space,), meter.cost_refunded / MICROS
         for name, host in self._spaces.hosts.items():
             yield from self._depths(self._space_label(name), host.space.world)
+        yield "spaces", ("awake",), len(self._spaces.hosts)
+        yield "spaces", ("asleep",), len(self._spaces.sleepers)
+        if forwarder := self._service.forwarder:
+            yield "forwarded_requests", (), forwarder.count
         yield from (("errors", (code,), count) for code, count in self._service.errors.items())
-        fallbacks: Counter[str] = self._service.fallbacks()
+        fallbacks: Counter[str] = self._calls.fallbacks()
         yield from (("embedder_fallbacks", (cause,), count) for cause, count in fallbacks.items())
         yield from (("reload_failures", (file.what.split()[0],), file.failures) for file in self._files)
 

@@ -9,21 +9,24 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc_reflection.v1alpha import reflection
 
-from outrider.v1 import pipeline_pb2
-from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.dispatch import Forbidden, commands_of
+from outrider.v1 import cluster_pb2, pipeline_pb2
+from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse
+from outrider_core.dispatch import Forbidden
 from outrider_core.operations import OPERATIONS, Operation
-from outrider_core.rules.outcomes import Invalid, Refuse
+from outrider_core.rules.outcomes import Invalid
 from outrider_core.rules.receipts import Superseded
-from outrider_core.settings import Settings
 from outrider_server.auth import Gate, Grant, Unauthenticated
-from outrider_server.embedder import Embedder
+from outrider_server.calls import Calls
+from outrider_server.cluster import hop
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.pacing import LARGE_BYTES, Pacer
 from outrider_server.permits import permit_for
 from outrider_server.spaces import Spaces
+from outrider_server.status import Status
+from outrider_server.stores.base import Deposed, OwnedElsewhere
 
 if TYPE_CHECKING:
+    from outrider_server.cluster.forwarder import Forwarder
     from outrider_server.spans import Spans
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 Handler = Callable[[Any, Context], Awaitable[Any]]
 
 _PIPELINE = pipeline_pb2.DESCRIPTOR.services_by_name["PipelineService"].full_name
+_CLUSTER = cluster_pb2.DESCRIPTOR.services_by_name["ClusterService"].full_name
 _CODES: dict[type[Exception], grpc.StatusCode] = {
     Invalid: grpc.StatusCode.INVALID_ARGUMENT,
     DecodeError: grpc.StatusCode.INVALID_ARGUMENT,
@@ -40,33 +44,33 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
     Superseded: grpc.StatusCode.ABORTED,
     Unavailable: grpc.StatusCode.UNAVAILABLE,
     StoreError: grpc.StatusCode.UNAVAILABLE,
+    Deposed: grpc.StatusCode.UNAVAILABLE,
 }
 # Longer details would replace the real status with RESOURCE_EXHAUSTED.
 _DETAILS_LENGTH = 600
+# How often a call follows a space that has moved, before its caller is told to try again.
+_PLACINGS = 3
 
 
 class Service:
-    def __init__(self, spaces: Spaces, gate: Gate | None = None, spans: "Spans | None" = None) -> None:
-        self._spaces = spaces
+    def __init__(
+        self,
+        spaces: Spaces,
+        calls: Calls,
+        status: Status,
+        forwarder: "Forwarder | None",
+        gate: Gate | None,
+        spans: "Spans | None",
+    ) -> None:
+        self.errors: Counter[str] = Counter()
+        self.forwarder = forwarder
+        self.status = status
+        self._calls = calls
+        self._find = forwarder.find if forwarder else spaces.host
         self._gate = gate
         self._spans = spans
         self._answer_batch = spans.around_batch(self._batch) if spans else self._batch
         self._pacer = Pacer()
-        self._earlier_fallbacks: Counter[str] = Counter()
-        self.embedder: Embedder | None = None
-        self.errors: Counter[str] = Counter()
-
-    def configure(self, settings: Settings) -> None:
-        if settings.embedder != (self.embedder and self.embedder.settings):
-            old, self.embedder = self.embedder, Embedder(settings.embedder) if settings.embedder else None
-            if old:
-                self._earlier_fallbacks += old.fallbacks
-                old.close()
-        self._spaces.configure(settings)
-
-    def fallbacks(self) -> Counter[str]:
-        """Of every sentence model since the start."""
-        return self._earlier_fallbacks + (self.embedder.fallbacks if self.embedder else Counter())
 
     def handlers(self) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, Any]"]]:
         """By service name, then method name."""
@@ -81,33 +85,44 @@ class Service:
             "Batch": grpc.unary_unary_rpc_method_handler(self._paced(self._answer_batch, in_turn=True)),
             "Pipeline": grpc.stream_stream_rpc_method_handler(self._pipeline),
         }
+        get_status: Any = grpc.unary_unary_rpc_method_handler(
+            self._get_status, None, GetStatusResponse.SerializeToString
+        )
+        found[_CLUSTER] = {"GetStatus": get_status}
         return found
 
     async def call(self, operation: Operation, received: bytes, grant: Grant | None) -> Any:
-        """Serves a call whose caller is known. Without a grant, it may do anything."""
-        request, spaces = operation.request_type.FromString(received), self._spaces
-        if grant:
-            (permit := permit_for(grant)).enter(request)
-            operation = permit.vet(operation, request)
-        if self.embedder and operation.name == "send":
-            async with self.embedder.embedded(request):
-                return await (await spaces.host(request.space)).call(operation, request)
-        host = spaces.hosts.get(request.space or "default") or await spaces.host(request.space)
-        return await host.call(operation, request)
+        """Serves a call whose caller is known, here or through its space's owner."""
+        for _ in range(_PLACINGS):
+            try:
+                return await self._calls.call(operation, received, grant, self._find)
+            except OwnedElsewhere as elsewhere:
+                if (reply := await self._forward(elsewhere, operation.name, received, grant)) is not None:
+                    return operation.response_type.FromString(reply)
+        raise Unavailable("the space is changing hands")
 
     async def batch(self, received: bytes, grant: Grant | None) -> bytes:
         """As `call`, for a BatchRequest."""
-        batch, permit = BatchRequest.FromString(received), permit_for(grant) if grant else None
-        if permit:
-            permit.enter(batch)
+        for _ in range(_PLACINGS):
+            try:
+                return await self._calls.batch(received, grant, self._find)
+            except OwnedElsewhere as elsewhere:
+                if (reply := await self._forward(elsewhere, hop.BATCH, received, grant)) is not None:
+                    return reply
+        raise Unavailable("the space is changing hands")
+
+    async def _forward(
+        self, elsewhere: OwnedElsewhere, name: str, received: bytes, grant: Grant | None
+    ) -> bytes | None:
+        assert self.forwarder
+        return await self.forwarder.forward(elsewhere, hop.Forwarded(name, received, grant))
+
+    async def _get_status(self, received: bytes, context: Context) -> GetStatusResponse:
         try:
-            commands = commands_of(batch, received, self._spaces.settings.limits.batch_operations)
-        except Refuse as refuse:
-            return BatchResponse(refusal=refuse.refusal).SerializeToString()
-        if permit:
-            permit.screen(batch, commands)
-        host = await self._spaces.host(batch.space)
-        return await host.batch(batch, commands, permit.vet if permit else None)
+            grant = _admit(self._gate, context) if self._gate else None
+            return await self.status.get(GetStatusRequest.FromString(received), grant)
+        except Exception as error:
+            await self._abort(context, error)
 
     def _unary(self, operation: Operation) -> Handler:
         gate = self._gate

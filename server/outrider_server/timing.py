@@ -23,7 +23,6 @@ class CommitTimes:
 class _Timed:
     def __init__(self, store: Store, times: CommitTimes) -> None:
         self._store, self._times = store, times
-        self.durable = store.durable  # read on every call
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)

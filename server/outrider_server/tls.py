@@ -15,9 +15,10 @@ class Tls:
     for_grpc: grpc.ServerCredentials
     for_http: ssl.SSLContext
     is_mutual: bool
+    for_peers: grpc.ChannelCredentials
 
 
-def load(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
+def load(cert: Path | None, key: Path | None, client_ca: Path | None, ca: Path | None = None) -> Tls | None:
     if not (cert or key or client_ca):
         return None
     if not (cert and key):
@@ -38,7 +39,12 @@ def load(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | N
     if client_ca:
         context.load_verify_locations(client_ca)
         context.verify_mode = ssl.CERT_REQUIRED
-    return Tls(grpc.ssl_server_credentials([pair], authorities, bool(client_ca)), context, bool(client_ca))
+    for_peers = grpc.ssl_channel_credentials(_certificates("--tls-ca", ca) if ca else authorities, *pair)
+    return Tls(grpc.ssl_server_credentials([pair], authorities, bool(client_ca)), context, bool(client_ca), for_peers)
+
+
+def trust_in_peers(own: Tls | None, ca: Path | None) -> grpc.ChannelCredentials:
+    return own.for_peers if own else grpc.ssl_channel_credentials(_certificates("--tls-ca", ca) if ca else None)
 
 
 def _read(flag: str, path: Path) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from outrider_server import host, spaces
 from outrider_server.errors import StoreError
-from outrider_server.stores.sqlite import SqliteStore
+from outrider_server.stores.sqlite.store import SqliteStore
 
 
 @contextlib.contextmanager

@@ -120,7 +120,7 @@ def test_the_command_names_the_damage_in_one_line_and_exits_with_1(stopped):
 
 
 async def contents(path):
-    store = open_store(str(path))
+    store = await open_store(str(path))
     try:
         return {space: await store.load(space) for space in await store.spaces()}
     finally:

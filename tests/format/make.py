@@ -176,7 +176,7 @@ async def make(folder, scratch):
             core.take_checkpoint()
     deadlines_about_to_pass(ticking)
 
-    store = open_store(str(scratch / "store.sqlite"))
+    store = await open_store(str(scratch / "store.sqlite"))
     await core.save(store, "default")
     await ticking.save(store, "ticking")
     await store.close()

@@ -7,14 +7,15 @@ import time
 from collections import Counter
 
 from tests.history.checker import check, is_change
+from tests.history.cluster import ClusterTrial
 from tests.history.trial import Trial
 
 parser = argparse.ArgumentParser(prog="python -m tests.history", description="Checks a history taken under faults.")
 parser.add_argument("kills", type=int)
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the choices, but not the timing")
-parser.add_argument("--store", help="default: a new SQLite file")
-parser.add_argument("--sidecars", type=int, default=1, help="how many share the store")
-trial, began = Trial(**vars(parser.parse_args())), time.monotonic()
+parser.add_argument("--cluster", action="store_true", help="three sidecars on a throwaway PostgreSQL")
+options = parser.parse_args()
+trial, began = (ClusterTrial if options.cluster else Trial)(options.kills, options.seed), time.monotonic()
 
 print(f"seed {trial.seed}", flush=True)
 check(history := asyncio.run(trial.run()))

@@ -3,12 +3,12 @@ import contextlib
 
 
 class Link:
-    """The network between the callers and one sidecar. It can swallow replies and drop connections."""
+    """The network in front of a Unix socket. It can swallow replies, or everything, and drop connections."""
 
-    def __init__(self, sidecar_socket):
-        self.swallows_replies = False
-        self._upstream = sidecar_socket
-        self._socket = sidecar_socket.with_suffix(".link")
+    def __init__(self, upstream, socket=None):
+        self.swallows_replies = self.swallows_all = False
+        self._upstream = upstream
+        self._socket = socket or upstream.with_suffix(".link")
         self.address = f"unix:{self._socket}"
         self._ends = set()
 
@@ -23,7 +23,7 @@ class Link:
             await asyncio.sleep(0.01)
 
     def cut(self):
-        self.swallows_replies = False
+        self.swallows_replies = self.swallows_all = False
         for end in self._ends:
             end.transport.abort()
 
@@ -38,6 +38,6 @@ class Link:
         self._ends.add(destination)
         with contextlib.suppress(OSError), contextlib.closing(destination):
             while (data := await source.read(65_536)) and not destination.is_closing():
-                if not (is_reply and self.swallows_replies):
+                if not (self.swallows_all or (is_reply and self.swallows_replies)):
                     destination.write(data)
         self._ends.discard(destination)

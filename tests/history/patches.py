@@ -1,35 +1,67 @@
 """Changes made to a sidecar before it starts: conditions that it must survive, and bugs that must be caught."""
 
 import asyncio
+import itertools
+import re
 
 from outrider_core.rules import locks, steps
 from outrider_core.space import Space
 from outrider_core.state.events import Receipt
-from outrider_server import committer
-from outrider_server.stores.sqlite import SqliteStore
+from outrider_server import checkpointer, committer
+from outrider_server.cluster.member import Member
+from outrider_server.stores.postgres import store as postgres
+from outrider_server.stores.sqlite.store import SqliteStore
 
 
 def slow_disk():
     """Widens the moments at which a kill hurts: applied but not stored, and stored but not answered."""
-    append = SqliteStore.append
 
-    async def slowly(*arguments):
-        await asyncio.sleep(0.004)
-        await append(*arguments)
-        await asyncio.sleep(0.004)
+    def slowed(append):
+        async def slowly(*arguments):
+            await asyncio.sleep(0.004)
+            await append(*arguments)
+            await asyncio.sleep(0.004)
 
-    SqliteStore.append = slowly
+        return slowly
+
+    for store in (SqliteStore, postgres.PostgresStore):
+        store.append = slowed(store.append)
 
 
 def frequent_checkpoints():
-    is_due = committer.Committer._checkpoint_is_due
+    capture_if_due, commits = checkpointer.Checkpointer.capture_if_due, itertools.count()
 
-    def every_few_commits(self):
-        self._checkpoint_asked |= self.position.sequence % 20 == 0
-        return is_due(self)
+    def every_few_commits(self, commit_bytes):
+        self.asked |= next(commits) % 20 == 0
+        return capture_if_due(self, commit_bytes)
 
-    committer.CHUNK_BYTES = 4096
-    committer.Committer._checkpoint_is_due = every_few_commits
+    checkpointer.CHUNK_BYTES = 4096
+    checkpointer.Checkpointer.capture_if_due = every_few_commits
+
+
+def no_heartbeat():
+    """As if frozen for its peers' purposes, while it goes on answering."""
+
+    async def never(_):
+        await asyncio.Future()
+
+    Member.run = never
+
+
+def owner_fence_removed():
+    def unguarded(statement):
+        return re.sub(
+            r"epoch = \$2 AND owner = \$3 AND head = \S+( - 1)?", "$2::bigint + $4::bigint > -1 AND $3 > ''", statement
+        )
+
+    postgres._APPEND, postgres._CONFIRM = unguarded(postgres._APPEND), unguarded(postgres._CONFIRM)
+
+
+def read_not_fenced():
+    async def trusting(*_):
+        pass
+
+    postgres.PostgresStore.confirm = trusting
 
 
 def reply_before_commit():

@@ -27,12 +27,12 @@ class PatchedSidecar:
         self.address = f"unix:{self.socket}"
         self.store = store or folder / "outrider.db"
         self.patches = patches
-        self.process = None
+        self.process = self.advertise = None
         self._config = folder / f"{name}.yaml"
         self._config.write_text(config, encoding="utf-8")
 
     def start(self):
-        options = app.Options([self.address], str(self.store), self._config)
+        options = app.Options([self.address], str(self.store), self._config, advertise=self.advertise)
         news, child_end = _PROCESSES.Pipe(duplex=False)
         with news:
             with child_end:

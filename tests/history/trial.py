@@ -24,12 +24,10 @@ STALL_SECONDS = 60
 
 @dataclass
 class Trial:
-    """With `sidecars` above 1, `store` must be one that they can share. Callers then move on when one fails them."""
+    """One sidecar on SQLite."""
 
     kills: int
     seed: int = 0
-    store: str | None = None
-    sidecars: int = 1
     # The patches of each life of a sidecar, taken in turn.
     lives: tuple = ((), (patches.slow_disk,), (patches.frequent_checkpoints,))
     calls_between_faults: int = 100
@@ -41,8 +39,7 @@ class Trial:
         async with contextlib.AsyncExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._nodes, channels = [], []
-            for number in range(self.sidecars):
-                sidecar = PatchedSidecar(folder, f"sidecar{number}", self.store, workload.CONFIG)
+            for sidecar in await self._sidecars(folder, stack):
                 stack.callback(sidecar.stop)
                 await self._start(sidecar)
                 link = await stack.enter_async_context(Link(sidecar.socket))
@@ -51,6 +48,12 @@ class Trial:
                 self._nodes.append((sidecar, link))
             await self._drive(channels, space=folder.name)
         return self.history
+
+    async def _sidecars(self, folder, stack):
+        return [PatchedSidecar(folder, config=workload.CONFIG)]
+
+    async def _victim(self):
+        return self._nodes[0]
 
     async def _drive(self, channels, space):
         def connect(name):
@@ -63,7 +66,7 @@ class Trial:
                 group.create_task(workload.Agent(connect(f"agent{number}"), Random(self._random.random())).work(enough))
             for fault in self._schedule():
                 await self._let_work()
-                await fault(*self._random.choice(self._nodes))
+                await fault(*await self._victim())
                 self.faults[fault.__name__] += 1
             await self._let_work()
             enough.set()

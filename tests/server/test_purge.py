@@ -83,7 +83,7 @@ async def test_a_purge_that_is_cut_short_says_so_and_is_finished_at_the_next_sta
     async def broken(*_):
         raise StoreError("the disk is gone")
 
-    spaces = Spaces(store := open_store(str(tmp_path / "outrider.db")), Settings())
+    spaces = Spaces(store := await open_store(str(tmp_path / "outrider.db")), Settings())
     await call(spaces, "open_task", name="t", inputs_json={"key": f'"{SECRET}"'})
     await (await spaces.host("")).committer.checkpoint_now()
     await call(spaces, "finish_task", task="t")
@@ -94,8 +94,8 @@ async def test_a_purge_that_is_cut_short_says_so_and_is_finished_at_the_next_sta
     await store.close()
     assert leaks(tmp_path)
 
-    spaces = Spaces(store := open_store(str(tmp_path / "outrider.db")), Settings())
-    await spaces.load_all()
+    spaces = Spaces(store := await open_store(str(tmp_path / "outrider.db")), Settings())
+    await spaces.adopt("default")
     async with asyncio.timeout(20):
         while (await store.load("default")).unscrubbed:
             await asyncio.sleep(0.01)
@@ -106,7 +106,7 @@ async def test_a_purge_that_is_cut_short_says_so_and_is_finished_at_the_next_sta
 
 async def test_a_workers_stored_claim_goes_with_the_task(tmp_path):
     (config := tmp_path / "outrider.yaml").write_text("stages: {NEW: [{target: reader, next: DONE}]}")
-    spaces = Spaces(store := open_store(str(tmp_path / "outrider.db")), load(config))
+    spaces = Spaces(store := await open_store(str(tmp_path / "outrider.db")), load(config))
     await call(spaces, "start_workflow", id="t", payload_json=f'{{"key": "{SECRET}"}}')
     assert SECRET in (await call(spaces, "claim_steps", agent="reader", request_id="1")).steps[0].payload_json
     await call(spaces, "cancel_task", task="t")

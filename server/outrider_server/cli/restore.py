@@ -8,6 +8,7 @@ import typer
 
 from outrider_server.cli._output import fail, say
 from outrider_server.errors import StartupError, StoreError
+from outrider_server.stores import name_of
 from outrider_server.stores.backup import restore
 
 
@@ -25,4 +26,4 @@ def command(
         fail(error)
     except OSError as error:
         fail(f"cannot read {file}: {error.strerror}")
-    say(f"Restored {contents} to {store}.")
+    say(f"Restored {contents} to the store {name_of(store)}.")

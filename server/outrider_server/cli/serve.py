@@ -18,7 +18,13 @@ def command(
             envvar="OUTRIDER_LISTEN", help="HOST:PORT or unix:PATH; repeatable.", show_default=DEFAULT_ADDRESS
         ),
     ] = None,
-    store: Annotated[str, typer.Option(envvar="OUTRIDER_STORE", help="A SQLite file, or `memory`.")] = "outrider.db",
+    store: Annotated[
+        str, typer.Option(envvar="OUTRIDER_STORE", help="A SQLite file, a postgresql:// URL, or `memory`.")
+    ] = "outrider.db",
+    advertise: Annotated[
+        str | None,
+        typer.Option(envvar="OUTRIDER_ADVERTISE", help="With PostgreSQL: the HOST:PORT at which peers reach this one."),
+    ] = None,
     tokens: Annotated[
         Path | None, typer.Option(envvar="OUTRIDER_TOKENS", help="A YAML file of tokens; every call then needs one.")
     ] = None,
@@ -30,8 +36,18 @@ def command(
         Path | None,
         typer.Option(envvar="OUTRIDER_TLS_CLIENT_CA", help="Accept only clients with a certificate from this CA."),
     ] = None,
+    tls_ca: Annotated[
+        Path | None, typer.Option(envvar="OUTRIDER_TLS_CA", help="With PostgreSQL: the CA of the peers' certificates.")
+    ] = None,
     metrics: Annotated[
         str | None, typer.Option(envvar="OUTRIDER_METRICS", help="Serve Prometheus metrics on this HOST:PORT.")
+    ] = None,
+    console: Annotated[
+        str | None, typer.Option(envvar="OUTRIDER_CONSOLE", help="Serve the web console on this HOST:PORT.")
+    ] = None,
+    console_url: Annotated[
+        str | None,
+        typer.Option(envvar="OUTRIDER_CONSOLE_URL", help="Where people reach the console, if by a name or a proxy."),
     ] = None,
     log_format: Annotated[
         logs.LogFormat, typer.Option(envvar="OUTRIDER_LOG_FORMAT", help="How to write the log, on stderr.")
@@ -54,8 +70,8 @@ def command(
     from outrider_server.errors import StartupError, StoreError
 
     logs.configure(log_format)
-    access = (allow_unauthenticated_network, tokens, tls_cert, tls_key, tls_client_ca)
-    options = app.Options(listen or [DEFAULT_ADDRESS], store, config, *access, metrics)
+    access = (allow_unauthenticated_network, tokens, tls_cert, tls_key, tls_client_ca, tls_ca)
+    options = app.Options(listen or [DEFAULT_ADDRESS], store, config, *access, metrics, console, console_url, advertise)
     try:
         uvloop.run(app.serve(options, lambda addresses: say(f"outrider is listening on {' '.join(addresses)}")))
     except (ConfigError, StartupError, StoreError) as error:

@@ -1,30 +1,47 @@
 """Where spaces are kept."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from outrider_server.errors import StartupError
 from outrider_server.stores.base import Snapshot, Store
 from outrider_server.stores.memory import MemoryStore
-from outrider_server.stores.sqlite import SqliteStore
-from outrider_server.stores.sqlite_copy import SqliteSnapshot
+from outrider_server.stores.sqlite.copying import SqliteSnapshot
+from outrider_server.stores.sqlite.store import SqliteStore
 
-__all__ = ["Store", "open_snapshot", "open_store"]
+__all__ = ["Store", "name_of", "open_snapshot", "open_store"]
 
 
-def open_store(location: str, restoring: bool = False) -> Store:
+async def open_store(location: str, restoring: bool = False) -> Store:
     if location == "memory":
         return MemoryStore()
-    return SqliteStore.open(_path(location), restoring)
+    if _is_postgres(location):
+        from outrider_server.stores.postgres.store import PostgresStore
+
+        return await PostgresStore.open(location)
+    return SqliteStore.open(Path(location), restoring)
 
 
 def open_snapshot(location: str) -> Snapshot:
     """Only reads, so a sidecar may be serving the store."""
     if location == "memory":
         raise StartupError("a `memory` store has no files to back up")
-    return SqliteSnapshot(_path(location))
+    if _is_postgres(location):
+        from outrider_server.stores.postgres.copying import PostgresSnapshot
+
+        return PostgresSnapshot(location)
+    return SqliteSnapshot(Path(location))
 
 
-def _path(location: str) -> Path:
-    if "://" in location:
-        raise StartupError(f"--store takes a file's path or `memory`, not a {location.partition('://')[0]}:// URL")
-    return Path(location)
+def name_of(location: str) -> str:
+    """For messages. A URL may hold a password."""
+    return "on PostgreSQL" if "://" in location else location
+
+
+def _is_postgres(location: str) -> bool:
+    scheme, is_url, _ = location.partition("://")
+    if is_url and scheme not in ("postgresql", "postgres"):
+        raise StartupError(f"--store takes a file's path, `memory` or a postgresql:// URL, not a {scheme}:// URL")
+    if is_url and not find_spec("asyncpg"):
+        raise StartupError("PostgreSQL needs the extra `postgres`: in Outrider's folder, run pip install '.[postgres]'")
+    return bool(is_url)

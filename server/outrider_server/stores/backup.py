@@ -19,7 +19,7 @@ from outrider_core.settings import Settings
 from outrider_core.space import Space
 from outrider_core.state import events
 from outrider_server.errors import StartupError, StoreError
-from outrider_server.stores import open_snapshot, open_store
+from outrider_server.stores import name_of, open_snapshot, open_store
 from outrider_server.stores.base import ArchiveRow, Chunk, Journalled, Piece, SpaceStart
 
 MAGIC = b"outrider backup\n"
@@ -86,10 +86,10 @@ async def restore(path: Path, location: str, replace: bool) -> Contents:
         for piece in _read(path):
             yield piece
 
-    store = open_store(location, restoring=True)
+    store = await open_store(location, restoring=True)
     try:
         if not replace and await store.spaces():
-            raise StartupError(f"the store {location} holds data; pass --replace to lose all of it")
+            raise StartupError(f"the store {name_of(location)} holds data; pass --replace to lose all of it")
         await store.replace(pieces())
     finally:
         await store.close()

@@ -1,11 +1,12 @@
 """What every store offers. Each method raises `StoreError` on failure."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from outrider_core.space import Commit
+from outrider_server.errors import StoreError
 
 
 class Position(NamedTuple):
@@ -55,6 +56,32 @@ class ArchiveRow(msgspec.Struct, tag=4, array_like=True, frozen=True):
 Piece = SpaceStart | Chunk | Journalled | ArchiveRow
 
 
+def pieces_of(space: str, stored: Stored) -> Iterator[Piece]:
+    yield SpaceStart(space, stored.checkpointed, stored.unscrubbed)
+    yield from map(Chunk, stored.chunks)
+    yield from (Journalled(*commit) for commit in stored.journal)
+
+
+class Owner(NamedTuple):
+    """One life of a sidecar that shares a store, and how to reach it."""
+
+    id: str
+    address: str
+    tls: bool
+
+
+class OwnedElsewhere(Exception):
+    """Another sidecar serves this space. Nothing was done here."""
+
+    def __init__(self, space: str, owner: Owner) -> None:
+        super().__init__(f"space {space!r} is served by the sidecar at {owner.address}")
+        self.space, self.owner = space, owner
+
+
+class Deposed(StoreError):
+    """The space is no longer this sidecar's, or is not where this sidecar left it. Nothing was written."""
+
+
 class Snapshot(Protocol):
     """A store as it stood at one instant, however much a sidecar has written since."""
 
@@ -66,10 +93,19 @@ class Snapshot(Protocol):
 class Store(Protocol):
     # False if nothing outlives the process, so that replies need not wait for commits.
     durable: bool
+    # True if other sidecars use it too, and may take a space at any moment.
+    shared: bool
 
     async def spaces(self) -> list[str]: ...
 
-    async def load(self, space: str) -> Stored: ...
+    async def load(self, space: str) -> Stored:
+        """Makes this sidecar the space's owner, and then reads it. Or raises `OwnedElsewhere`."""
+
+    async def confirm(self, space: str) -> None:
+        """Raises `Deposed`, as any write would, unless this sidecar still owns the space."""
+
+    async def release(self, spaces: Collection[str]) -> None:
+        """Lets any sidecar have these."""
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
         """Stores the events and the archived tasks together, durably. A purged one marks the space unscrubbed."""

@@ -1,7 +1,7 @@
 import sqlite3
 
 from outrider_core.space import Commit
-from outrider_server.stores.sqlite import SqliteStore
+from outrider_server.stores.sqlite.store import SqliteStore
 
 
 class MemoryStore(SqliteStore):

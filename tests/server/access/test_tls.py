@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 
 import pytest
 
@@ -8,6 +7,7 @@ from outrider_server import listeners, tls
 from outrider_server.auth import Gate
 from outrider_server.errors import StartupError
 from outrider_server.process import SidecarProcess
+from tests.support import self_signed
 
 pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
 
@@ -17,11 +17,7 @@ def pem(tmp_path_factory):
     """A folder of self-signed certificates, each its own authority."""
     folder = tmp_path_factory.mktemp("pem")
     for name in ("server", "client", "stranger"):
-        command = (
-            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
-            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        self_signed(folder, name)
     return folder
 
 

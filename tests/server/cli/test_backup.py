@@ -29,7 +29,7 @@ def refusal(*arguments):
 
 
 async def fill(path, spaces, journalled=NOTHING):
-    store = open_store(str(path))
+    store = await open_store(str(path))
     for space in spaces:
         await store.append(space, 1, Commit(1, 0.5, NOTHING, [ArchivedTask("t", 1, 2.0, b"status", NOTHING)]))
         for part in range(2):

@@ -21,7 +21,7 @@ async def path(tmp_path):
 
 @contextlib.asynccontextmanager
 async def opened(path):
-    store = open_store(str(path))
+    store = await open_store(str(path))
     try:
         yield store
     finally:
@@ -83,5 +83,5 @@ async def test_a_file_that_is_not_ours_to_read_is_refused_and_left_alone(path, s
     spoil(path)
     before = path.read_bytes()
     with pytest.raises(StartupError, match=cause):
-        open_store(str(path))
+        await open_store(str(path))
     assert path.read_bytes() == before

@@ -2,11 +2,10 @@
 
 import sqlite3
 
-from xxhash import xxh3_64_digest
-
 from outrider_core.state.events import FORMAT_VERSION
 from outrider_server.errors import StoreError
 from outrider_server.stores.base import Position, Stored
+from outrider_server.stores.integrity import require_known_format, whole_checkpoint, whole_journal
 
 APPLICATION_ID = 0x4F555452  # "OUTR"
 # A journal row's id is its space's, then this many bits of sequence: one B-tree to write, and no index.
@@ -44,18 +43,7 @@ def check_format(db: sqlite3.Connection) -> None:
     (owner,), (version,) = (db.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version"))
     if owner != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_schema").fetchone():
         raise StoreError("it is another program's database")
-    if version > FORMAT_VERSION:
-        raise StoreError(f"it is in format {version}, and this release reads up to {FORMAT_VERSION}; upgrade Outrider")
-
-
-def verified(location: str, what: str, checksum: bytes, data: bytes) -> bytes:
-    if not isinstance(data, bytes) or xxh3_64_digest(data) != checksum:
-        raise _corrupt(location, f"{what} fails its checksum")
-    return data
-
-
-def _corrupt(location: str, cause: str) -> StoreError:
-    return StoreError(f"the store {location} is corrupt: {cause}; restore it from a backup")
+    require_known_format(version)
 
 
 def load(db: sqlite3.Connection, location: str, space: str) -> Stored:
@@ -67,15 +55,8 @@ def load(db: sqlite3.Connection, location: str, space: str) -> Stored:
     space_id, checkpointed, parts = row[0], Position(*row[1:4]), row[4]
     query = "SELECT checksum, records FROM chunks WHERE space = ? AND sequence = ? AND part < ? ORDER BY part"
     found = db.execute(query, (space_id, checkpointed.sequence, parts))
-    chunks = [verified(location, f"the checkpoint of space {space!r}", *chunk) for chunk in found]
-    if len(chunks) != parts:
-        raise _corrupt(location, f"the checkpoint of space {space!r} has {len(chunks)} of its {parts} parts")
-    base, journal = space_id << SEQUENCE_BITS, []
+    chunks = whole_checkpoint(location, space, parts, found)
+    base = space_id << SEQUENCE_BITS
     query = "SELECT id - ?1, revision, clock, checksum, events FROM journal WHERE id > ?2 AND id < ?3 ORDER BY id"
     commits = db.execute(query, (base, base + checkpointed.sequence, base + (1 << SEQUENCE_BITS)))
-    for expected, (sequence, revision, clock, checksum, events) in enumerate(commits, checkpointed.sequence + 1):
-        if sequence != expected:
-            raise _corrupt(location, f"commit {expected} of space {space!r} is missing")
-        events = verified(location, f"commit {sequence} of space {space!r}", checksum, events)
-        journal.append((Position(sequence, revision, clock), events))
-    return Stored(checkpointed, chunks, journal, bool(row[5]))
+    return Stored(checkpointed, chunks, whole_journal(location, space, checkpointed.sequence, commits), bool(row[5]))

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from outrider_server.errors import StoreError
-from outrider_server.stores.sqlite_layout import SEQUENCE_BITS, check_format
+from outrider_server.stores.sqlite.layout import SEQUENCE_BITS, check_format
 
 
 class Watermark:

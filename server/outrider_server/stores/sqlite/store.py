@@ -1,5 +1,3 @@
-"""The default store: one SQLite file in WAL mode with `synchronous=FULL`, one connection, one process."""
-
 import asyncio
 import os
 import shutil
@@ -16,10 +14,11 @@ from xxhash import xxh3_64_digest
 from outrider_core.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.filelock import lock_beside
-from outrider_server.stores import sqlite_copy, sqlite_layout
 from outrider_server.stores.base import Piece, Position, Stored
-from outrider_server.stores.sqlite_layout import SCHEMA, SEQUENCE_BITS, check_format, verified
-from outrider_server.stores.watermark import Watermark
+from outrider_server.stores.integrity import verified
+from outrider_server.stores.sqlite import copying, layout
+from outrider_server.stores.sqlite.layout import SCHEMA, SEQUENCE_BITS, check_format
+from outrider_server.stores.sqlite.watermark import Watermark
 
 Result = TypeVar("Result")
 
@@ -33,6 +32,7 @@ READER_POLL_SECONDS = 0.05
 
 class SqliteStore:
     durable = True
+    shared = False
 
     def __init__(self, db: sqlite3.Connection, location: str, lock: BinaryIO | None = None) -> None:
         self._db = db
@@ -114,7 +114,13 @@ class SqliteStore:
     def _load(self, space: str) -> Stored:
         # A commit that was reported as failed may still have added the space's row.
         self._ids.update(self._db.execute("SELECT name, id FROM spaces WHERE name = ?", (space,)))
-        return sqlite_layout.load(self._db, self._location, space)
+        return layout.load(self._db, self._location, space)
+
+    async def confirm(self, space: str) -> None:
+        """The file's lock makes this process the owner of every space."""
+
+    async def release(self, spaces: Collection[str]) -> None:
+        """Nobody else could take them."""
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
         size = len(commit.events) + sum(len(row.records or b"") for row in commit.archived)
@@ -225,7 +231,7 @@ class SqliteStore:
     async def replace(self, pieces: AsyncIterator[Piece]) -> None:
         async with self._turn:
             try:
-                await sqlite_copy.replace(self._db, pieces)
+                await copying.replace(self._db, pieces)
             except sqlite3.Error as error:
                 raise StoreError(f"the store {self._location} failed: {error}") from error
             self._ids = dict(self._db.execute("SELECT name, id FROM spaces"))

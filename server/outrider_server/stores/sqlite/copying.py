@@ -7,8 +7,9 @@ from pathlib import Path
 from xxhash import xxh3_64_digest
 
 from outrider_server.errors import StartupError, StoreError
-from outrider_server.stores.base import ArchiveRow, Chunk, Journalled, Piece, SpaceStart
-from outrider_server.stores.sqlite_layout import SEQUENCE_BITS, check_format, load, verified
+from outrider_server.stores.base import ArchiveRow, Chunk, Journalled, Piece, SpaceStart, pieces_of
+from outrider_server.stores.integrity import verified
+from outrider_server.stores.sqlite.layout import SEQUENCE_BITS, check_format, load
 
 
 class SqliteSnapshot:
@@ -40,10 +41,7 @@ class SqliteSnapshot:
 
     def _pieces_of(self, space_id: int, name: str) -> Iterator[Piece]:
         location = str(self._path)
-        stored = load(self._db, location, name)
-        yield SpaceStart(name, stored.checkpointed, stored.unscrubbed)
-        yield from map(Chunk, stored.chunks)
-        yield from (Journalled(*commit) for commit in stored.journal)
+        yield from pieces_of(name, load(self._db, location, name))
         query = "SELECT task, number, ended_at, status, checksum, records FROM archive WHERE space = ? ORDER BY number"
         for task, number, ended_at, status, *records in self._db.execute(query, (space_id,)):  # a row at a time
             yield ArchiveRow(task, number, ended_at, status, verified(location, f"archived task {task!r}", *records))

@@ -1,0 +1,51 @@
+"""What travels between peers. Sidecars of neighbouring releases must agree on it, so only add fields with defaults."""
+
+import hashlib
+import hmac
+
+import msgspec
+
+from outrider_core.dispatch import Forbidden
+from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.receipts import Superseded
+from outrider_server.auth import Grant
+from outrider_server.errors import Unavailable
+
+SERVICE, METHOD = "outrider.Peer", "Forward"
+CREDENTIAL_HEADER = "outrider-peer"
+# These stand in place of an operation's name.
+BATCH, PING = "batch", "ping"
+# The space is not served there, and nothing was done.
+MOVED = "moved"
+FAILURES: dict[str, type[Exception]] = {
+    "forbidden": Forbidden,
+    "invalid": Invalid,
+    "superseded": Superseded,
+    "unavailable": Unavailable,
+}
+
+
+class Forwarded(msgspec.Struct, frozen=True):
+    """The request is the caller's own bytes, so it keeps its serial and its request id."""
+
+    operation: str
+    request: bytes
+    grant: Grant | None
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """The owner's own failures come in here, so that any gRPC error means that it was not reached."""
+
+    reply: bytes = b""
+    failure: str = ""
+    message: str = ""
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_forwarded = msgspec.msgpack.Decoder(Forwarded).decode
+decode_answer = msgspec.msgpack.Decoder(Answer).decode
+
+
+def credential(peer_secret: str, recipient_id: str) -> str:
+    """Good for one life of one sidecar, so whoever inherits its address neither passes for it nor learns the secret."""
+    return hmac.new(peer_secret.encode(), recipient_id.encode(), hashlib.sha256).hexdigest()

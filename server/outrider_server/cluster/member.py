@@ -1,0 +1,126 @@
+"""This sidecar's place among the others: its heartbeat, and keeping the spaces it holds in step with the store."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+import grpc
+
+from outrider_core.rules.outcomes import Invalid
+from outrider_server.calls import Calls
+from outrider_server.cluster import hop
+from outrider_server.cluster.forwarder import Forwarder
+from outrider_server.cluster.peer import Unreachable
+from outrider_server.cluster.receiver import Receiver
+from outrider_server.errors import StoreError, Unavailable
+from outrider_server.spaces import Spaces
+from outrider_server.stores.base import Deposed
+from outrider_server.stores.postgres.roster import LEASE_SECONDS, Roster
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.5
+# Slower than clients retry, so that a space in use goes to the sidecar of one of its callers.
+ADOPTION_SECONDS = 2.0
+ADOPTED_AT_ONCE = 32
+
+
+class Member:
+    def __init__(self, roster: Roster, spaces: Spaces, calls: Calls, trust: grpc.ChannelCredentials) -> None:
+        self.in_touch = True
+        self.roster = roster
+        self.forwarder = Forwarder(roster, spaces, trust)
+        self.receiver = Receiver(roster, spaces, calls)
+        self._spaces = spaces
+        self._losses = 0
+        self._heard_at = self._adopted_at = time.monotonic()
+
+    async def run(self) -> None:
+        """Until cancelled. Each chore has its own loop, so that none delays the heartbeat."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._check_own_address())
+            for chore in (self._beat, self.forwarder.check_routes, self._reconcile, self._adopt_orphans):
+                group.create_task(self._repeat(chore))
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+        complaint = ""
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            try:
+                await chore()
+                complaint = ""
+            except (StoreError, Unavailable) as error:
+                if complaint != (complaint := str(error)):
+                    log.error("%s", error)
+
+    async def _check_own_address(self) -> None:
+        try:
+            await self.forwarder.peer(self.roster.me).ask(hop.Forwarded(hop.PING, b"", None))
+        except Unreachable as error:
+            log.warning("this sidecar cannot call itself as its peers would; check --advertise and --tls-ca: %s", error)
+
+    async def _beat(self) -> None:
+        try:
+            losses = await self.roster.beat()
+            if losses is None:
+                self._let_go("this sidecar was silent for so long that it was taken for dead")
+                await self.roster.join(self.roster.me.address, self.roster.me.tls)
+        except StoreError as error:
+            if self.in_touch and time.monotonic() - self._heard_at > LEASE_SECONDS:
+                self.in_touch = False
+                self._let_go(f"this sidecar has lost touch with its store: {error}")
+                await self.roster.give_up()
+            raise
+        if losses != self._losses or not self.in_touch:
+            self._spaces.unsure = True
+        self._losses, self._heard_at, self.in_touch = losses or 0, time.monotonic(), True
+
+    def _let_go(self, why: str) -> None:
+        """Those who wait here would never hear of what happens under the next owner."""
+        self._spaces.sleepers.clear()
+        for host in list(self._spaces.hosts.values()):
+            host.fail(Deposed(why))
+
+    async def _reconcile(self) -> None:
+        spaces = self._spaces
+        if not (spaces.unsure and self.in_touch):
+            return
+        spaces.unsure, hosts, sleepers = False, dict(spaces.hosts), dict(spaces.sleepers)
+        try:
+            owned = await self.roster.owned()
+        except StoreError:
+            spaces.unsure = True
+            raise
+        for name in hosts.keys() - owned:
+            hosts[name].fail(Deposed(f"another sidecar has taken space {name!r}"))
+        for name in sleepers.keys() - owned:
+            if spaces.sleepers.get(name) is sleepers[name]:
+                del spaces.sleepers[name]
+        await self._adopt(sorted(owned - spaces.held()))
+
+    async def _adopt_orphans(self) -> None:
+        if time.monotonic() - self._adopted_at >= ADOPTION_SECONDS and self.in_touch:
+            self._adopted_at = time.monotonic()
+            await self.roster.bury_the_dead()
+            while orphans := await self.roster.orphans(ADOPTED_AT_ONCE):
+                if not (unheld := sorted(set(orphans) - self._spaces.held())):
+                    break
+                await self._adopt(unheld)
+
+    async def _adopt(self, names: Sequence[str]) -> None:
+        """One that cannot be loaded holds up no other."""
+        failure = None
+        for name in names:
+            try:
+                await self._spaces.adopt(name)
+            except (StoreError, Invalid) as error:
+                failure = error
+        if failure:
+            raise StoreError(*failure.args)
+
+    async def leave(self) -> None:
+        await self.forwarder.close()
+        with contextlib.suppress(StoreError):  # its lease then runs out
+            await self.roster.leave()

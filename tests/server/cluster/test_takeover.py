@@ -1,0 +1,119 @@
+"""Losing a sidecar loses nothing, and its callers need no code for it."""
+
+import json
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from outrider import Client
+from tests.support import PLENTY, eventually, run_cli
+
+
+def owners(sidecar):
+    status = json.loads(run_cli("status", "--address", sidecar.address, "--json").stdout)
+    addresses = {each["id"]: each["address"] for each in status["sidecars"]}
+    return {space["name"]: addresses.get(space["owner"]) for space in status["spaces"]}
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP], ids=lambda how: how.name)
+def test_calls_waits_and_watches_ride_through_the_loss_of_the_owner(join, how):
+    owner, other = join(), join()
+    task = other.client.task(owner.client.open_task(**PLENTY).id)
+    coder = task.agent("coder")
+    first = coder.board.put("step/1", "before")
+    hold = coder.reserve(tokens=100, ttl=3)  # shorter than a takeover, which is not time served
+
+    with ThreadPoolExecutor(2) as pool:
+        changes = task.agent("watcher").board.watch("step/", after_revision=0)
+        watching = pool.submit(lambda: [next(changes).value for _ in range(2)])
+        receiving = pool.submit(task.agent("qa").receive, wait=60)
+        time.sleep(0.2)
+        owner.process.send_signal(how)
+        coder.board.put("step/1", "after", if_version=first.version)
+        assert task.status().held.tokens == 100
+        coder.send("qa", "Ready for review.", tokens=0)
+        assert watching.result() == ["before", "after"]
+        assert [message.text for message in receiving.result()] == ["Ready for review."]
+    hold.settle(tokens=60)
+    assert owners(other) == {"default": other.address}
+
+
+def test_a_watch_that_is_behind_the_last_checkpoint_resumes_where_it_was(join):
+    owner, other = join(), join()
+    board = owner.client.board
+    changes = other.client.board.watch("plan/", after_revision=board.put("plan/a", 1).version)
+    board.put("plan/a", 2, overwrite=True)
+    assert next(changes).value == 2
+    board.put("plan/b", 3)
+    board.delete("plan/a", overwrite=True)
+    for _ in range(12):  # more than the journal holds before a checkpoint
+        board.put("bulk", bytes(1024 * 1024), overwrite=True)
+    time.sleep(1)
+    owner.stop()
+    assert [(change.key, change.value) for change in (next(changes), next(changes))] == [
+        ("plan/b", 3),
+        ("plan/a", None),
+    ]
+
+
+def test_a_client_given_two_addresses_outlives_the_sidecar_that_it_was_calling(join):
+    first, second = join(), join()
+    with Client(f"ipv4:{first.address},{second.address}") as sidecar:
+        entry = sidecar.board.put("k", 1)
+        assert owners(second) == {"default": first.address}
+        first.stop()
+        assert sidecar.board.put("k", 2, if_version=entry.version).value == 2
+
+
+def test_a_dead_owners_timers_run_on_with_nobody_calling(postgres, database, join):
+    owner, other = join("limits: {idle_task: 2s}"), join()
+    owner.client.open_task()
+    owner.stop(signal.SIGKILL)
+    eventually(lambda: postgres.sql("SELECT count(*) FROM outrider.archive", database) == "1")
+    assert [task.state for task in other.client.tasks()] == ["cancelled"]
+
+
+def test_a_sleeping_space_moves_to_the_sidecar_of_its_next_caller(join):
+    owner, other = join("limits: {idle_space: 0.1s}"), join()
+    owner.client.board.put("k", 1)
+
+    def moved():
+        time.sleep(1.5)  # a call keeps it awake
+        return other.client.board.get("k").value == 1 and owners(other) == {"default": other.address}
+
+    eventually(moved)
+
+
+def test_a_space_that_was_only_read_leaves_nothing_behind(postgres, database, join):
+    sidecar = join()
+    assert sidecar.client.board.get("k") is None
+    sidecar.stop()
+    rows = "SELECT (SELECT count(*) FROM outrider.spaces), (SELECT count(*) FROM outrider.sidecars)"
+    assert postgres.sql(rows, database) == "0|0"
+
+
+def test_a_store_moves_from_sqlite_to_postgres_and_back(connect, database, join, tmp_path):
+    before = connect()
+    for _ in range(10):  # so that there is a checkpoint too
+        entry = before.board.put("bulk", bytes(1024 * 1024), overwrite=True)
+    before.open_task("live").agent("coder").charge(tokens=7)
+    before.open_task("ended").finish()
+
+    def move(source, target, *flags):
+        (backup := tmp_path / "backup").unlink(missing_ok=True)
+        assert run_cli("backup", backup, "--store", source).returncode == 0
+        return run_cli("restore", backup, "--store", target, *flags)
+
+    def check(sidecar):
+        assert sidecar.board.get("bulk") == entry
+        assert (sidecar.task("live").status().tokens_spent, sidecar.task("ended").status().state) == (7, "done")
+
+    assert "Restored 1 space and 1 archived task" in move(tmp_path / "outrider.db", database).stdout
+    check(after := join().client)
+    assert "first stop the sidecars at 127.0.0.1:" in move(tmp_path / "outrider.db", database, "--replace").stderr
+    after.board.put("later", 1)
+    assert move(database, tmp_path / "again.db").returncode == 0
+    check(again := connect(store=tmp_path / "again.db"))
+    assert again.board.get("later").value == 1
