@@ -21,6 +21,7 @@ from outrider.v1 import (
 from outrider_core.rules import (
     board,
     budgets,
+    costs,
     deltas,
     escalations,
     failures,
@@ -34,6 +35,7 @@ from outrider_core.rules import (
     steps,
     tasks,
     trace,
+    waits,
     watchdog,
     workflows,
 )
@@ -45,7 +47,14 @@ Handler = Callable[[Call, Any, Any], None]
 # A handler serves the RPC that has its name.
 _HANDLERS: dict[Any, list[Handler]] = {
     board_pb2: [board.get, board.put, board.delete, board.transact, board.list_entries, board.watch, board.get_history],
-    locks_pb2: [locks.acquire_lock, locks.renew_lock, locks.release_lock, locks.break_lock, locks.list_locks],
+    locks_pb2: [
+        locks.acquire_lock,
+        locks.renew_lock,
+        locks.release_lock,
+        locks.break_lock,
+        locks.list_locks,
+        waits.list_waits,
+    ],
     tasks_pb2: [
         tasks.open_task,
         tasks.finish_task,
@@ -63,7 +72,7 @@ _HANDLERS: dict[Any, list[Handler]] = {
         budgets.release_hold,
         budgets.charge,
         budgets.raise_limits,
-        budgets.get_cost,
+        costs.get_cost,
     ],
     gateway_pb2: [
         gateway.send,
@@ -77,6 +86,7 @@ _HANDLERS: dict[Any, list[Handler]] = {
     workflows_pb2: [
         workflows.start_workflow,
         workflows.retry_task,
+        workflows.get_workflow,
         steps.claim_steps,
         steps.renew_step,
         steps.complete_step,

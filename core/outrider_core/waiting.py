@@ -8,6 +8,7 @@ from outrider_core.rules import deadlock, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit
 from outrider_core.rules.receipts import Superseded
+from outrider_core.rules.waits import remember_cycle
 from outrider_core.state.waits import Topic, Waiter
 
 
@@ -37,10 +38,12 @@ class WaitingRoom:
         if (knot := deadlock.find(call.world, waiter)) is None:
             return None
         if (task := call.world.tasks.get(waiter.task)) is None:
-            return None if call.settings.mode == "shadow" or "deadlock" in call.settings.shadow else knot
-        shadow = trace.in_shadow(call, task, common.REASON_DEADLOCK)
-        call.next_number()
-        trace.tally(call, task, knot.refusal, call.agent, shadow)
+            shadow = call.settings.mode == "shadow" or "deadlock" in call.settings.shadow
+        else:
+            shadow = trace.in_shadow(call, task, common.REASON_DEADLOCK)
+            call.next_number()
+            trace.tally(call, task, knot.refusal, call.agent, shadow)
+        remember_cycle(call, knot.refusal, shadow)
         return None if shadow else knot
 
     def give_turns(self, news_after: int) -> None:

@@ -20,11 +20,11 @@ from outrider_server.auth import Grant, Role
 
 _FOR_AGENTS = (
     *("get", "put", "delete", "transact", "list_entries", "watch", "get_history"),
-    *("acquire_lock", "renew_lock", "release_lock", "list_locks"),
+    *("acquire_lock", "renew_lock", "release_lock", "list_locks", "list_waits"),
     *("open_task", "get_task", "finish_task", "cancel_task", "heartbeat", "list_tasks", "get_trace"),
     *("reserve", "renew_hold", "settle", "release_hold", "charge", "get_cost"),
     *("send", "receive", "acknowledge", "get_message_state", "list_dead_letters", "take_delta"),
-    *("claim_steps", "renew_step", "complete_step", "fail_step"),
+    *("claim_steps", "renew_step", "complete_step", "fail_step", "get_workflow"),
 )
 _FOR_ARBITERS = ("list_escalations", "resolve")
 # An operation that is missing here is for supervisors only.

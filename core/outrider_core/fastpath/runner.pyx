@@ -119,7 +119,7 @@ cdef class Run:
         if hold.agent != plain.agent:  # the caller's token may not cover the holder
             return False
         self.emit(HoldEnded(task.id, hold.id))
-        self.emit(Spent(task.id, hold.agent, "", (plain.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0)))
+        self.emit(Spent(task.id, hold.agent, "", (plain.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0), self.wall))
         add_settle(self.results, self.next_number(), plain.tokens)
         self.settles += 1
         self.settled_tokens += plain.tokens

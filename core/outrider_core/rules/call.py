@@ -135,13 +135,13 @@ def halted(task: Task) -> Refuse:
     return Refuse(common.REASON_TASK_SUSPENDED, f"{message} (see `outrider escalations`)")
 
 
-def page(sized: Iterable[tuple[Item, int]]) -> tuple[list[Item], bool]:
-    """As many items as fit one reply, at least one, and whether more follow."""
+def page(sized: Iterable[tuple[Item, int]], most: int = 0) -> tuple[list[Item], bool]:
+    """As many items as fit one reply, at least one and up to `most` if that is set, and whether more follow."""
     items: list[Item] = []
     total = 0
     for item, size in sized:
         total += size
-        if items and total > PAGE_BYTES:
+        if items and (total > PAGE_BYTES or len(items) == most):
             return items, True
         items.append(item)
     return items, False

@@ -81,16 +81,20 @@ def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
     cycle: list[common.Wait] = []
     while True:
         wait, blocked_by = reached[handle]
-        assert wait.blocker
-        kind, task_id, name = wait.blocker
-        home = task_id.rpartition("/")[0] if kind == "task" else wait.task
-        cycle.append(common.Wait(agent=wait.agent, task=home, kind=kind, target=name or task_id, blocked_by=blocked_by))
+        cycle.append(describe(wait, blocked_by))
         if (handle := wait.handle) == waiter.handle:
             break
     cycle.reverse()
     words = "; ".join(map(_in_words, cycle[:WAITS_IN_WORDS]))
     rest = f"; and {len(cycle) - WAITS_IN_WORDS} more" if len(cycle) > WAITS_IN_WORDS else ""
     return Refuse(common.REASON_DEADLOCK, f"deadlock: {words}{rest}", cycle=cycle)
+
+
+def describe(wait: Waiter, blocked_by: str) -> common.Wait:
+    assert wait.blocker
+    kind, task_id, name = wait.blocker
+    home = task_id.rpartition("/")[0] if kind == "task" else wait.task
+    return common.Wait(agent=wait.agent, task=home, kind=kind, target=name or task_id, blocked_by=blocked_by)
 
 
 def _in_words(wait: common.Wait) -> str:

@@ -18,11 +18,11 @@ CLOCK_SLACK = 1e-6  # for the rounding of floats
 
 
 def list_escalations(call: Call, request: pb.ListEscalationsRequest, response: pb.ListEscalationsResponse) -> None:
-    after = request.after_id
-    wanted = (
-        found for found in call.world.escalations.values() if found.id > after and call.agent in ("", found.arbiter)
-    )
-    escalations, response.more = page(weighed(sorted(wanted, key=lambda found: found.id)))
+    after, agent, task_id = request.after_id, call.agent, call.task_id
+    wanted = [it for it in call.world.escalations.values() if agent in ("", it.arbiter) and task_id in ("", it.task)]
+    later = sorted((found for found in wanted if found.id > after), key=lambda found: found.id)
+    escalations, response.more = page(weighed(later), request.page_size)
+    response.total = len(wanted)
     if not escalations and call.may_wait:
         raise Park(("escalations",))
     response.escalations.extend(describe(call, escalation) for escalation in escalations)

@@ -113,7 +113,7 @@ def _space_shortfalls(call: Call, budget: SpaceBudget, wanted: Wanted) -> list[R
 
 
 def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
-    call.emit(Spent(task.id, agent, model, amounts))
+    call.emit(Spent(task.id, agent, model, amounts, call.wall))
     call.meter.spend(amounts[counters.TOKENS], amounts[counters.COST])
     if call.space_budget:
         periods.count(call, call.space_budget, amounts[counters.TOKENS], amounts[counters.COST], charged_at)

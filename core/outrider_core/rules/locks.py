@@ -52,7 +52,8 @@ def break_lock(call: Call, request: pb.BreakLockRequest, response: pb.BreakLockR
 
 def list_locks(call: Call, request: pb.ListLocksRequest, response: pb.ListLocksResponse) -> None:
     scope, after = call.scope(), request.after_key
-    leases, response.more = page(weighed(scope.leases[key] for key in sorted(scope.leases) if key > after))
+    found = (scope.leases[key] for key in sorted(scope.leases) if key > after)
+    leases, response.more = page(weighed(found), request.page_size)
     for lease in leases:
         lock = _describe(call, lease)
         lock.waiters.extend(waiter.agent for waiter in call.world.waits.by_topic.get(("lock", scope.id, lease.key), ()))

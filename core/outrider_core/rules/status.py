@@ -1,6 +1,6 @@
 """Reading tasks: one task's status, and lists of live and archived ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
@@ -19,6 +19,9 @@ STATES = {
 }
 PAGE_TASKS = 500
 
+# A task's number, its status, and whether a listing wants it.
+_Judged = tuple[int, pb.TaskStatus, bool]
+
 
 def get_task(call: Call, request: pb.GetTaskRequest, response: pb.GetTaskResponse) -> None:
     task = call.task()
@@ -34,15 +37,30 @@ def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksR
     world = call.world
     before = request.page_token or world.revision + 1
     live = call.task().tree()[1:] if call.task_id else [task for task in world.tasks.values() if not task.parent]
-    found: dict[int, bytes | Task] = {number: status for number, status in call.summaries if number < before}
-    found.update((task.record.number, task) for task in live if task.record.number < before)
+    state, labels = request.state, dict(request.labels).items()
+    # Only tasks that have ended are archived.
+    archived = () if state in (pb.TASK_STATE_RUNNING, pb.TASK_STATE_SUSPENDED) else call.summaries
+    found: dict[int, bytes | Task] = {number: status for number, status in archived if number < before}
+    for task in live:  # sifted by their records, since describing one costs far more
+        record = task.record
+        fits = (not state or state == STATES[record.state]) and (not labels or labels <= record.labels.items())
+        if record.number < before and (fits or record.number in found):
+            found[record.number] = task
     numbers = sorted(found, reverse=True)[:PAGE_TASKS]
     statuses = ((number, _as_status(call, found[number])) for number in numbers)
-    scanned, cut_short = page(((number, status), status.ByteSize()) for number, status in statuses)
-    response.tasks.extend(status for _, status in scanned if _matches(status, request))
-    all_too_old = all(status.opened_at < request.opened_after for _, status in scanned)
-    if (cut_short or len(numbers) == PAGE_TASKS) and not all_too_old:
+    judged = ((number, status, _matches(status, request)) for number, status in statuses)
+    scanned, _ = page((row, row[1].ByteSize()) for row in _until_full(judged, request.page_size))
+    response.tasks.extend(status for _, status, matches in scanned if matches)
+    all_too_old = all(status.opened_at < request.opened_after for _, status, _ in scanned)
+    if (len(scanned) < len(numbers) or len(numbers) == PAGE_TASKS) and not all_too_old:
         response.next_page_token = scanned[-1][0]
+
+
+def _until_full(rows: Iterable[_Judged], most: int) -> Iterator[_Judged]:
+    for row in rows:
+        yield row
+        if row[2] and (most := most - 1) == 0:
+            return
 
 
 def _as_status(call: Call, task: bytes | Task) -> pb.TaskStatus:

@@ -6,7 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from outrider.v1 import tasks_pb2 as pb
-from outrider.v1.common_pb2 import Excerpt, Limit, Refusal, Wait
+from outrider.v1.common_pb2 import Evidence, Excerpt, Limit, Refusal, Wait
 from outrider_core.rules.call import Call, page, weighed
 from outrider_core.rules.outcomes import Refuse, reason_name
 from outrider_core.state.appliers.tasks import CHATTER
@@ -32,18 +32,26 @@ def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = F
     count, message = (old.count + 1, old.message) if old else (1, refusal.message)
     call.emit(Tally(task.id, refusal.reason, shadow, count, message))
     if count <= NOTES_FOR_EACH_RULE:
-        note(call, task, "would_stop" if shadow else "stop", refusal.message, agent, **_grounds(refusal))
+        note(call, task, "would_stop" if shadow else "stop", refusal.message, agent, **_grounds(task, refusal))
 
 
-def _grounds(refusal: Refusal) -> dict[str, object]:
+def _grounds(task: Task, refusal: Refusal) -> dict[str, object]:
     seen = refusal.evidence
     grounds: dict[str, object] = {"reason": reason_name(refusal.reason), "evidence": list(map(_plain, seen.excerpts))}
     grounds |= {name: figure for name in ("count", "period", "similarity") if (figure := getattr(seen, name))}
+    if seen.count:
+        grounds["entries"] = _entries_behind(task, seen)
     if refusal.HasField("limit"):
         grounds["limit"] = _plain(refusal.limit)
     if refusal.cycle:
         grounds["cycle"] = list(map(_plain, refusal.cycle))
     return grounds
+
+
+def _entries_behind(task: Task, loop: Evidence) -> list[int]:
+    """The sequences of a loop's messages. Each message that the detectors took in has one entry, in the same order."""
+    ages = (task.conversation.length - excerpt.index for excerpt in loop.excerpts)
+    return [task.chatter[-age].sequence for age in ages if 0 < age <= len(task.chatter)]
 
 
 def _plain(facts: Excerpt | Limit | Wait) -> dict[str, object]:
@@ -73,9 +81,17 @@ def record_shadowed(call: Call, task: Task, shadowed: list[Refusal]) -> None:
 
 def get_trace(call: Call, request: pb.GetTraceRequest, response: pb.GetTraceResponse) -> None:
     task = call.task()
-    after = request.after_sequence
-    merged = heapq.merge(task.notes, task.chatter, key=attrgetter("sequence"))
-    notes, response.more = page(weighed(entry for entry in merged if entry.sequence > after))
+    after, before = request.after_sequence, request.before_sequence or task.last_note + 1
+    kinds, backwards = set(request.kinds), request.newest_first
+    rings = [task.notes] if kinds and kinds.isdisjoint(CHATTER) else [task.notes, task.chatter]
+    in_order = [reversed(ring) if backwards else iter(ring) for ring in rings]
+    wanted = (
+        (it for it in ring if after < it.sequence < before and (not kinds or it.kind in kinds)) for ring in in_order
+    )
+    merged = heapq.merge(*wanted, key=attrgetter("sequence"), reverse=backwards)
+    notes, response.more = page(weighed(merged), request.page_size)
+    response.total = task.last_note
+    response.dropped = task.last_note - len(task.notes) - len(task.chatter)
     for entry in notes:
         response.entries.add(
             sequence=entry.sequence,

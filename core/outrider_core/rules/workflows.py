@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
+from outrider_core.routing import graph
 from outrider_core.routing.table import Workflow
 from outrider_core.rules import inputs, lifecycle, runs, suspension, trace
 from outrider_core.rules.call import Call
@@ -64,6 +65,19 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
     trace.note(call, task, "retried", f"run again from {stage}", from_stage=run.stage, to_stage=stage, version=version)
     fresh = replace(run, version=version, visits={}, history=(), steps=0, rounds=1, guidance="")
     runs.route(call, task, runs.arrive(fresh, stage))
+
+
+def get_workflow(call: Call, request: pb.GetWorkflowRequest, response: pb.GetWorkflowResponse) -> None:
+    if (run := call.task().run) is None:
+        raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(call.task_id)} runs no workflow")
+    workflow = runs.workflow_of(call, run)
+    response.start = workflow.start
+    response.terminal.extend(workflow.terminal)
+    for stage, rules in graph.live_rules(workflow).items():
+        for rule in rules:
+            out = response.rules.add(stage=stage, id=rule.id, condition=rule.condition, escalate=rule.escalate)
+            out.agents.extend([rule.target] if rule.target else rule.parallel)
+            out.next.extend(graph.destinations(rule))
 
 
 def _find(call: Call, name: str) -> Workflow:

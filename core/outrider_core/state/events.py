@@ -182,6 +182,20 @@ class Spent(Event, tag=22, frozen=True):
     agent: str
     model: str
     amounts: tuple[int, ...]  # added to the counters; see `counters`
+    at: float = 0.0  # 0 in a checkpoint, where it is a sum
+
+
+class Curve(Event, tag=24, frozen=True):
+    """A task's spending over time, its descendants' included; see `spending`. `Spent` draws it, and this stores it."""
+
+    task: str
+    points: bytes = b""
+    step: float = 0.1  # the least time between points
+    next_at: float = 0.0  # spending from then on belongs to a new point
+    spent_at: float = 0.0
+
+    def weight(self) -> int:
+        return len(self.points)
 
 
 class PeriodSpent(Event, tag=23, frozen=True):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from outrider_core.native.board import Entry
 from outrider_core.state import events
 from outrider_core.state.world import Scope, Task, World
@@ -49,6 +51,8 @@ def _capture_task(task: Task, captured: list[Captured]) -> None:
     captured += (task.record, events.Active(task.id, task.active_until))
     _capture_scope(task, captured)
     captured += (events.Spent(task.id, *line) for line in task.budget.lines())
+    if task.spent_at:
+        captured.append(replace(task.curve, spent_at=task.spent_at))
     for table in (task.holds, task.cursors, task.paces, task.tallies, task.steps):
         captured += table.values()
     captured += task.notes

@@ -1,6 +1,6 @@
 """Who is waiting, and who has been seen lately. Neither is stored: a wait belongs to a connection."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -12,6 +12,7 @@ Key = TypeVar("Key")
 
 _MOST_HANDLES = 256
 _MOST_NAMES = 1024
+_MOST_REFUSED = 20
 
 
 class Blocker(NamedTuple):
@@ -34,6 +35,11 @@ class Waiter:
     hopeless: Callable[[], bool] | None = None
 
 
+class Refused(NamedTuple):
+    tasks: frozenset[str]  # those that the cycle passes through
+    described: bytes  # a RefusedCycle of the contract
+
+
 class Waits:
     def __init__(self) -> None:
         self.count = 0
@@ -44,6 +50,7 @@ class Waits:
         self.touched: dict[Topic, None] = {}
         # A write looks up its own key's prefixes, instead of asking every watcher.
         self.watched_lengths: Counter[int] = Counter()
+        self.refused: deque[Refused] = deque(maxlen=_MOST_REFUSED)
         self._arrivals = 0
         self._out_of_order: set[Topic] = set()
 

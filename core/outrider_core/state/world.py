@@ -17,6 +17,7 @@ from outrider_core.state.timers import Timers
 from outrider_core.state.waits import Presence, Waits
 
 FEED_BYTES = 16 * 1024 * 1024
+_NO_CURVE = events.Curve("")
 
 Key = TypeVar("Key")
 Record = TypeVar("Record", bound=events.Event)
@@ -47,6 +48,7 @@ class Task(Scope):
         "children",
         "conversation",
         "cursors",
+        "curve",
         "descendants",
         "holds",
         "last_note",
@@ -58,6 +60,7 @@ class Task(Scope):
         "record",
         "root_id",
         "run",
+        "spent_at",
         "steps",
         "tallies",
         "waiting_steps",
@@ -72,6 +75,8 @@ class Task(Scope):
         self.descendants = 0
         self.active_until = record.started
         self.budget: Budget = Budget(record.id, parent.budget if parent else None)
+        self.curve = _NO_CURVE
+        self.spent_at = 0.0
         self.holds: dict[int, events.Hold] = {}
         self.mailboxes: dict[str, Mailbox] = {}
         self.cursors: dict[str, events.Cursor] = {}

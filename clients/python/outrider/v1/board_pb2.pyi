@@ -446,6 +446,7 @@ class ListEntriesRequest(google.protobuf.message.Message):
     HANDLE_FIELD_NUMBER: builtins.int
     PREFIX_FIELD_NUMBER: builtins.int
     AFTER_KEY_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -458,6 +459,8 @@ class ListEntriesRequest(google.protobuf.message.Message):
     """Only keys that start with this."""
     after_key: builtins.str
     """Only keys after this one: the last key of the page before."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
     def __init__(
         self,
         *,
@@ -467,8 +470,9 @@ class ListEntriesRequest(google.protobuf.message.Message):
         handle: builtins.str = ...,
         prefix: builtins.str = ...,
         after_key: builtins.str = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "prefix", b"prefix", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "page_size", b"page_size", "prefix", b"prefix", "space", b"space", "task", b"task"]) -> None: ...
 
 global___ListEntriesRequest = ListEntriesRequest
 

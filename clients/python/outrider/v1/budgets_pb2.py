@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/budgets.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\x93\x02\n\x08\x43ostLine\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06tokens\x18\x04 \x01(\x03\x12\x14\n\x0cinput_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x15\n\rcached_tokens\x18\x07 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x08 \x01(\x03\x12\r\n\x05turns\x18\t \x01(\x03\x12\x12\n\ntool_calls\x18\n \x01(\x03\x12\x1a\n\x12unconfirmed_tokens\x18\x0b \x01(\x03\x12\x16\n\x0eoverrun_tokens\x18\x0c \x01(\x03\x12\x1b\n\x13overrun_cost_micros\x18\r \x01(\x03\"\xa3\x02\n\x0eReserveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x13\n\x06tokens\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\x08 \x01(\x03\x12\x15\n\routput_tokens\x18\t \x01(\x03\x12\x15\n\rcached_tokens\x18\n \x01(\x03\x12\r\n\x05model\x18\x0b \x01(\t\x12\x13\n\x0bttl_seconds\x18\x0c \x01(\x01\x12\x14\n\x0cwait_seconds\x18\r \x01(\x01\x42\t\n\x07_tokens\"\x94\x01\n\x0fReserveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0c\n\x04hold\x18\x03 \x01(\x04\x12\x0e\n\x06tokens\x18\x04 \x01(\x03\x12*\n\x0cwould_refuse\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\"\x95\x01\n\x10RenewHoldRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\"L\n\x11RenewHoldResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\x85\x02\n\rSettleRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\x12\x13\n\x06tokens\x18\x08 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\t \x01(\x03\x12\x15\n\routput_tokens\x18\n \x01(\x03\x12\x15\n\rcached_tokens\x18\x0b \x01(\x03\x12\r\n\x05model\x18\x0c \x01(\tB\t\n\x07_tokens\"\x86\x01\n\x0eSettleResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x04 \x01(\x03\x12\x16\n\x0eoverrun_tokens\x18\x05 \x01(\x03\"\x97\x01\n\x12ReleaseHoldRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\"N\n\x13ReleaseHoldResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xf7\x01\n\rChargeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x13\n\x06tokens\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\x08 \x01(\x03\x12\x15\n\routput_tokens\x18\t \x01(\x03\x12\x15\n\rcached_tokens\x18\n \x01(\x03\x12\r\n\x05model\x18\x0b \x01(\tB\t\n\x07_tokens\"\x9a\x01\n\x0e\x43hargeResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x04 \x01(\x03\x12*\n\x0cwould_refuse\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\"\x8d\x01\n\x12RaiseLimitsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12!\n\x03\x61\x64\x64\x18\x05 \x01(\x0b\x32\x14.outrider.v1.Amounts\"N\n\x13RaiseLimitsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"=\n\x0eGetCostRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\r\"~\n\x0fGetCostResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12$\n\x05lines\x18\x03 \x03(\x0b\x32\x15.outrider.v1.CostLine\x12\x0c\n\x04more\x18\x04 \x01(\x08\x32\x91\x04\n\rBudgetService\x12\x44\n\x07Reserve\x12\x1b.outrider.v1.ReserveRequest\x1a\x1c.outrider.v1.ReserveResponse\x12J\n\tRenewHold\x12\x1d.outrider.v1.RenewHoldRequest\x1a\x1e.outrider.v1.RenewHoldResponse\x12\x41\n\x06Settle\x12\x1a.outrider.v1.SettleRequest\x1a\x1b.outrider.v1.SettleResponse\x12P\n\x0bReleaseHold\x12\x1f.outrider.v1.ReleaseHoldRequest\x1a .outrider.v1.ReleaseHoldResponse\x12\x41\n\x06\x43harge\x12\x1a.outrider.v1.ChargeRequest\x1a\x1b.outrider.v1.ChargeResponse\x12P\n\x0bRaiseLimits\x12\x1f.outrider.v1.RaiseLimitsRequest\x1a .outrider.v1.RaiseLimitsResponse\x12\x44\n\x07GetCost\x12\x1b.outrider.v1.GetCostRequest\x1a\x1c.outrider.v1.GetCostResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/budgets.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\x93\x02\n\x08\x43ostLine\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06tokens\x18\x04 \x01(\x03\x12\x14\n\x0cinput_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x15\n\rcached_tokens\x18\x07 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x08 \x01(\x03\x12\r\n\x05turns\x18\t \x01(\x03\x12\x12\n\ntool_calls\x18\n \x01(\x03\x12\x1a\n\x12unconfirmed_tokens\x18\x0b \x01(\x03\x12\x16\n\x0eoverrun_tokens\x18\x0c \x01(\x03\x12\x1b\n\x13overrun_cost_micros\x18\r \x01(\x03\"@\n\rSpendingPoint\x12\n\n\x02\x61t\x18\x01 \x01(\x01\x12#\n\x05spent\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Amounts\"\xa3\x02\n\x0eReserveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x13\n\x06tokens\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\x08 \x01(\x03\x12\x15\n\routput_tokens\x18\t \x01(\x03\x12\x15\n\rcached_tokens\x18\n \x01(\x03\x12\r\n\x05model\x18\x0b \x01(\t\x12\x13\n\x0bttl_seconds\x18\x0c \x01(\x01\x12\x14\n\x0cwait_seconds\x18\r \x01(\x01\x42\t\n\x07_tokens\"\x94\x01\n\x0fReserveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0c\n\x04hold\x18\x03 \x01(\x04\x12\x0e\n\x06tokens\x18\x04 \x01(\x03\x12*\n\x0cwould_refuse\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\"\x95\x01\n\x10RenewHoldRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\"L\n\x11RenewHoldResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\x85\x02\n\rSettleRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\x12\x13\n\x06tokens\x18\x08 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\t \x01(\x03\x12\x15\n\routput_tokens\x18\n \x01(\x03\x12\x15\n\rcached_tokens\x18\x0b \x01(\x03\x12\r\n\x05model\x18\x0c \x01(\tB\t\n\x07_tokens\"\x86\x01\n\x0eSettleResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x04 \x01(\x03\x12\x16\n\x0eoverrun_tokens\x18\x05 \x01(\x03\"\x97\x01\n\x12ReleaseHoldRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0c\n\x04hold\x18\x07 \x01(\x04\"N\n\x13ReleaseHoldResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xf7\x01\n\rChargeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x13\n\x06tokens\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cinput_tokens\x18\x08 \x01(\x03\x12\x15\n\routput_tokens\x18\t \x01(\x03\x12\x15\n\rcached_tokens\x18\n \x01(\x03\x12\r\n\x05model\x18\x0b \x01(\tB\t\n\x07_tokens\"\x9a\x01\n\x0e\x43hargeResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06tokens\x18\x03 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x04 \x01(\x03\x12*\n\x0cwould_refuse\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\"\x8d\x01\n\x12RaiseLimitsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12!\n\x03\x61\x64\x64\x18\x05 \x01(\x0b\x32\x14.outrider.v1.Amounts\"N\n\x13RaiseLimitsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"S\n\x0eGetCostRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\r\x12\x14\n\x0cwith_history\x18\x04 \x01(\x08\"\xab\x01\n\x0fGetCostResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12$\n\x05lines\x18\x03 \x03(\x0b\x32\x15.outrider.v1.CostLine\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12+\n\x07history\x18\x05 \x03(\x0b\x32\x1a.outrider.v1.SpendingPoint2\x91\x04\n\rBudgetService\x12\x44\n\x07Reserve\x12\x1b.outrider.v1.ReserveRequest\x1a\x1c.outrider.v1.ReserveResponse\x12J\n\tRenewHold\x12\x1d.outrider.v1.RenewHoldRequest\x1a\x1e.outrider.v1.RenewHoldResponse\x12\x41\n\x06Settle\x12\x1a.outrider.v1.SettleRequest\x1a\x1b.outrider.v1.SettleResponse\x12P\n\x0bReleaseHold\x12\x1f.outrider.v1.ReleaseHoldRequest\x1a .outrider.v1.ReleaseHoldResponse\x12\x41\n\x06\x43harge\x12\x1a.outrider.v1.ChargeRequest\x1a\x1b.outrider.v1.ChargeResponse\x12P\n\x0bRaiseLimits\x12\x1f.outrider.v1.RaiseLimitsRequest\x1a .outrider.v1.RaiseLimitsResponse\x12\x44\n\x07GetCost\x12\x1b.outrider.v1.GetCostRequest\x1a\x1c.outrider.v1.GetCostResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,34 +34,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_COSTLINE']._serialized_start=69
   _globals['_COSTLINE']._serialized_end=344
-  _globals['_RESERVEREQUEST']._serialized_start=347
-  _globals['_RESERVEREQUEST']._serialized_end=638
-  _globals['_RESERVERESPONSE']._serialized_start=641
-  _globals['_RESERVERESPONSE']._serialized_end=789
-  _globals['_RENEWHOLDREQUEST']._serialized_start=792
-  _globals['_RENEWHOLDREQUEST']._serialized_end=941
-  _globals['_RENEWHOLDRESPONSE']._serialized_start=943
-  _globals['_RENEWHOLDRESPONSE']._serialized_end=1019
-  _globals['_SETTLEREQUEST']._serialized_start=1022
-  _globals['_SETTLEREQUEST']._serialized_end=1283
-  _globals['_SETTLERESPONSE']._serialized_start=1286
-  _globals['_SETTLERESPONSE']._serialized_end=1420
-  _globals['_RELEASEHOLDREQUEST']._serialized_start=1423
-  _globals['_RELEASEHOLDREQUEST']._serialized_end=1574
-  _globals['_RELEASEHOLDRESPONSE']._serialized_start=1576
-  _globals['_RELEASEHOLDRESPONSE']._serialized_end=1654
-  _globals['_CHARGEREQUEST']._serialized_start=1657
-  _globals['_CHARGEREQUEST']._serialized_end=1904
-  _globals['_CHARGERESPONSE']._serialized_start=1907
-  _globals['_CHARGERESPONSE']._serialized_end=2061
-  _globals['_RAISELIMITSREQUEST']._serialized_start=2064
-  _globals['_RAISELIMITSREQUEST']._serialized_end=2205
-  _globals['_RAISELIMITSRESPONSE']._serialized_start=2207
-  _globals['_RAISELIMITSRESPONSE']._serialized_end=2285
-  _globals['_GETCOSTREQUEST']._serialized_start=2287
-  _globals['_GETCOSTREQUEST']._serialized_end=2348
-  _globals['_GETCOSTRESPONSE']._serialized_start=2350
-  _globals['_GETCOSTRESPONSE']._serialized_end=2476
-  _globals['_BUDGETSERVICE']._serialized_start=2479
-  _globals['_BUDGETSERVICE']._serialized_end=3008
+  _globals['_SPENDINGPOINT']._serialized_start=346
+  _globals['_SPENDINGPOINT']._serialized_end=410
+  _globals['_RESERVEREQUEST']._serialized_start=413
+  _globals['_RESERVEREQUEST']._serialized_end=704
+  _globals['_RESERVERESPONSE']._serialized_start=707
+  _globals['_RESERVERESPONSE']._serialized_end=855
+  _globals['_RENEWHOLDREQUEST']._serialized_start=858
+  _globals['_RENEWHOLDREQUEST']._serialized_end=1007
+  _globals['_RENEWHOLDRESPONSE']._serialized_start=1009
+  _globals['_RENEWHOLDRESPONSE']._serialized_end=1085
+  _globals['_SETTLEREQUEST']._serialized_start=1088
+  _globals['_SETTLEREQUEST']._serialized_end=1349
+  _globals['_SETTLERESPONSE']._serialized_start=1352
+  _globals['_SETTLERESPONSE']._serialized_end=1486
+  _globals['_RELEASEHOLDREQUEST']._serialized_start=1489
+  _globals['_RELEASEHOLDREQUEST']._serialized_end=1640
+  _globals['_RELEASEHOLDRESPONSE']._serialized_start=1642
+  _globals['_RELEASEHOLDRESPONSE']._serialized_end=1720
+  _globals['_CHARGEREQUEST']._serialized_start=1723
+  _globals['_CHARGEREQUEST']._serialized_end=1970
+  _globals['_CHARGERESPONSE']._serialized_start=1973
+  _globals['_CHARGERESPONSE']._serialized_end=2127
+  _globals['_RAISELIMITSREQUEST']._serialized_start=2130
+  _globals['_RAISELIMITSREQUEST']._serialized_end=2271
+  _globals['_RAISELIMITSRESPONSE']._serialized_start=2273
+  _globals['_RAISELIMITSRESPONSE']._serialized_end=2351
+  _globals['_GETCOSTREQUEST']._serialized_start=2353
+  _globals['_GETCOSTREQUEST']._serialized_end=2436
+  _globals['_GETCOSTRESPONSE']._serialized_start=2439
+  _globals['_GETCOSTRESPONSE']._serialized_end=2610
+  _globals['_BUDGETSERVICE']._serialized_start=2613
+  _globals['_BUDGETSERVICE']._serialized_end=3142
 # @@protoc_insertion_point(module_scope)

@@ -80,6 +80,31 @@ class CostLine(google.protobuf.message.Message):
 global___CostLine = CostLine
 
 @typing.final
+class SpendingPoint(google.protobuf.message.Message):
+    """What a task and its descendants had spent by some time."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_FIELD_NUMBER: builtins.int
+    SPENT_FIELD_NUMBER: builtins.int
+    at: builtins.float
+    """The time."""
+    @property
+    def spent(self) -> outrider.v1.common_pb2.Amounts:
+        """The totals then, without `seconds`."""
+
+    def __init__(
+        self,
+        *,
+        at: builtins.float = ...,
+        spent: outrider.v1.common_pb2.Amounts | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["spent", b"spent"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "spent", b"spent"]) -> None: ...
+
+global___SpendingPoint = SpendingPoint
+
+@typing.final
 class ReserveRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -581,20 +606,24 @@ class GetCostRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    WITH_HISTORY_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
     """The task's id."""
     offset: builtins.int
     """How many lines earlier pages held."""
+    with_history: builtins.bool
+    """Also return `history`."""
     def __init__(
         self,
         *,
         space: builtins.str = ...,
         task: builtins.str = ...,
         offset: builtins.int = ...,
+        with_history: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["offset", b"offset", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["offset", b"offset", "space", b"space", "task", b"task", "with_history", b"with_history"]) -> None: ...
 
 global___GetCostRequest = GetCostRequest
 
@@ -606,6 +635,7 @@ class GetCostResponse(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     LINES_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
+    HISTORY_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     more: builtins.bool
@@ -618,6 +648,10 @@ class GetCostResponse(google.protobuf.message.Message):
     def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CostLine]:
         """By task, agent and model."""
 
+    @property
+    def history(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SpendingPoint]:
+        """Oldest first. At most 128, which lie further apart the longer a task runs."""
+
     def __init__(
         self,
         *,
@@ -625,8 +659,9 @@ class GetCostResponse(google.protobuf.message.Message):
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
         lines: collections.abc.Iterable[global___CostLine] | None = ...,
         more: builtins.bool = ...,
+        history: collections.abc.Iterable[global___SpendingPoint] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lines", b"lines", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["history", b"history", "lines", b"lines", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___GetCostResponse = GetCostResponse

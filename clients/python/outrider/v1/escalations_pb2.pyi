@@ -114,6 +114,8 @@ class ListEscalationsRequest(google.protobuf.message.Message):
     AGENT_FIELD_NUMBER: builtins.int
     AFTER_ID_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     agent: builtins.str
@@ -122,6 +124,10 @@ class ListEscalationsRequest(google.protobuf.message.Message):
     """Only those after this one: the last id of the page before."""
     wait_seconds: builtins.float
     """How long to wait; 0 answers at once."""
+    task: builtins.str
+    """Only that of this task."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
     def __init__(
         self,
         *,
@@ -129,8 +135,10 @@ class ListEscalationsRequest(google.protobuf.message.Message):
         agent: builtins.str = ...,
         after_id: builtins.int = ...,
         wait_seconds: builtins.float = ...,
+        task: builtins.str = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "agent", b"agent", "space", b"space", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "agent", b"agent", "page_size", b"page_size", "space", b"space", "task", b"task", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___ListEscalationsRequest = ListEscalationsRequest
 
@@ -142,10 +150,13 @@ class ListEscalationsResponse(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     ESCALATIONS_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     more: builtins.bool
     """Another page follows."""
+    total: builtins.int
+    """How many there are, on this page and all others."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -161,9 +172,10 @@ class ListEscalationsResponse(google.protobuf.message.Message):
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
         escalations: collections.abc.Iterable[global___Escalation] | None = ...,
         more: builtins.bool = ...,
+        total: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["escalations", b"escalations", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["escalations", b"escalations", "more", b"more", "refusal", b"refusal", "revision", b"revision", "total", b"total"]) -> None: ...
 
 global___ListEscalationsResponse = ListEscalationsResponse
 

@@ -312,6 +312,7 @@ class ListLocksRequest(google.protobuf.message.Message):
     AGENT_FIELD_NUMBER: builtins.int
     HANDLE_FIELD_NUMBER: builtins.int
     AFTER_KEY_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -322,6 +323,8 @@ class ListLocksRequest(google.protobuf.message.Message):
     """Tells this thread of control from the agent's replicas, for deadlock detection. Optional."""
     after_key: builtins.str
     """Only keys after this one: the last key of the page before."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
     def __init__(
         self,
         *,
@@ -330,8 +333,9 @@ class ListLocksRequest(google.protobuf.message.Message):
         agent: builtins.str = ...,
         handle: builtins.str = ...,
         after_key: builtins.str = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "page_size", b"page_size", "space", b"space", "task", b"task"]) -> None: ...
 
 global___ListLocksRequest = ListLocksRequest
 
@@ -367,3 +371,94 @@ class ListLocksResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["locks", b"locks", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___ListLocksResponse = ListLocksResponse
+
+@typing.final
+class RefusedCycle(google.protobuf.message.Message):
+    """A wait that could never have ended."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_FIELD_NUMBER: builtins.int
+    CYCLE_FIELD_NUMBER: builtins.int
+    SHADOW_FIELD_NUMBER: builtins.int
+    at: builtins.float
+    """When it was refused."""
+    shadow: builtins.bool
+    """It would have been refused, but the rule was in shadow mode."""
+    @property
+    def cycle(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[outrider.v1.common_pb2.Wait]:
+        """The waits that block one another, starting with the refused one."""
+
+    def __init__(
+        self,
+        *,
+        at: builtins.float = ...,
+        cycle: collections.abc.Iterable[outrider.v1.common_pb2.Wait] | None = ...,
+        shadow: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "cycle", b"cycle", "shadow", b"shadow"]) -> None: ...
+
+global___RefusedCycle = RefusedCycle
+
+@typing.final
+class ListWaitsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """The space; empty means "default"."""
+    task: builtins.str
+    """Only what concerns this task or its descendants; empty for the whole space."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        task: builtins.str = ...,
+        page_size: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "space", b"space", "task", b"task"]) -> None: ...
+
+global___ListWaitsRequest = ListWaitsRequest
+
+@typing.final
+class ListWaitsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    WAITS_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    REFUSED_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """The revision of the space that this reply saw."""
+    total: builtins.int
+    """How many waits there are, listed or not."""
+    @property
+    def refusal(self) -> outrider.v1.common_pb2.Refusal:
+        """Set if the rules said no."""
+
+    @property
+    def waits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[outrider.v1.common_pb2.Wait]:
+        """Longest waiting first. `blocked_by` is empty in a wait for a task."""
+
+    @property
+    def refused(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RefusedCycle]:
+        """Newest first, from the space's last 20. A restart forgets them; traces do not."""
+
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        waits: collections.abc.Iterable[outrider.v1.common_pb2.Wait] | None = ...,
+        total: builtins.int = ...,
+        refused: collections.abc.Iterable[global___RefusedCycle] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "refused", b"refused", "revision", b"revision", "total", b"total", "waits", b"waits"]) -> None: ...
+
+global___ListWaitsResponse = ListWaitsResponse

@@ -60,6 +60,11 @@ class LockServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_locks__pb2.ListLocksRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_locks__pb2.ListLocksResponse.FromString,
                 _registered_method=True)
+        self.ListWaits = channel.unary_unary(
+                '/outrider.v1.LockService/ListWaits',
+                request_serializer=outrider_dot_v1_dot_locks__pb2.ListWaitsRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_locks__pb2.ListWaitsResponse.FromString,
+                _registered_method=True)
 
 
 class LockServiceServicer(object):
@@ -101,6 +106,13 @@ class LockServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListWaits(self, request, context):
+        """Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LockServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +140,11 @@ def add_LockServiceServicer_to_server(servicer, server):
                     servicer.ListLocks,
                     request_deserializer=outrider_dot_v1_dot_locks__pb2.ListLocksRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_locks__pb2.ListLocksResponse.SerializeToString,
+            ),
+            'ListWaits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWaits,
+                    request_deserializer=outrider_dot_v1_dot_locks__pb2.ListWaitsRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_locks__pb2.ListWaitsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +283,33 @@ class LockService(object):
             '/outrider.v1.LockService/ListLocks',
             outrider_dot_v1_dot_locks__pb2.ListLocksRequest.SerializeToString,
             outrider_dot_v1_dot_locks__pb2.ListLocksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWaits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.LockService/ListWaits',
+            outrider_dot_v1_dot_locks__pb2.ListWaitsRequest.SerializeToString,
+            outrider_dot_v1_dot_locks__pb2.ListWaitsResponse.FromString,
             options,
             channel_credentials,
             insecure,

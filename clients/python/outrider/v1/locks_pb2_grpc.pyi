@@ -51,6 +51,12 @@ class LockServiceStub:
     ]
     """Lists a board's leases and their queues."""
 
+    ListWaits: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.locks_pb2.ListWaitsRequest,
+        outrider.v1.locks_pb2.ListWaitsResponse,
+    ]
+    """Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle."""
+
 class LockServiceAsyncStub:
     """Leases on board keys. A lease belongs to one acquisition, and binds every writer of its key."""
 
@@ -83,6 +89,12 @@ class LockServiceAsyncStub:
         outrider.v1.locks_pb2.ListLocksResponse,
     ]
     """Lists a board's leases and their queues."""
+
+    ListWaits: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.locks_pb2.ListWaitsRequest,
+        outrider.v1.locks_pb2.ListWaitsResponse,
+    ]
+    """Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle."""
 
 class LockServiceServicer(metaclass=abc.ABCMeta):
     """Leases on board keys. A lease belongs to one acquisition, and binds every writer of its key."""
@@ -126,5 +138,13 @@ class LockServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.locks_pb2.ListLocksResponse, collections.abc.Awaitable[outrider.v1.locks_pb2.ListLocksResponse]]:
         """Lists a board's leases and their queues."""
+
+    @abc.abstractmethod
+    def ListWaits(
+        self,
+        request: outrider.v1.locks_pb2.ListWaitsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.locks_pb2.ListWaitsResponse, collections.abc.Awaitable[outrider.v1.locks_pb2.ListWaitsResponse]]:
+        """Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle."""
 
 def add_LockServiceServicer_to_server(servicer: LockServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

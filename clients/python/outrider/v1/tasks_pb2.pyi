@@ -669,6 +669,7 @@ class ListTasksRequest(google.protobuf.message.Message):
     OPENED_AFTER_FIELD_NUMBER: builtins.int
     OPENED_BEFORE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -681,6 +682,8 @@ class ListTasksRequest(google.protobuf.message.Message):
     """Only tasks opened before this time; 0 for no bound."""
     page_token: builtins.int
     """The `next_page_token` of the page before."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Only tasks with all these labels."""
@@ -695,8 +698,9 @@ class ListTasksRequest(google.protobuf.message.Message):
         opened_after: builtins.float = ...,
         opened_before: builtins.float = ...,
         page_token: builtins.int = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "opened_after", b"opened_after", "opened_before", b"opened_before", "page_token", b"page_token", "space", b"space", "state", b"state", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels", "opened_after", b"opened_after", "opened_before", b"opened_before", "page_size", b"page_size", "page_token", b"page_token", "space", b"space", "state", b"state", "task", b"task"]) -> None: ...
 
 global___ListTasksRequest = ListTasksRequest
 
@@ -740,20 +744,38 @@ class GetTraceRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     AFTER_SEQUENCE_FIELD_NUMBER: builtins.int
+    BEFORE_SEQUENCE_FIELD_NUMBER: builtins.int
+    KINDS_FIELD_NUMBER: builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
     """The task's id."""
     after_sequence: builtins.int
     """Only entries after this one."""
+    before_sequence: builtins.int
+    """Only entries before this one; 0 for no bound."""
+    newest_first: builtins.bool
+    """Start from the end."""
+    page_size: builtins.int
+    """At most this many; 0 for as many as fit a reply."""
+    @property
+    def kinds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Only entries of these kinds; empty for all."""
+
     def __init__(
         self,
         *,
         space: builtins.str = ...,
         task: builtins.str = ...,
         after_sequence: builtins.int = ...,
+        before_sequence: builtins.int = ...,
+        kinds: collections.abc.Iterable[builtins.str] | None = ...,
+        newest_first: builtins.bool = ...,
+        page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_sequence", b"after_sequence", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_sequence", b"after_sequence", "before_sequence", b"before_sequence", "kinds", b"kinds", "newest_first", b"newest_first", "page_size", b"page_size", "space", b"space", "task", b"task"]) -> None: ...
 
 global___GetTraceRequest = GetTraceRequest
 
@@ -765,17 +787,23 @@ class GetTraceResponse(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     ENTRIES_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    DROPPED_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     more: builtins.bool
     """Another page follows."""
+    total: builtins.int
+    """How many entries the task has ever had, of every kind."""
+    dropped: builtins.int
+    """How many of those are no longer kept."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
 
     @property
     def entries(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TraceEntry]:
-        """Oldest first."""
+        """Oldest first, unless `newest_first` was set."""
 
     def __init__(
         self,
@@ -784,9 +812,11 @@ class GetTraceResponse(google.protobuf.message.Message):
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
         entries: collections.abc.Iterable[global___TraceEntry] | None = ...,
         more: builtins.bool = ...,
+        total: builtins.int = ...,
+        dropped: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["entries", b"entries", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dropped", b"dropped", "entries", b"entries", "more", b"more", "refusal", b"refusal", "revision", b"revision", "total", b"total"]) -> None: ...
 
 global___GetTraceResponse = GetTraceResponse
 

@@ -522,3 +522,104 @@ class RetryTaskResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___RetryTaskResponse = RetryTaskResponse
+
+@typing.final
+class WorkflowRule(google.protobuf.message.Message):
+    """One way out of a stage."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STAGE_FIELD_NUMBER: builtins.int
+    ID_FIELD_NUMBER: builtins.int
+    CONDITION_FIELD_NUMBER: builtins.int
+    AGENTS_FIELD_NUMBER: builtins.int
+    NEXT_FIELD_NUMBER: builtins.int
+    ESCALATE_FIELD_NUMBER: builtins.int
+    stage: builtins.str
+    """The stage that it belongs to."""
+    id: builtins.str
+    """Its id, as decisions in the trace give it."""
+    condition: builtins.str
+    """When it applies; empty for always."""
+    escalate: builtins.bool
+    """It asks for a decision."""
+    @property
+    def agents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Who gets the work; empty if it only moves on, or escalates."""
+
+    @property
+    def next(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The stages it may lead to; empty if it escalates, or the worker may name any."""
+
+    def __init__(
+        self,
+        *,
+        stage: builtins.str = ...,
+        id: builtins.str = ...,
+        condition: builtins.str = ...,
+        agents: collections.abc.Iterable[builtins.str] | None = ...,
+        next: collections.abc.Iterable[builtins.str] | None = ...,
+        escalate: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agents", b"agents", "condition", b"condition", "escalate", b"escalate", "id", b"id", "next", b"next", "stage", b"stage"]) -> None: ...
+
+global___WorkflowRule = WorkflowRule
+
+@typing.final
+class GetWorkflowRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """The space; empty means "default"."""
+    task: builtins.str
+    """The task's id."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        task: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["space", b"space", "task", b"task"]) -> None: ...
+
+global___GetWorkflowRequest = GetWorkflowRequest
+
+@typing.final
+class GetWorkflowResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    TERMINAL_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """The revision of the space that this reply saw."""
+    start: builtins.str
+    """The first stage."""
+    @property
+    def refusal(self) -> outrider.v1.common_pb2.Refusal:
+        """Set if the rules said no."""
+
+    @property
+    def terminal(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The stages that end a run."""
+
+    @property
+    def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WorkflowRule]:
+        """The rules that can be tried, each stage's in order."""
+
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        start: builtins.str = ...,
+        terminal: collections.abc.Iterable[builtins.str] | None = ...,
+        rules: collections.abc.Iterable[global___WorkflowRule] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision", "rules", b"rules", "start", b"start", "terminal", b"terminal"]) -> None: ...
+
+global___GetWorkflowResponse = GetWorkflowResponse

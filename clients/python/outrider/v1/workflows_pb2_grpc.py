@@ -65,6 +65,11 @@ class WorkflowServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_workflows__pb2.RetryTaskRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_workflows__pb2.RetryTaskResponse.FromString,
                 _registered_method=True)
+        self.GetWorkflow = channel.unary_unary(
+                '/outrider.v1.WorkflowService/GetWorkflow',
+                request_serializer=outrider_dot_v1_dot_workflows__pb2.GetWorkflowRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_workflows__pb2.GetWorkflowResponse.FromString,
+                _registered_method=True)
 
 
 class WorkflowServiceServicer(object):
@@ -113,6 +118,13 @@ class WorkflowServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetWorkflow(self, request, context):
+        """Returns the stages and rules of the workflow that a task follows, in the version that it follows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkflowServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -145,6 +157,11 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.RetryTask,
                     request_deserializer=outrider_dot_v1_dot_workflows__pb2.RetryTaskRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_workflows__pb2.RetryTaskResponse.SerializeToString,
+            ),
+            'GetWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetWorkflow,
+                    request_deserializer=outrider_dot_v1_dot_workflows__pb2.GetWorkflowRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_workflows__pb2.GetWorkflowResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -310,6 +327,33 @@ class WorkflowService(object):
             '/outrider.v1.WorkflowService/RetryTask',
             outrider_dot_v1_dot_workflows__pb2.RetryTaskRequest.SerializeToString,
             outrider_dot_v1_dot_workflows__pb2.RetryTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.WorkflowService/GetWorkflow',
+            outrider_dot_v1_dot_workflows__pb2.GetWorkflowRequest.SerializeToString,
+            outrider_dot_v1_dot_workflows__pb2.GetWorkflowResponse.FromString,
             options,
             channel_credentials,
             insecure,

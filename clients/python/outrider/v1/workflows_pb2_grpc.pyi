@@ -57,6 +57,12 @@ class WorkflowServiceStub:
     ]
     """Runs a workflow task again from a stage, whatever state it is in."""
 
+    GetWorkflow: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.workflows_pb2.GetWorkflowRequest,
+        outrider.v1.workflows_pb2.GetWorkflowResponse,
+    ]
+    """Returns the stages and rules of the workflow that a task follows, in the version that it follows."""
+
 class WorkflowServiceAsyncStub:
     """Workflows: the sidecar decides who is next, and workers claim the steps."""
 
@@ -95,6 +101,12 @@ class WorkflowServiceAsyncStub:
         outrider.v1.workflows_pb2.RetryTaskResponse,
     ]
     """Runs a workflow task again from a stage, whatever state it is in."""
+
+    GetWorkflow: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.workflows_pb2.GetWorkflowRequest,
+        outrider.v1.workflows_pb2.GetWorkflowResponse,
+    ]
+    """Returns the stages and rules of the workflow that a task follows, in the version that it follows."""
 
 class WorkflowServiceServicer(metaclass=abc.ABCMeta):
     """Workflows: the sidecar decides who is next, and workers claim the steps."""
@@ -146,5 +158,13 @@ class WorkflowServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.workflows_pb2.RetryTaskResponse, collections.abc.Awaitable[outrider.v1.workflows_pb2.RetryTaskResponse]]:
         """Runs a workflow task again from a stage, whatever state it is in."""
+
+    @abc.abstractmethod
+    def GetWorkflow(
+        self,
+        request: outrider.v1.workflows_pb2.GetWorkflowRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.workflows_pb2.GetWorkflowResponse, collections.abc.Awaitable[outrider.v1.workflows_pb2.GetWorkflowResponse]]:
+        """Returns the stages and rules of the workflow that a task follows, in the version that it follows."""
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,5 +1,6 @@
+from outrider_core.state import spending
 from outrider_core.state.appliers.registry import applies
-from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded, PeriodSpent, Spent
+from outrider_core.state.events import RECORD_OVERHEAD, Curve, Hold, HoldEnded, PeriodSpent, Spent
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task, World
 
@@ -40,10 +41,30 @@ def _let_go(world: World, task: Task, hold: Hold) -> None:
 @applies(Spent)
 def spent(world: World, event: Spent) -> None:
     task = world.tasks[event.task]
+    at = event.at
+    member = task if at else None
+    while member:
+        if at >= member.curve.next_at:
+            _set_curve(world, member, spending.begin_point(member, at))
+        if at > member.spent_at:
+            member.spent_at = at
+        member = member.parent
     if task.budget.spend(event.agent, event.model, event.amounts):
         world.grow(task, RECORD_OVERHEAD + len(event.agent) + len(event.model))
     if world.waits.count:
         world.waits.touch("budget", task.root_id)
+
+
+@applies(Curve)
+def curve_restored(world: World, curve: Curve) -> None:
+    task = world.tasks[curve.task]
+    _set_curve(world, task, curve)
+    task.spent_at = curve.spent_at
+
+
+def _set_curve(world: World, task: Task, curve: Curve) -> None:
+    world.grow(task, curve.weight() - task.curve.weight())
+    task.curve = curve
 
 
 @applies(PeriodSpent)

@@ -223,6 +223,8 @@ export interface ListEntriesRequest {
   prefix: string;
   /** Only keys after this one: the last key of the page before. */
   afterKey: string;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
 }
 
 export interface ListEntriesResponse {
@@ -1584,7 +1586,7 @@ export const TransactResponse: MessageFns<TransactResponse> = {
 };
 
 function createBaseListEntriesRequest(): ListEntriesRequest {
-  return { space: "", task: "", agent: "", handle: "", prefix: "", afterKey: "" };
+  return { space: "", task: "", agent: "", handle: "", prefix: "", afterKey: "", pageSize: 0 };
 }
 
 export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
@@ -1606,6 +1608,9 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
     }
     if (message.afterKey !== "") {
       writer.uint32(50).string(message.afterKey);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(56).uint32(message.pageSize);
     }
     return writer;
   },
@@ -1671,6 +1676,14 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
             message.afterKey = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1694,6 +1707,7 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
     message.handle = object.handle ?? "";
     message.prefix = object.prefix ?? "";
     message.afterKey = object.afterKey ?? "";
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };

@@ -47,6 +47,14 @@ export interface CostLine {
   overrunCostMicros: number;
 }
 
+/** What a task and its descendants had spent by some time. */
+export interface SpendingPoint {
+  /** The time. */
+  at: number;
+  /** The totals then, without `seconds`. */
+  spent: Amounts | undefined;
+}
+
 export interface ReserveRequest {
   /** The space; empty means "default". */
   space: string;
@@ -267,6 +275,8 @@ export interface GetCostRequest {
   task: string;
   /** How many lines earlier pages held. */
   offset: number;
+  /** Also return `history`. */
+  withHistory: boolean;
 }
 
 export interface GetCostResponse {
@@ -280,6 +290,8 @@ export interface GetCostResponse {
   lines: CostLine[];
   /** Another page follows. */
   more: boolean;
+  /** Oldest first. At most 128, which lie further apart the longer a task runs. */
+  history: SpendingPoint[];
 }
 
 function createBaseCostLine(): CostLine {
@@ -491,6 +503,75 @@ export const CostLine: MessageFns<CostLine> = {
     message.unconfirmedTokens = object.unconfirmedTokens ?? 0;
     message.overrunTokens = object.overrunTokens ?? 0;
     message.overrunCostMicros = object.overrunCostMicros ?? 0;
+    return message;
+  },
+};
+
+function createBaseSpendingPoint(): SpendingPoint {
+  return { at: 0, spent: undefined };
+}
+
+export const SpendingPoint: MessageFns<SpendingPoint> = {
+  encode(message: SpendingPoint, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.at !== 0) {
+      writer.uint32(9).double(message.at);
+    }
+    if (message.spent !== undefined) {
+      Amounts.encode(message.spent, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SpendingPoint {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSpendingPoint();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.at = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.spent = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SpendingPoint>): SpendingPoint {
+    return SpendingPoint.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SpendingPoint>): SpendingPoint {
+    const message = createBaseSpendingPoint();
+    message.at = object.at ?? 0;
+    message.spent = (object.spent !== undefined && object.spent !== null)
+      ? Amounts.fromPartial(object.spent)
+      : undefined;
     return message;
   },
 };
@@ -1987,7 +2068,7 @@ export const RaiseLimitsResponse: MessageFns<RaiseLimitsResponse> = {
 };
 
 function createBaseGetCostRequest(): GetCostRequest {
-  return { space: "", task: "", offset: 0 };
+  return { space: "", task: "", offset: 0, withHistory: false };
 }
 
 export const GetCostRequest: MessageFns<GetCostRequest> = {
@@ -2000,6 +2081,9 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
     }
     if (message.offset !== 0) {
       writer.uint32(24).uint32(message.offset);
+    }
+    if (message.withHistory !== false) {
+      writer.uint32(32).bool(message.withHistory);
     }
     return writer;
   },
@@ -2041,6 +2125,14 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
             message.offset = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.withHistory = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2061,12 +2153,13 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
     message.space = object.space ?? "";
     message.task = object.task ?? "";
     message.offset = object.offset ?? 0;
+    message.withHistory = object.withHistory ?? false;
     return message;
   },
 };
 
 function createBaseGetCostResponse(): GetCostResponse {
-  return { revision: 0, refusal: undefined, lines: [], more: false };
+  return { revision: 0, refusal: undefined, lines: [], more: false, history: [] };
 }
 
 export const GetCostResponse: MessageFns<GetCostResponse> = {
@@ -2082,6 +2175,9 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
     }
     if (message.more !== false) {
       writer.uint32(32).bool(message.more);
+    }
+    for (const v of message.history) {
+      SpendingPoint.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -2131,6 +2227,14 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
             message.more = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.history.push(SpendingPoint.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2154,6 +2258,7 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
       : undefined;
     message.lines = object.lines?.map((e) => CostLine.fromPartial(e)) || [];
     message.more = object.more ?? false;
+    message.history = object.history?.map((e) => SpendingPoint.fromPartial(e)) || [];
     return message;
   },
 };

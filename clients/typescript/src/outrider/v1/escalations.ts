@@ -66,6 +66,10 @@ export interface ListEscalationsRequest {
   afterId: number;
   /** How long to wait; 0 answers at once. */
   waitSeconds: number;
+  /** Only that of this task. */
+  task: string;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
 }
 
 export interface ListEscalationsResponse {
@@ -79,6 +83,8 @@ export interface ListEscalationsResponse {
   escalations: Escalation[];
   /** Another page follows. */
   more: boolean;
+  /** How many there are, on this page and all others. */
+  total: number;
 }
 
 export interface ResolveRequest {
@@ -268,7 +274,7 @@ export const Escalation: MessageFns<Escalation> = {
 };
 
 function createBaseListEscalationsRequest(): ListEscalationsRequest {
-  return { space: "", agent: "", afterId: 0, waitSeconds: 0 };
+  return { space: "", agent: "", afterId: 0, waitSeconds: 0, task: "", pageSize: 0 };
 }
 
 export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
@@ -284,6 +290,12 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
     }
     if (message.waitSeconds !== 0) {
       writer.uint32(33).double(message.waitSeconds);
+    }
+    if (message.task !== "") {
+      writer.uint32(42).string(message.task);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(48).uint32(message.pageSize);
     }
     return writer;
   },
@@ -333,6 +345,22 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
             message.waitSeconds = reader.double();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -354,12 +382,14 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
     message.agent = object.agent ?? "";
     message.afterId = object.afterId ?? 0;
     message.waitSeconds = object.waitSeconds ?? 0;
+    message.task = object.task ?? "";
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };
 
 function createBaseListEscalationsResponse(): ListEscalationsResponse {
-  return { revision: 0, refusal: undefined, escalations: [], more: false };
+  return { revision: 0, refusal: undefined, escalations: [], more: false, total: 0 };
 }
 
 export const ListEscalationsResponse: MessageFns<ListEscalationsResponse> = {
@@ -375,6 +405,9 @@ export const ListEscalationsResponse: MessageFns<ListEscalationsResponse> = {
     }
     if (message.more !== false) {
       writer.uint32(32).bool(message.more);
+    }
+    if (message.total !== 0) {
+      writer.uint32(40).uint32(message.total);
     }
     return writer;
   },
@@ -424,6 +457,14 @@ export const ListEscalationsResponse: MessageFns<ListEscalationsResponse> = {
             message.more = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.total = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -447,6 +488,7 @@ export const ListEscalationsResponse: MessageFns<ListEscalationsResponse> = {
       : undefined;
     message.escalations = object.escalations?.map((e) => Escalation.fromPartial(e)) || [];
     message.more = object.more ?? false;
+    message.total = object.total ?? 0;
     return message;
   },
 };

@@ -15,7 +15,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { Lock, Refusal, Serial } from "./common";
+import { Lock, Refusal, Serial, Wait } from "./common";
 
 export interface AcquireLockRequest {
   /** The space; empty means "default". */
@@ -148,6 +148,8 @@ export interface ListLocksRequest {
   handle: string;
   /** Only keys after this one: the last key of the page before. */
   afterKey: string;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
 }
 
 export interface ListLocksResponse {
@@ -161,6 +163,40 @@ export interface ListLocksResponse {
   locks: Lock[];
   /** Another page follows. */
   more: boolean;
+}
+
+/** A wait that could never have ended. */
+export interface RefusedCycle {
+  /** When it was refused. */
+  at: number;
+  /** The waits that block one another, starting with the refused one. */
+  cycle: Wait[];
+  /** It would have been refused, but the rule was in shadow mode. */
+  shadow: boolean;
+}
+
+export interface ListWaitsRequest {
+  /** The space; empty means "default". */
+  space: string;
+  /** Only what concerns this task or its descendants; empty for the whole space. */
+  task: string;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
+}
+
+export interface ListWaitsResponse {
+  /** The revision of the space that this reply saw. */
+  revision: number;
+  /** Set if the rules said no. */
+  refusal:
+    | Refusal
+    | undefined;
+  /** Longest waiting first. `blocked_by` is empty in a wait for a task. */
+  waits: Wait[];
+  /** How many waits there are, listed or not. */
+  total: number;
+  /** Newest first, from the space's last 20. A restart forgets them; traces do not. */
+  refused: RefusedCycle[];
 }
 
 function createBaseAcquireLockRequest(): AcquireLockRequest {
@@ -1040,7 +1076,7 @@ export const BreakLockResponse: MessageFns<BreakLockResponse> = {
 };
 
 function createBaseListLocksRequest(): ListLocksRequest {
-  return { space: "", task: "", agent: "", handle: "", afterKey: "" };
+  return { space: "", task: "", agent: "", handle: "", afterKey: "", pageSize: 0 };
 }
 
 export const ListLocksRequest: MessageFns<ListLocksRequest> = {
@@ -1059,6 +1095,9 @@ export const ListLocksRequest: MessageFns<ListLocksRequest> = {
     }
     if (message.afterKey !== "") {
       writer.uint32(42).string(message.afterKey);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(48).uint32(message.pageSize);
     }
     return writer;
   },
@@ -1116,6 +1155,14 @@ export const ListLocksRequest: MessageFns<ListLocksRequest> = {
             message.afterKey = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1138,6 +1185,7 @@ export const ListLocksRequest: MessageFns<ListLocksRequest> = {
     message.agent = object.agent ?? "";
     message.handle = object.handle ?? "";
     message.afterKey = object.afterKey ?? "";
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };
@@ -1235,6 +1283,269 @@ export const ListLocksResponse: MessageFns<ListLocksResponse> = {
   },
 };
 
+function createBaseRefusedCycle(): RefusedCycle {
+  return { at: 0, cycle: [], shadow: false };
+}
+
+export const RefusedCycle: MessageFns<RefusedCycle> = {
+  encode(message: RefusedCycle, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.at !== 0) {
+      writer.uint32(9).double(message.at);
+    }
+    for (const v of message.cycle) {
+      Wait.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.shadow !== false) {
+      writer.uint32(24).bool(message.shadow);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RefusedCycle {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRefusedCycle();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.at = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.cycle.push(Wait.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.shadow = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RefusedCycle>): RefusedCycle {
+    return RefusedCycle.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RefusedCycle>): RefusedCycle {
+    const message = createBaseRefusedCycle();
+    message.at = object.at ?? 0;
+    message.cycle = object.cycle?.map((e) => Wait.fromPartial(e)) || [];
+    message.shadow = object.shadow ?? false;
+    return message;
+  },
+};
+
+function createBaseListWaitsRequest(): ListWaitsRequest {
+  return { space: "", task: "", pageSize: 0 };
+}
+
+export const ListWaitsRequest: MessageFns<ListWaitsRequest> = {
+  encode(message: ListWaitsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.space !== "") {
+      writer.uint32(10).string(message.space);
+    }
+    if (message.task !== "") {
+      writer.uint32(18).string(message.task);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(24).uint32(message.pageSize);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListWaitsRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListWaitsRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListWaitsRequest>): ListWaitsRequest {
+    return ListWaitsRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListWaitsRequest>): ListWaitsRequest {
+    const message = createBaseListWaitsRequest();
+    message.space = object.space ?? "";
+    message.task = object.task ?? "";
+    message.pageSize = object.pageSize ?? 0;
+    return message;
+  },
+};
+
+function createBaseListWaitsResponse(): ListWaitsResponse {
+  return { revision: 0, refusal: undefined, waits: [], total: 0, refused: [] };
+}
+
+export const ListWaitsResponse: MessageFns<ListWaitsResponse> = {
+  encode(message: ListWaitsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint64(message.revision);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.waits) {
+      Wait.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.total !== 0) {
+      writer.uint32(32).uint32(message.total);
+    }
+    for (const v of message.refused) {
+      RefusedCycle.encode(v!, writer.uint32(42).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListWaitsResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListWaitsResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.waits.push(Wait.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.total = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.refused.push(RefusedCycle.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListWaitsResponse>): ListWaitsResponse {
+    return ListWaitsResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListWaitsResponse>): ListWaitsResponse {
+    const message = createBaseListWaitsResponse();
+    message.revision = object.revision ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    message.waits = object.waits?.map((e) => Wait.fromPartial(e)) || [];
+    message.total = object.total ?? 0;
+    message.refused = object.refused?.map((e) => RefusedCycle.fromPartial(e)) || [];
+    return message;
+  },
+};
+
 /** Leases on board keys. A lease belongs to one acquisition, and binds every writer of its key. */
 export type LockServiceService = typeof LockServiceService;
 export const LockServiceService = {
@@ -1288,6 +1599,16 @@ export const LockServiceService = {
     responseSerialize: (value: ListLocksResponse): Buffer => Buffer.from(ListLocksResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ListLocksResponse => ListLocksResponse.decode(value),
   },
+  /** Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle. */
+  listWaits: {
+    path: "/outrider.v1.LockService/ListWaits" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListWaitsRequest): Buffer => Buffer.from(ListWaitsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListWaitsRequest => ListWaitsRequest.decode(value),
+    responseSerialize: (value: ListWaitsResponse): Buffer => Buffer.from(ListWaitsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListWaitsResponse => ListWaitsResponse.decode(value),
+  },
 } as const;
 
 export interface LockServiceServer extends UntypedServiceImplementation {
@@ -1301,6 +1622,8 @@ export interface LockServiceServer extends UntypedServiceImplementation {
   breakLock: handleUnaryCall<BreakLockRequest, BreakLockResponse>;
   /** Lists a board's leases and their queues. */
   listLocks: handleUnaryCall<ListLocksRequest, ListLocksResponse>;
+  /** Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle. */
+  listWaits: handleUnaryCall<ListWaitsRequest, ListWaitsResponse>;
 }
 
 export interface LockServiceClient extends Client {
@@ -1383,6 +1706,22 @@ export interface LockServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ListLocksResponse) => void,
+  ): ClientUnaryCall;
+  /** Lists who is waiting for a lock, a reply or a child task, and the latest waits that closed a cycle. */
+  listWaits(
+    request: ListWaitsRequest,
+    callback: (error: ServiceError | null, response: ListWaitsResponse) => void,
+  ): ClientUnaryCall;
+  listWaits(
+    request: ListWaitsRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListWaitsResponse) => void,
+  ): ClientUnaryCall;
+  listWaits(
+    request: ListWaitsRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListWaitsResponse) => void,
   ): ClientUnaryCall;
 }
 

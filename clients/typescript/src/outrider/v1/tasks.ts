@@ -295,6 +295,8 @@ export interface ListTasksRequest {
   openedBefore: number;
   /** The `next_page_token` of the page before. */
   pageToken: number;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
 }
 
 export interface ListTasksRequest_LabelsEntry {
@@ -322,6 +324,14 @@ export interface GetTraceRequest {
   task: string;
   /** Only entries after this one. */
   afterSequence: number;
+  /** Only entries before this one; 0 for no bound. */
+  beforeSequence: number;
+  /** Only entries of these kinds; empty for all. */
+  kinds: string[];
+  /** Start from the end. */
+  newestFirst: boolean;
+  /** At most this many; 0 for as many as fit a reply. */
+  pageSize: number;
 }
 
 export interface GetTraceResponse {
@@ -331,10 +341,14 @@ export interface GetTraceResponse {
   refusal:
     | Refusal
     | undefined;
-  /** Oldest first. */
+  /** Oldest first, unless `newest_first` was set. */
   entries: TraceEntry[];
   /** Another page follows. */
   more: boolean;
+  /** How many entries the task has ever had, of every kind. */
+  total: number;
+  /** How many of those are no longer kept. */
+  dropped: number;
 }
 
 export interface PurgeTaskRequest {
@@ -2190,7 +2204,16 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
 };
 
 function createBaseListTasksRequest(): ListTasksRequest {
-  return { space: "", task: "", state: 0, labels: new Map(), openedAfter: 0, openedBefore: 0, pageToken: 0 };
+  return {
+    space: "",
+    task: "",
+    state: 0,
+    labels: new Map(),
+    openedAfter: 0,
+    openedBefore: 0,
+    pageToken: 0,
+    pageSize: 0,
+  };
 }
 
 export const ListTasksRequest: MessageFns<ListTasksRequest> = {
@@ -2215,6 +2238,9 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
     }
     if (message.pageToken !== 0) {
       writer.uint32(56).uint64(message.pageToken);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(64).uint32(message.pageSize);
     }
     return writer;
   },
@@ -2291,6 +2317,14 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
             message.pageToken = longToNumber(reader.uint64());
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2323,6 +2357,7 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
     message.openedAfter = object.openedAfter ?? 0;
     message.openedBefore = object.openedBefore ?? 0;
     message.pageToken = object.pageToken ?? 0;
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };
@@ -2488,7 +2523,7 @@ export const ListTasksResponse: MessageFns<ListTasksResponse> = {
 };
 
 function createBaseGetTraceRequest(): GetTraceRequest {
-  return { space: "", task: "", afterSequence: 0 };
+  return { space: "", task: "", afterSequence: 0, beforeSequence: 0, kinds: [], newestFirst: false, pageSize: 0 };
 }
 
 export const GetTraceRequest: MessageFns<GetTraceRequest> = {
@@ -2501,6 +2536,18 @@ export const GetTraceRequest: MessageFns<GetTraceRequest> = {
     }
     if (message.afterSequence !== 0) {
       writer.uint32(24).uint64(message.afterSequence);
+    }
+    if (message.beforeSequence !== 0) {
+      writer.uint32(32).uint64(message.beforeSequence);
+    }
+    for (const v of message.kinds) {
+      writer.uint32(42).string(v!);
+    }
+    if (message.newestFirst !== false) {
+      writer.uint32(48).bool(message.newestFirst);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(56).uint32(message.pageSize);
     }
     return writer;
   },
@@ -2542,6 +2589,38 @@ export const GetTraceRequest: MessageFns<GetTraceRequest> = {
             message.afterSequence = longToNumber(reader.uint64());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.beforeSequence = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.kinds.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.newestFirst = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2562,12 +2641,16 @@ export const GetTraceRequest: MessageFns<GetTraceRequest> = {
     message.space = object.space ?? "";
     message.task = object.task ?? "";
     message.afterSequence = object.afterSequence ?? 0;
+    message.beforeSequence = object.beforeSequence ?? 0;
+    message.kinds = object.kinds?.map((e) => e) || [];
+    message.newestFirst = object.newestFirst ?? false;
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };
 
 function createBaseGetTraceResponse(): GetTraceResponse {
-  return { revision: 0, refusal: undefined, entries: [], more: false };
+  return { revision: 0, refusal: undefined, entries: [], more: false, total: 0, dropped: 0 };
 }
 
 export const GetTraceResponse: MessageFns<GetTraceResponse> = {
@@ -2583,6 +2666,12 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
     }
     if (message.more !== false) {
       writer.uint32(32).bool(message.more);
+    }
+    if (message.total !== 0) {
+      writer.uint32(40).uint64(message.total);
+    }
+    if (message.dropped !== 0) {
+      writer.uint32(48).uint64(message.dropped);
     }
     return writer;
   },
@@ -2632,6 +2721,22 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
             message.more = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.total = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.dropped = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2655,6 +2760,8 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
       : undefined;
     message.entries = object.entries?.map((e) => TraceEntry.fromPartial(e)) || [];
     message.more = object.more ?? false;
+    message.total = object.total ?? 0;
+    message.dropped = object.dropped ?? 0;
     return message;
   },
 };

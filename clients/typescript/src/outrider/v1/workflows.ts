@@ -224,6 +224,44 @@ export interface RetryTaskResponse {
   refusal: Refusal | undefined;
 }
 
+/** One way out of a stage. */
+export interface WorkflowRule {
+  /** The stage that it belongs to. */
+  stage: string;
+  /** Its id, as decisions in the trace give it. */
+  id: string;
+  /** When it applies; empty for always. */
+  condition: string;
+  /** Who gets the work; empty if it only moves on, or escalates. */
+  agents: string[];
+  /** The stages it may lead to; empty if it escalates, or the worker may name any. */
+  next: string[];
+  /** It asks for a decision. */
+  escalate: boolean;
+}
+
+export interface GetWorkflowRequest {
+  /** The space; empty means "default". */
+  space: string;
+  /** The task's id. */
+  task: string;
+}
+
+export interface GetWorkflowResponse {
+  /** The revision of the space that this reply saw. */
+  revision: number;
+  /** Set if the rules said no. */
+  refusal:
+    | Refusal
+    | undefined;
+  /** The first stage. */
+  start: string;
+  /** The stages that end a run. */
+  terminal: string[];
+  /** The rules that can be tried, each stage's in order. */
+  rules: WorkflowRule[];
+}
+
 function createBaseStep(): Step {
   return {
     task: "",
@@ -1802,6 +1840,293 @@ export const RetryTaskResponse: MessageFns<RetryTaskResponse> = {
   },
 };
 
+function createBaseWorkflowRule(): WorkflowRule {
+  return { stage: "", id: "", condition: "", agents: [], next: [], escalate: false };
+}
+
+export const WorkflowRule: MessageFns<WorkflowRule> = {
+  encode(message: WorkflowRule, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stage !== "") {
+      writer.uint32(10).string(message.stage);
+    }
+    if (message.id !== "") {
+      writer.uint32(18).string(message.id);
+    }
+    if (message.condition !== "") {
+      writer.uint32(26).string(message.condition);
+    }
+    for (const v of message.agents) {
+      writer.uint32(34).string(v!);
+    }
+    for (const v of message.next) {
+      writer.uint32(42).string(v!);
+    }
+    if (message.escalate !== false) {
+      writer.uint32(48).bool(message.escalate);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WorkflowRule {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWorkflowRule();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.stage = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.condition = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.agents.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.next.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.escalate = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WorkflowRule>): WorkflowRule {
+    return WorkflowRule.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WorkflowRule>): WorkflowRule {
+    const message = createBaseWorkflowRule();
+    message.stage = object.stage ?? "";
+    message.id = object.id ?? "";
+    message.condition = object.condition ?? "";
+    message.agents = object.agents?.map((e) => e) || [];
+    message.next = object.next?.map((e) => e) || [];
+    message.escalate = object.escalate ?? false;
+    return message;
+  },
+};
+
+function createBaseGetWorkflowRequest(): GetWorkflowRequest {
+  return { space: "", task: "" };
+}
+
+export const GetWorkflowRequest: MessageFns<GetWorkflowRequest> = {
+  encode(message: GetWorkflowRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.space !== "") {
+      writer.uint32(10).string(message.space);
+    }
+    if (message.task !== "") {
+      writer.uint32(18).string(message.task);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetWorkflowRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetWorkflowRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetWorkflowRequest>): GetWorkflowRequest {
+    return GetWorkflowRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetWorkflowRequest>): GetWorkflowRequest {
+    const message = createBaseGetWorkflowRequest();
+    message.space = object.space ?? "";
+    message.task = object.task ?? "";
+    return message;
+  },
+};
+
+function createBaseGetWorkflowResponse(): GetWorkflowResponse {
+  return { revision: 0, refusal: undefined, start: "", terminal: [], rules: [] };
+}
+
+export const GetWorkflowResponse: MessageFns<GetWorkflowResponse> = {
+  encode(message: GetWorkflowResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint64(message.revision);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    if (message.start !== "") {
+      writer.uint32(26).string(message.start);
+    }
+    for (const v of message.terminal) {
+      writer.uint32(34).string(v!);
+    }
+    for (const v of message.rules) {
+      WorkflowRule.encode(v!, writer.uint32(42).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetWorkflowResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetWorkflowResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.start = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.terminal.push(reader.string());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.rules.push(WorkflowRule.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetWorkflowResponse>): GetWorkflowResponse {
+    return GetWorkflowResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetWorkflowResponse>): GetWorkflowResponse {
+    const message = createBaseGetWorkflowResponse();
+    message.revision = object.revision ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    message.start = object.start ?? "";
+    message.terminal = object.terminal?.map((e) => e) || [];
+    message.rules = object.rules?.map((e) => WorkflowRule.fromPartial(e)) || [];
+    return message;
+  },
+};
+
 /** Workflows: the sidecar decides who is next, and workers claim the steps. */
 export type WorkflowServiceService = typeof WorkflowServiceService;
 export const WorkflowServiceService = {
@@ -1867,6 +2192,16 @@ export const WorkflowServiceService = {
     responseSerialize: (value: RetryTaskResponse): Buffer => Buffer.from(RetryTaskResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): RetryTaskResponse => RetryTaskResponse.decode(value),
   },
+  /** Returns the stages and rules of the workflow that a task follows, in the version that it follows. */
+  getWorkflow: {
+    path: "/outrider.v1.WorkflowService/GetWorkflow" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetWorkflowRequest): Buffer => Buffer.from(GetWorkflowRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetWorkflowRequest => GetWorkflowRequest.decode(value),
+    responseSerialize: (value: GetWorkflowResponse): Buffer => Buffer.from(GetWorkflowResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetWorkflowResponse => GetWorkflowResponse.decode(value),
+  },
 } as const;
 
 export interface WorkflowServiceServer extends UntypedServiceImplementation {
@@ -1882,6 +2217,8 @@ export interface WorkflowServiceServer extends UntypedServiceImplementation {
   failStep: handleUnaryCall<FailStepRequest, FailStepResponse>;
   /** Runs a workflow task again from a stage, whatever state it is in. */
   retryTask: handleUnaryCall<RetryTaskRequest, RetryTaskResponse>;
+  /** Returns the stages and rules of the workflow that a task follows, in the version that it follows. */
+  getWorkflow: handleUnaryCall<GetWorkflowRequest, GetWorkflowResponse>;
 }
 
 export interface WorkflowServiceClient extends Client {
@@ -1980,6 +2317,22 @@ export interface WorkflowServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: RetryTaskResponse) => void,
+  ): ClientUnaryCall;
+  /** Returns the stages and rules of the workflow that a task follows, in the version that it follows. */
+  getWorkflow(
+    request: GetWorkflowRequest,
+    callback: (error: ServiceError | null, response: GetWorkflowResponse) => void,
+  ): ClientUnaryCall;
+  getWorkflow(
+    request: GetWorkflowRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetWorkflowResponse) => void,
+  ): ClientUnaryCall;
+  getWorkflow(
+    request: GetWorkflowRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetWorkflowResponse) => void,
   ): ClientUnaryCall;
 }
 
