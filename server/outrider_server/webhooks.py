@@ -40,6 +40,7 @@ Notice = tuple[str, str, int, int]
 
 class Webhooks:
     def __init__(self, spaces: Spaces) -> None:
+        self.console_url: str | None = None
         self._spaces = spaces
         self._sending: set[Notice] = set()
         self._retries: dict[Notice, tuple[float, float]] = {}  # when to try next, and the delay that led there
@@ -75,7 +76,7 @@ class Webhooks:
             await host.committer.settled()  # nothing leaves before it is stored
             escalation, link = found
             delivery = f"{quote(space, safe='')}/{escalation_id}/{link_index}"
-            if failure := await _post(link, delivery, _body(space, delivery, escalation)):
+            if failure := await _post(link, delivery, _body(space, delivery, escalation, self.console_url)):
                 delay = min(2 * self._retries.get(notice, (0, FIRST_RETRY_SECONDS / 2))[1], LONGEST_RETRY_SECONDS)
                 self._retries[notice] = (time.monotonic() + delay, delay)
                 log.warning("the webhook for task %r failed (%s); trying again in %g s", task, failure, delay)
@@ -115,22 +116,25 @@ def _new_client() -> "httpx.AsyncClient":
     return httpx.AsyncClient(follow_redirects=False, timeout=None)
 
 
-def _body(space: str, delivery: str, escalation: Escalation) -> bytes:
+def _body(space: str, delivery: str, escalation: Escalation, console_url: str | None) -> bytes:
     reason = reason_name(escalation.cause.reason)
     deadline = f" Decide within {escalation.expires_in:.0f} s." if escalation.HasField("expires_in") else ""
     text = (
         f"Outrider suspended task {escalation.task} in space {space} ({reason}): "
         f"{escalation.cause.message[:1000].rstrip('.')}."
-        f"{deadline} See: outrider escalations"
+        f"{deadline}"
     )
+    place = f"{quote(space, safe='')}/escalations/{quote(escalation.task, safe='')}/{escalation.id}"
+    url = console_url and f"{console_url}/#/{place}"
     body = {
-        "text": _inert(text),
+        "text": f"{_inert(text)} See: {url or 'outrider escalations'}",
         "mrkdwn": False,
         "unfurl_links": False,
         "delivery": delivery,
         "space": space,
         "task": escalation.task,
         "reason": reason,
+        "url": url,
         "escalation": MessageToDict(escalation, preserving_proto_field_name=True),
     }
     return json.dumps(body).encode()

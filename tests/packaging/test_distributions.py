@@ -1,8 +1,10 @@
 import re
+import subprocess
 import sys
 import tarfile
 import zipfile
 
+import httpx
 import pytest
 
 from tests.packaging.environments import run
@@ -44,6 +46,7 @@ def test_the_wheel_holds_the_packages_compiled_and_typed(wheel, clone):
     sources = {as_installed(path) for path in tracked(clone, *PACKAGES) if not path.endswith((".pxd", ".c", ".h"))}
     names = contents(wheel)
     assert names == {re.sub(r"\.pyx$", ".so", path) for path in sources}
+    assert {"outrider_server/console/static/index.html", "outrider_server/console/static/views/lab.js"} <= names
     assert {f"{as_installed(package)}/py.typed" for package in PACKAGES} <= names
     assert {name.removesuffix(".so") + ".pyi" for name in names if name.endswith(".so")} <= names
 
@@ -53,10 +56,16 @@ def test_the_clients_wheel_is_pure_python_and_holds_only_the_client(client_wheel
     assert contents(client_wheel) == set(map(as_installed, tracked(clone, PACKAGES[0])))
 
 
-def test_the_demo_runs_from_the_wheel(new_environment, wheel):
+def test_the_demo_and_its_console_run_from_the_wheel(new_environment, wheel):
     environment = new_environment()
     environment.install(wheel)
-    assert_demo_runs(environment)
+    command = [environment.bin / "outrider", "demo", "--console"]
+    with subprocess.Popen(command, cwd=environment.folder, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(found[1] for line in demo.stdout if (found := re.search(r"console is at (\S+),", line)))
+            assert "Blackboard Lab" in httpx.get(f"{url}/views/lab.js", trust_env=False).text
+        finally:
+            demo.terminate()
 
 
 def test_the_demo_runs_from_the_sdist(new_environment, sdist):

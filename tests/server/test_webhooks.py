@@ -100,6 +100,17 @@ def test_each_link_is_told_once_in_a_body_that_a_chat_hook_can_show(hook, serve)
     assert hook.posts.empty()
 
 
+def test_a_post_links_to_its_escalation_in_the_console(hook, serve):
+    flags = ["--console", "127.0.0.1:0", "--console-url", "https://ops.example/outrider/"]
+    with Client(serve(CONFIG, flags=flags).address, "đội 1") as sidecar:
+        suspend(sidecar, "<a|b> @all")
+        body = json.loads(hook.posts.get(timeout=20).body)
+
+    place = f"%C4%91%E1%BB%99i%201/escalations/%3Ca%7Cb%3E%20%40all/{body['escalation']['id']}"
+    assert body["url"] == f"https://ops.example/outrider/#/{place}"
+    assert body["text"].endswith(f" See: {body['url']}")
+
+
 def test_failures_are_retried_ever_more_slowly_with_no_redirect_followed_and_no_address_logged(
     hook, connect, log, tmp_path
 ):

@@ -1,12 +1,14 @@
 """The script. It says what each agent tries; what is shown under each heading is what the sidecar replied."""
 
 import json
+import socket
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from outrider import Client
+from outrider_server.demo import exhibits
 from outrider_server.demo.stage import AgentProcess, Screen
 from outrider_server.process import SidecarProcess
 
@@ -21,6 +23,24 @@ workflows:
       PATCHED:
         - {condition: "'auth.py' in ctx.payload['files']", target: auditor, next: MERGED}
         - {target: reviewer, next: MERGED}
+  refunds:
+    start: REQUESTED
+    terminal: [PAID, DECLINED]
+    stages:
+      REQUESTED:
+        - {id: empty, condition: "ctx.payload['amount'] <= 0", goto: DECLINED}
+        - {id: check, target: checker, next: CHECKED}
+      CHECKED:
+        - {id: risky, condition: "ctx.payload['risk'] > 0.8", escalate: true}
+        - {id: large, condition: "ctx.payload['amount'] > 500", target: approver, next: [APPROVED, DECLINED]}
+        - {id: small, goto: APPROVED}
+      APPROVED:
+        - {id: pay, target: payer, next: PAID}
+prices:
+  large: {input: 3, output: 15}
+  small: {input: 0.25, output: 1.25}
+escalation:
+  chain: [{timeout: 1h}]
 """
 
 
@@ -36,13 +56,15 @@ class Team(NamedTuple):
             agent.listen()
 
 
-def play() -> None:
+def play(with_console: bool) -> None:
     screen = Screen()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="outrider-demo-")))
         config = folder / "outrider.yaml"
         config.write_text(CONFIG)
-        server = stack.enter_context(SidecarProcess(folder / "outrider.db", config))
+        console = f"127.0.0.1:{_free_port()}" if with_console else None
+        flags = ["--console", console] if console else []
+        server = stack.enter_context(SidecarProcess(folder / "outrider.db", config, flags=flags))
         team = Team(*(stack.enter_context(AgentProcess(name, server.address, screen)) for name in Team._fields))
         sidecar = stack.enter_context(Client(server.address, timeout=10))
         screen.heading("One sidecar and three scripted agents, each a process")
@@ -51,6 +73,15 @@ def play() -> None:
             screen.line(agent.name, f"pid {agent.pid}")
         for scene in (write_conflict, budget_stop, loop_stop, routed_hand_off):
             scene(sidecar, team, screen)
+        if console:
+            exhibits.arrange(sidecar)
+            screen.heading(f"The console is at http://{console}, with three tasks that await you. Ctrl-C ends it.")
+            exhibits.keep_working(sidecar)
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def write_conflict(sidecar: Client, team: Team, screen: Screen) -> None:

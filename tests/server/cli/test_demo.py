@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from tests.support import run_cli
@@ -38,4 +39,23 @@ def test_a_demo_that_is_stopped_leaves_nothing_behind(tmp_path):
             output += next(demo.stdout)
         demo.send_signal(signal.SIGTERM)
         demo.communicate()
+    assert_nothing_is_left(output, tmp_path)
+
+
+def test_with_a_console_the_demo_stays_up_with_work_to_decide_until_ctrl_c(tmp_path):
+    command = [sys.executable, "-m", "outrider_server", "demo", "--console"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
+    with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}, **options) as demo:
+        try:
+            output = ""
+            while not (found := re.search(r"console is at (\S+),", output)):
+                output += next(demo.stdout)
+            with httpx.Client(base_url=f"{found[1]}/api", trust_env=False) as http:
+                escalations, waits = (http.post(name, json={}).json() for name in ("ListEscalations", "ListWaits"))
+        finally:
+            os.killpg(demo.pid, signal.SIGINT)  # as a terminal does
+        errors = demo.communicate()[1]
+    assert [found["task"] for found in escalations["escalations"]] == ["refund-312", "market-study", "fix-rounding"]
+    assert (len(waits["waits"]), len(waits["refused"])) == (2, 1)
+    assert "Traceback" not in errors
     assert_nothing_is_left(output, tmp_path)

@@ -42,7 +42,7 @@ def _let_go(world: World, task: Task, hold: Hold) -> None:
 def spent(world: World, event: Spent) -> None:
     task = world.tasks[event.task]
     at = event.at
-    member = task if at else None
+    member = task if at != task.spent_at and at else None  # the calls of a batch share one time
     while member:
         if at >= member.curve.next_at:
             _set_curve(world, member, spending.begin_point(member, at))

@@ -1,0 +1,90 @@
+// Building and updating elements. Whatever is not a node becomes text, so users' words are never read as markup.
+
+const EVENTS = ["onclick", "onsubmit", "onchange"];
+
+function fill(element, classes, parts) {
+  if (classes.length) element.setAttribute("class", classes.join(" "));
+  const properties = parts[0]?.constructor === Object ? parts.shift() : {};
+  for (const [name, value] of Object.entries(properties)) {
+    if (value == null || value === false) continue;
+    if (EVENTS.includes(name)) element[name] = value;
+    else if (name === "style") Object.assign(element.style, value);
+    else if (name === "class") element.setAttribute(name, [...classes, value].join(" "));
+    else element.setAttribute(name === "key" ? "data-key" : name, value === true ? "" : value);
+  }
+  for (const child of parts.flat(Infinity)) if (child != null && child !== false && child !== "") element.append(child);
+  return element;
+}
+
+/** h("a.button", {href}, "text", ...). A `key` keeps an element's identity when its siblings come and go. */
+export function h(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return fill(document.createElement(tag), classes, parts);
+}
+
+export function svg(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
+}
+
+/**
+ * Makes `target` hold `content`, changing as little as it can, so that focus, selection, scrolling and typing survive.
+ * With `gently`, even an element that has gone stays for as long as it has the keyboard's focus.
+ */
+export function show(target, content, gently = false) {
+  const focused = gently && document.activeElement?.matches(":focus-visible") ? document.activeElement : null;
+  patchChildren(target, h("div", [content]), focused);
+}
+
+function byIdentity(parent) {
+  const found = new Map();
+  const seen = new Map();
+  for (const node of parent.childNodes) {
+    const kind = `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0] ?? ""}`;
+    seen.set(kind, (seen.get(kind) ?? 0) + 1);
+    found.set(`${seen.get(kind)} ${kind}`, node);
+  }
+  return found;
+}
+
+function patchChildren(old, fresh, focused) {
+  const before = byIdentity(old);
+  const after = byIdentity(fresh);
+  let spared = null;
+  for (const [identity, node] of before) {
+    if (after.has(identity)) continue;
+    if (node.contains(focused)) spared = node;
+    else node.remove();
+  }
+  let place = old.firstChild;
+  for (const [identity, node] of after) {
+    const kept = before.get(identity);
+    if (kept) patch(kept, node, focused);
+    if (kept && place === spared) place = place?.nextSibling ?? null;
+    if (kept && kept === place) place = place.nextSibling;
+    else old.insertBefore(kept ?? node, place);
+  }
+}
+
+function patch(old, fresh, focused) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (name === "style") old.style.cssText = fresh.style.cssText;
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+    if (name === "value") old.value = value ?? "";
+  }
+  for (const name of EVENTS) old[name] = fresh[name];
+  patchChildren(old, fresh, focused);
+}
+
+/** A form's `onsubmit`, which is given the form's fields. */
+export const submitting = (act) => (event) => {
+  event.preventDefault();
+  act(Object.fromEntries(new FormData(event.target)));
+};

@@ -1,0 +1,43 @@
+// The tree that a task belongs to.
+
+import { ask, statusOf } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, plural } from "../lib/format.js";
+import { here } from "../lib/route.js";
+import { card, pager, stateBadge, taskLink } from "./common.js";
+
+const PAGE = 100;
+
+export async function tree({ space, query }, status) {
+  const task = status.id.split("/")[0];
+  const root = task === status.id ? status : await statusOf(space, task);
+  if (!root.descendants) return null;
+  const listed = await ask("ListTasks", { space, task, page_size: PAGE, page_token: query.tree });
+  const shown = new Set([root.id, ...listed.tasks.map((member) => member.id)]);
+  // A child whose parent is on another page hangs from its nearest ancestor on this one.
+  const parentOf = (id) => {
+    do id = id.slice(0, id.lastIndexOf("/"));
+    while (!shown.has(id));
+    return id;
+  };
+  const children = Map.groupBy(listed.tasks.toReversed(), (member) => parentOf(member.id));
+  const branch = (member, name) =>
+    h(
+      "li",
+      { key: member.id },
+      h(
+        "div",
+        member.id === status.id ? h("b", name) : taskLink(member.id, name),
+        stateBadge(member.state),
+        h("span.aside", plural(member.spent.tokens, "token")),
+      ),
+      children.has(member.id) && h("ul", children.get(member.id).map((child) => branch(child, child.id.slice(member.id.length + 1)))),
+    );
+  const older = listed.next_page_token !== "0" && here({ tree: listed.next_page_token });
+  return card(
+    "Tree",
+    h("span.aside", plural(root.descendants, "descendant")),
+    h("ul.tree", branch(root, root.id)),
+    (older || query.tree) && pager(`${count(listed.tasks.length)} shown`, [["Newest", query.tree && here({ tree: "" })], ["Older", older]]),
+  );
+}

@@ -1,0 +1,81 @@
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from outrider import Client
+from tests.console.browser import CHROMIUM, FLAGS, with_console
+from tests.server.access import team
+
+CONFIG = """
+profiles:
+  unlimited: {max_tokens: null, max_turns: null}
+prices:
+  large: {input: 3, output: 15}
+  small: {input: 1, output: 2}
+escalation:
+  chain: [{timeout: 1h}]
+stages:
+  NEW:
+    - {id: large, condition: "ctx.payload['total'] > 100", escalate: true}
+    - {id: rest, target: clerk, next: CHECKED}
+  CHECKED:
+    - {id: again, condition: "ctx.visits['CHECKED'] < 2", goto: NEW}
+    - {id: pay, target: payer, next: DONE}
+"""
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("console")
+    (folder / "outrider.yaml").write_text(CONFIG)
+    with with_console(store=folder / "outrider.db", config=folder / "outrider.yaml") as process:
+        yield process
+
+
+@pytest.fixture
+def sidecar(served, space):
+    with Client(served.address, space) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def guarded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guarded")
+    (folder / "tokens.yaml").write_text(team.TOKENS)
+    (folder / "outrider.yaml").write_text(team.CONFIG)
+    options = {"config": folder / "outrider.yaml", "env": {"BOSS_TOKEN": team.secret("boss")}}
+    with with_console("--tokens", folder / "tokens.yaml", **options) as process:
+        yield process
+
+
+@pytest.fixture(scope="module")
+def browser():
+    assert CHROMIUM, "these tests need chromium on PATH"
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test if a script throws, breaks the content policy, or asks for anything beyond loopback."""
+    problems = []
+    with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
+        yield page
+    assert problems == []
+
+
+@pytest.fixture
+def visit(page, served, space):
+    """visit("task", id) opens that view of the test's space."""
+
+    def go(*segments, query="", at=served, space=space):
+        page.goto(f"{at.console}/#/{'/'.join(quote(part, safe='') for part in (space, *segments))}{query}")
+        return page
+
+    return go
