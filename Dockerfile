@@ -18,13 +18,13 @@ ARG MODEL=
 RUN --mount=type=secret,id=ca --mount=type=secret,id=env \
     if [ -s /run/secrets/env ]; then . /run/secrets/env; fi \
     && case "${SEMANTIC}" in \
-        0 | "") extras="" ;; \
-        1) extras="[semantic]" ;; \
+        0 | "") extras="[postgres]" ;; \
+        1) extras="[postgres,semantic]" ;; \
         *) echo "SEMANTIC takes 0 or 1, not ${SEMANTIC}" >&2; exit 1 ;; \
     esac \
     && python3 -m venv --without-pip /opt/outrider \
     && /builder/bin/pip --python /opt/outrider/bin/python install "$(echo /wheels/*.whl)${extras}" \
-    && if [ -n "${extras}" ]; then \
+    && if [ "${SEMANTIC}" = 1 ]; then \
         HF_HUB_CACHE=/opt/outrider/models /opt/outrider/bin/python tools/fetch_model.py "${MODEL}"; \
     fi \
     && chmod -R a+rX /opt/outrider

@@ -6,20 +6,23 @@ import statistics
 import time
 
 import asyncpg
+import grpc
 import psutil
 import pytest
 import uvloop
 
 from benchmarks.versus.contenders import GuardedUpdate, Outrider
 from benchmarks.versus.race import drive, race
-from outrider import AsyncClient, Client
+from outrider import Client
+from outrider.v1.board_pb2 import GetRequest, PutRequest
+from outrider.v1.board_pb2_grpc import BoardServiceStub
 from outrider_core.space import Commit
 from outrider_server.process import SidecarProcess
 from outrider_server.stores import open_store
 from tests.postgres import Postgres, require_postgres
 
 MIB = 1024 * 1024
-TAKEOVERS = 5
+TAKEOVERS = 3
 
 
 @pytest.fixture(scope="module")
@@ -130,29 +133,22 @@ def test_what_postgres_pays_for_commits_and_for_a_thousand_sidecars(postgres, fi
     uvloop.run(run(postgres.new_database()))
 
 
-def test_a_thousand_spaces_and_a_thousand_more_once_those_are_idle(postgres, figure, tmp_path):
-    async def fill(address, names):
-        for name in names:
-            async with AsyncClient(address, name) as sidecar:
-                await sidecar.board.put("notes", bytes(100 * 1024))
+@pytest.mark.parametrize("idle", ["1h", "0.5s"])
+def test_memory_of_thousands_of_spaces(postgres, figure, tmp_path, idle):
+    def timed_get(name):
+        began = time.perf_counter()
+        assert board.Get(GetRequest(space=name, key="notes")).HasField("entry")
+        return time.perf_counter() - began
 
-    def timed_get(address, name):
-        with Client(address, name) as sidecar:
-            began = time.perf_counter()
-            assert sidecar.board.get("notes")
-            return time.perf_counter() - began
-
-    for idle, wait in (("1h", 0), ("5s", 8)):
-        (config := tmp_path / "outrider.yaml").write_text(f"limits: {{idle_space: {idle}}}")
-        with SidecarProcess(postgres.new_database(), config) as sidecar:
-            process = psutil.Process(sidecar.process.pid)
-            sizes = [process.memory_info().rss]
-            for first in (0, 1_000):
-                uvloop.run(fill(sidecar.address, map(str, range(first, first + 1_000))))
-                time.sleep(wait)
-                sizes.append(process.memory_info().rss)
-            call = statistics.median(timed_get(sidecar.address, str(number)) for number in range(100))
-        measured = (
-            f"{', '.join(f'{size / 1e6:.0f}' for size in sizes)} MB; a new client's first read {call * 1e3:.1f} ms"
-        )
-        figure(f"0, 1,000 and 2,000 spaces of 100 KiB, idle_space {idle}", measured)
+    (config := tmp_path / "outrider.yaml").write_text(f"limits: {{idle_space: {idle}}}")
+    with SidecarProcess(postgres.new_database(), config) as sidecar, grpc.insecure_channel(sidecar.address) as channel:
+        board, process = BoardServiceStub(channel), psutil.Process(sidecar.process.pid)
+        sizes = [process.memory_info().rss]
+        for first in (0, 1_000, 2_000):
+            for number in range(first, first + 1_000):
+                board.Put(PutRequest(space=str(number), key="notes", data=bytes(100 * 1024)))
+            time.sleep(2)
+            sizes.append(process.memory_info().rss)
+        read = statistics.median(timed_get(str(number)) for number in range(100))
+    measured = f"{', '.join(f'{size / 1e6:.0f}' for size in sizes)} MB; the next read of one {read * 1e3:.1f} ms"
+    figure(f"0 to 3,000 spaces of 100 KiB, idle_space {idle}", measured)

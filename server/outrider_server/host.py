@@ -34,7 +34,7 @@ class Host:
     def __init__(self, space: Space, store: Store, on_failure: Callable[["Host", Exception], None]) -> None:
         self.space = space
         self.committer = Committer(space, store, self.fail)
-        self.called_at = time.monotonic()
+        self.called_at = 0.0
         self._scrubber = scrubber.Scrubber(space.name, store, self.committer)
         self._store = store
         self._on_failure = on_failure
@@ -53,7 +53,7 @@ class Host:
         await self.committer.recover(stored)
         if sleeper and sleeper.position.revision == self.space.world.revision:
             self.space.tick(max(sleeper.clock - self.space.world.now, 0.0), time.time())
-        self._ticked = time.monotonic()
+        self.called_at = self._ticked = time.monotonic()
         if stored.unscrubbed:
             self._scrubber.start()
         self._on_alarm()

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,6 +28,24 @@ def test_the_compose_file_is_valid_and_publishes_only_to_this_host():
     assert set(service["environment"]) <= variables_of_serve()
     assert service["environment"]["OUTRIDER_TOKENS"] == service["secrets"][0]["target"]
     assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
+
+
+@needs("docker-compose")
+def test_the_cluster_file_gives_two_sidecars_one_postgres():
+    command = ["docker-compose", "--file", DEPLOY / "compose.postgres.yaml", "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(command, env={**os.environ, "POSTGRES_PASSWORD": "p@ss/"}))[
+        "services"
+    ]
+    postgres = services.pop("postgres")
+    assert len(services) == 2
+    for service in services.values():
+        settings = service["environment"]
+        assert settings.pop("PGPASSWORD") == postgres["environment"]["POSTGRES_PASSWORD"]
+        assert settings["OUTRIDER_STORE"] == "postgresql://{0}@postgres/{0}".format(
+            postgres["environment"]["POSTGRES_USER"]
+        )
+        assert set(settings) <= variables_of_serve()
+        assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
 
 
 @needs("kubernetes-validate")

@@ -27,7 +27,7 @@ BATCHES = [method for method in METHODS if method.input_type is BatchRequest.DES
 IN_A_BATCH = {field.message_type: field.name for field in Call.DESCRIPTOR.fields}
 CLOSED_TO_AGENTS = {
     *("BreakLock", "RaiseLimits", "ResendDeadLetters", "StartWorkflow", "RetryTask", "PurgeTask", "Pause", "Unpause"),
-    *("ListEscalations", "Resolve"),
+    *("ListEscalations", "Resolve", "GetStatus"),
 }
 
 
@@ -88,9 +88,11 @@ def test_no_rpc_acts_in_another_space(channel, elsewhere):
         assert denials(channel, method, "coder", space=elsewhere, task="t", agent="coder") == {True}, method.name
 
 
-def test_a_monitor_calls_nothing(channel, space):
-    for method in METHODS:
-        assert invoke(channel, method, request_for(method), f"Bearer {secret('scraper')}") is Code.PERMISSION_DENIED
+def test_a_monitor_calls_nothing_but_the_status(channel):
+    replies = {
+        method.name: invoke(channel, method, request_for(method), f"Bearer {secret('scraper')}") for method in METHODS
+    }
+    assert [name for name, reply in replies.items() if reply is not Code.PERMISSION_DENIED] == ["GetStatus"]
 
 
 @pytest.mark.parametrize(("token", "agent"), [("coder", "qa"), ("anyone", "outrider"), ("anyone", "child/qa")])
