@@ -54,6 +54,15 @@ def test_a_bad_body_is_the_callers_mistake(http, served, body):
     assert (reply.status_code, reply.headers["Content-Type"]) == (400, "text/plain; charset=utf-8")
 
 
+def test_a_malformed_request_is_refused_and_not_quoted_in_the_log(tmp_path):
+    with (tmp_path / "log").open("wb") as log, with_console(log=log) as process:
+        address = httpx.URL(process.console)
+        with socket.create_connection((address.host, address.port)) as connection:
+            connection.sendall(b"GET / HTTP/1.1\r\nAuthorization: Bearer hush\x01\r\n\r\n")
+            assert b" 400 " in connection.recv(100)
+    assert "hush" not in (tmp_path / "log").read_text()
+
+
 def test_a_call_cannot_wait(post):
     assert "cannot wait" in post("Watch", {"wait_seconds": 30}).text
 

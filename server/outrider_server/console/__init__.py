@@ -1,9 +1,11 @@
 """The web console: static pages, and a bridge from HTTP to the operations that every other client calls."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from outrider_server import listeners
 from outrider_server.console import _pages
@@ -17,6 +19,15 @@ _LARGEST_REQUEST = 16 * 1024 * 1024
 _GRACE_SECONDS = 0.25
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request is quoted in its error, and may hold anything, a token included."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError))
+
+
+log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
+
+
 @asynccontextmanager
 async def serving(
     address: str, public_url: str | None, service: Service, exposure: listeners.Exposure
@@ -28,7 +39,7 @@ async def serving(
     app = web.Application(middlewares=[guard.check], client_max_size=_LARGEST_REQUEST)
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes([*Bridge(service, exposure.gate).routes(), *_pages.routes()])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_GRACE_SECONDS)
+    runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=_GRACE_SECONDS)
     await runner.setup()
     try:
         bound = "127.0.0.1" if host == "localhost" else host.strip("[]")  # a name could get two different ports

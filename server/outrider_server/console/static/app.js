@@ -41,7 +41,9 @@ function changeToken(secret) {
 
 async function render(page) {
   if (!VIEWS.has(page.view)) throw new Error("there is no such page");
-  const counted = listEscalations(page, { page_size: 1 }).catch(() => null); // not every token may
+  const counted = listEscalations(page, { page_size: 1 }).catch((error) => {
+    if (error.status !== 403) throw error; // not every token may list them
+  });
   const [content, open] = await Promise.all([VIEWS.get(page.view)(page), counted]);
   return { content, count: open?.total ?? 0 };
 }

@@ -47,7 +47,9 @@ export class Run {
     const fences = Object.values(this.tokens).map((token) => ({ key: this.key, token }));
     const send = (method, fields) => call(method, this.request("", fields), { keepalive: true }).catch(() => {});
     const [holder] = Object.keys(this.tokens);
-    send("Delete", { agent: holder, overwrite: true, fences }).then(() => holder && send("ReleaseLock", { agent: holder, token: fences[0].token }));
+    send("Delete", { agent: holder, overwrite: true, fences }).then(
+      () => holder && send("ReleaseLock", { agent: holder, token: fences[0].token }),
+    );
   }
 
   async read(agent) {
@@ -60,13 +62,20 @@ export class Run {
     const items = [...this.copies[agent].items, EDITS[agent]];
     const fences = agent in this.tokens ? [{ key: this.key, token: this.tokens[agent] }] : [];
     const json = JSON.stringify(items);
-    const { refusal, version } = await call("Put", this.request(agent, { json, fences, ttl_seconds: TTL_SECONDS, ...condition }));
+    const { refusal, version } = await call(
+      "Put",
+      this.request(agent, { json, fences, ttl_seconds: TTL_SECONDS, ...condition }),
+    );
     if (refusal) return { tone: "warn", label: "refused", text: refusal.message };
     this.copies[agent] = { version, items };
     this.accepted.push(EDITS[agent]);
     await this.observe();
     if (!this.lost.length) return { text: `Writes version ${version}: ${json}` };
-    return { tone: "bad", label: "lost write", text: `Writes version ${version}: ${json}. “${this.lost.join("”, “")}” is gone, and nobody was told.` };
+    return {
+      tone: "bad",
+      label: "lost write",
+      text: `Writes version ${version}: ${json}. “${this.lost.join("”, “")}” is gone, and nobody was told.`,
+    };
   }
 
   async acquire(agent) {
@@ -86,22 +95,33 @@ export class Run {
     await this.observe();
     const { version, items } = this.copies[agent];
     if (version === this.entry.version) return { text: `Its copy, version ${version}, is current` };
-    return { tone: "bad", label: "stale read", text: `Approves ${JSON.stringify(items)} from version ${version}, while the board is at ${this.entry.version}.` };
+    return {
+      tone: "bad",
+      label: "stale read",
+      text: `Approves ${JSON.stringify(items)} from version ${version}, while the board is at ${this.entry.version}.`,
+    };
   }
 
   async checkCopy(agent) {
     const { version } = this.copies[agent];
     const { refusal } = await call("Transact", { space: SPACE, agent, checks: { [this.key]: version } });
     if (refusal) return { tone: "warn", label: "stale read caught", text: refusal.message };
-    return { tone: "good", label: "current", text: `Version ${version} is still the board’s, so it approves the real plan` };
+    return {
+      tone: "good",
+      label: "current",
+      text: `Version ${version} is still the board’s, so it approves the real plan`,
+    };
   }
 }
 
 const step = (agent, intent, act) => ({ agent, intent, act: (run) => act(run, agent) });
 const reads = (agent, intent = "reads the plan") => step(agent, intent, (run) => run.read(agent));
-const overwrites = (agent, intent = `adds “${EDITS[agent]}” and overwrites`) => step(agent, intent, (run) => run.write(agent, { overwrite: true }));
+const overwrites = (agent, intent = `adds “${EDITS[agent]}” and overwrites`) =>
+  step(agent, intent, (run) => run.write(agent, { overwrite: true }));
 const swaps = (agent) =>
-  step(agent, `adds “${EDITS[agent]}”, naming the version it read`, (run) => run.write(agent, { if_version: run.copies[agent].version }));
+  step(agent, `adds “${EDITS[agent]}”, naming the version it read`, (run) =>
+    run.write(agent, { if_version: run.copies[agent].version }),
+  );
 const locks = (agent) => step(agent, "takes the lock", (run) => run.acquire(agent));
 const releases = (agent) => step(agent, "releases the lock", (run) => run.release(agent));
 const checks = (intent) => step("auditor", intent, (run, agent) => run.checkCopy(agent));

@@ -26,7 +26,13 @@ export const token = {
 export async function call(method, request = {}, { keepalive } = {}) {
   const headers = { "Content-Type": "application/json" };
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
-  const options = { method: "POST", headers, body: JSON.stringify(request), keepalive, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const options = {
+    method: "POST",
+    headers,
+    body: JSON.stringify(request),
+    keepalive,
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  };
   let response, text;
   try {
     response = await fetch(`api/${method}`, options);

@@ -34,7 +34,11 @@ export function moment(at) {
 }
 
 /** "TASK_STATE_RUNNING" is "running", and "REASON_PING_PONG" is "ping pong". */
-export const words = (name) => name.replace(/^(TASK_STATE|REASON)_/, "").replaceAll("_", " ").toLowerCase();
+export const words = (name) =>
+  name
+    .replace(/^(TASK_STATE|REASON)_/, "")
+    .replaceAll("_", " ")
+    .toLowerCase();
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

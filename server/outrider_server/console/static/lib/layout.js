@@ -13,7 +13,8 @@ export function layOut(nodes, edges) {
   const order = sorted(nodes, edges);
   const position = new Map(order.map((id, index) => [id, index]));
   // An edge that closes a cycle is laid out as if it ran the other way.
-  const ends = (edge) => (position.get(edge.from) <= position.get(edge.to) ? [edge.from, edge.to] : [edge.to, edge.from]);
+  const ends = (edge) =>
+    position.get(edge.from) <= position.get(edge.to) ? [edge.from, edge.to] : [edge.to, edge.from];
   for (const edge of edges.toSorted((a, b) => position.get(ends(a)[0]) - position.get(ends(b)[0]))) {
     const [top, bottom] = ends(edge).map((id) => slots.get(id));
     if (top !== bottom) bottom.row = Math.max(bottom.row, top.row + 2);
@@ -98,9 +99,17 @@ function pointsOf(edge, chain) {
   const start = port(chain[0], "below", chain[1]);
   if (edge.from === edge.to) {
     const y = edge.y - edge.rowHeight / 2;
-    return [[start[0] - 6, start[1]], [edge.x - 6, y], [edge.x + 6, y], [start[0] + 6, start[1]]];
+    return [
+      [start[0] - 6, start[1]],
+      [edge.x - 6, y],
+      [edge.x + 6, y],
+      [start[0] + 6, start[1]],
+    ];
   }
-  const through = chain.slice(1, -1).flatMap(({ x, y, rowHeight }) => [[x, y - rowHeight / 2], [x, y + rowHeight / 2]]);
+  const through = chain.slice(1, -1).flatMap(({ x, y, rowHeight }) => [
+    [x, y - rowHeight / 2],
+    [x, y + rowHeight / 2],
+  ]);
   const points = [start, ...through, port(chain.at(-1), "above", chain.at(-2))];
   return chain[0].id === edge.from ? points : points.reverse();
 }

@@ -24,7 +24,8 @@ export function difference(before, after) {
   while (head < shortest && a[head] === b[head]) head += 1;
   while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail += 1;
   const [rows, columns] = [a.length - head - tail, b.length - head - tail];
-  const shared = rows * columns <= MOST_COMPARISONS && sharedLengths(a.slice(head, head + rows), b.slice(head, head + columns));
+  const shared =
+    rows * columns <= MOST_COMPARISONS && sharedLengths(a.slice(head, head + rows), b.slice(head, head + columns));
   const marked = after.slice(0, head).map((line) => [" ", line]);
   let [i, j] = [0, 0];
   while (i < rows || j < columns) {

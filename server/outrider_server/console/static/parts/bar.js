@@ -22,7 +22,8 @@ export function bar({ space, view, grant, needsToken, waiting, isLive, changeTok
     h("nav", { "aria-label": "Sections" }, links),
     spacePicker(space, section, grant),
     h("span.pulse", { class: isLive ? "live" : "lost" }, h("span", isLive ? "Live" : "Disconnected")),
-    grant && h("button.quiet", { onclick: () => changeToken(null), title: `${grant.name} (${grant.role})` }, "Sign out"),
+    grant &&
+      h("button.quiet", { onclick: () => changeToken(null), title: `${grant.name} (${grant.role})` }, "Sign out"),
   ];
 }
 
@@ -32,6 +33,10 @@ function spacePicker(space, section, grant) {
     "form.space",
     { onsubmit: submitting((fields) => go(address([section], {}, fields.space || "default"))) },
     h("label", "Space", h("input", { name: "space", value: space, list: "spaces", autocomplete: "off" })),
-    h("datalist", { id: "spaces" }, [...known].map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "spaces" },
+      [...known].map((value) => h("option", { value })),
+    ),
   );
 }

@@ -16,14 +16,22 @@ export const empty = (title, hint) => h("div.empty", h("strong", title), hint &&
 
 export const heading = (title, lead) => h("div.heading", h("h1", title), lead && h("p", lead));
 
-export const card = (title, aside, ...body) => h("section.card", { key: title }, h("header", h("h2", title), aside), body);
+export const card = (title, aside, ...body) =>
+  h("section.card", { key: title }, h("header", h("h2", title), aside), body);
 
 /** Columns are headings, or [heading, class]. Rows are [key, cells, class]. */
 export function table(columns, rows) {
   const specs = columns.map((column) => [column].flat());
   const line = ([key, cells, tone]) =>
-    h("tr", { key, class: tone }, cells.map((cell, index) => h("td", { class: specs[index][1] }, cell)));
-  const head = h("tr", specs.map(([title, kind]) => h("th", { class: kind, scope: "col" }, title)));
+    h(
+      "tr",
+      { key, class: tone },
+      cells.map((cell, index) => h("td", { class: specs[index][1] }, cell)),
+    );
+  const head = h(
+    "tr",
+    specs.map(([title, kind]) => h("th", { class: kind, scope: "col" }, title)),
+  );
   return h("div.table", h("table", h("thead", head), h("tbody", rows.map(line))));
 }
 
@@ -35,7 +43,8 @@ export function switcher(label, choices, style = "switch") {
 
 /** Each link is [title, href], and is greyed out without an href. */
 export function pager(summary, links) {
-  const link = ([title, href]) => h("a.button", { key: title, href: href || null, "aria-disabled": !href && "true" }, title);
+  const link = ([title, href]) =>
+    h("a.button", { key: title, href: href || null, "aria-disabled": !href && "true" }, title);
   return h("footer.pager", h("span", summary), links.some(([, href]) => href) && links.map(link));
 }
 
@@ -46,7 +55,11 @@ export function meter(part, whole, tone) {
   return h("span.meter", { class: tone ?? (share >= 1 ? "bad" : share >= 0.8 ? "warn" : "info") }, fill);
 }
 
-export const facts = (pairs) => h("dl.facts", pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 export const labelChips = (labels) =>
   Object.entries(labels)

@@ -13,7 +13,13 @@ const ACTIONS = {
   cancel: { verb: "Cancel the task", effect: "It and its descendants end as cancelled." },
 };
 // The limit that a cause names, and the amount that raises it.
-const RAISED_BY = { max_tokens: "tokens", max_cost_micros: "cost_micros", max_turns: "turns", max_tool_calls: "tool_calls", max_time: "seconds" };
+const RAISED_BY = {
+  max_tokens: "tokens",
+  max_cost_micros: "cost_micros",
+  max_turns: "turns",
+  max_tool_calls: "tool_calls",
+  max_time: "seconds",
+};
 
 const field = (title, control) => h("label.field", { key: title }, h("span", title), control);
 
@@ -26,9 +32,20 @@ export function decision(page, escalation, status, stages) {
     refresh();
   };
   const choice = (value) =>
-    h("label", h("input", { type: "radio", name: "action", value, checked: value === name, onchange: choose }), sentence(value));
+    h(
+      "label",
+      h("input", { type: "radio", name: "action", value, checked: value === name, onchange: choose }),
+      sentence(value),
+    );
   const destination = stages
-    ? field("To stage", h("select", { name: "to" }, stages.map((stage) => h("option", { value: stage }, stage))))
+    ? field(
+        "To stage",
+        h(
+          "select",
+          { name: "to" },
+          stages.map((stage) => h("option", { value: stage }, stage)),
+        ),
+      )
     : field("To agent", h("input", { name: "to", required: true, autocomplete: "off" }));
   const form = h(
     "form.decision",
@@ -38,7 +55,12 @@ export function decision(page, escalation, status, stages) {
     name === "reroute" && destination,
     field(action.carriesOn ? "Guidance for the agents" : "Reason", h("textarea", { name: "guidance", rows: 3 })),
     action.carriesOn && additions(escalation, status),
-    stages && name !== "cancel" && field("Merge into the payload (a JSON object)", h("textarea.code", { name: "payload", rows: 2, spellcheck: "false" })),
+    stages &&
+      name !== "cancel" &&
+      field(
+        "Merge into the payload (a JSON object)",
+        h("textarea.code", { name: "payload", rows: 2, spellcheck: "false" }),
+      ),
     state.refusal && h("p.callout.bad", { role: "alert" }, `${sentence(state.refusal)}.`),
     h("button", { class: name === "cancel" ? "danger" : "primary" }, action.verb),
   );
@@ -48,24 +70,50 @@ export function decision(page, escalation, status, stages) {
 /** A task that met a limit would meet it again at once, so half as much again is offered. */
 function additions({ cause, task }, status) {
   const reached = cause.limit?.task === task && RAISED_BY[cause.limit.name];
-  const offer = reached && Math.ceil(Math.max(cause.limit.value / 2, cause.limit.used + cause.limit.requested - cause.limit.value));
+  const offer =
+    reached && Math.ceil(Math.max(cause.limit.value / 2, cause.limit.used + cause.limit.requested - cause.limit.value));
   const input = (name) => {
     const isMoney = name === "cost_micros";
     const value = name === reached ? offer / (isMoney ? 1e6 : 1) : null;
     const title = name === "seconds" ? "Add seconds" : `Add ${AMOUNTS[name].title.toLowerCase()}`;
-    return field(title, h("input", { name, value, type: "number", min: 0, step: isMoney ? "any" : 1, placeholder: "0" }));
+    return field(
+      title,
+      h("input", { name, value, type: "number", min: 0, step: isMoney ? "any" : 1, placeholder: "0" }),
+    );
   };
-  return h("div.additions", Object.keys(AMOUNTS).filter((name) => name in status.limits).map(input));
+  return h(
+    "div.additions",
+    Object.keys(AMOUNTS)
+      .filter((name) => name in status.limits)
+      .map(input),
+  );
 }
 
 async function resolve({ space, state, refresh }, { id, task, agent }, fields) {
   if (state.isSending) return;
   const amount = (name) => (name === "cost_micros" ? Math.round(fields[name] * 1e6) : Number(fields[name]));
-  const add = Object.fromEntries(Object.keys(AMOUNTS).filter((name) => fields[name]).map((name) => [name, amount(name)]));
+  const add = Object.fromEntries(
+    Object.keys(AMOUNTS)
+      .filter((name) => fields[name])
+      .map((name) => [name, amount(name)]),
+  );
   const { action, guidance, to, payload } = fields;
-  const request = { space, task, agent, escalation: id, action: `ACTION_${action.toUpperCase()}`, guidance, to, add, payload_json: payload?.trim() };
+  const request = {
+    space,
+    task,
+    agent,
+    escalation: id,
+    action: `ACTION_${action.toUpperCase()}`,
+    guidance,
+    to,
+    add,
+    payload_json: payload?.trim(),
+  };
   state.isSending = true;
-  state.refusal = await call("Resolve", request).then((reply) => reply.refusal?.message, (error) => error.message);
+  state.refusal = await call("Resolve", request).then(
+    (reply) => reply.refusal?.message,
+    (error) => error.message,
+  );
   state.isSending = false;
   if (state.refusal) refresh();
   else go(address(["task", task]));

@@ -20,7 +20,12 @@ export function graph(description, nodes, edges) {
   }
   const { width, height } = layOut(nodes, edges);
   const frame = { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description };
-  const drawing = svg("svg", { ...frame, style: { minWidth: `${0.75 * width}px` } }, edges.map(drawEdge), nodes.map(drawNode));
+  const drawing = svg(
+    "svg",
+    { ...frame, style: { minWidth: `${0.75 * width}px` } },
+    edges.map(drawEdge),
+    nodes.map(drawNode),
+  );
   return h("div.graph", drawing);
 }
 

@@ -15,23 +15,42 @@ export function quotes(excerpts, endsRefused = false) {
 }
 
 export function limitReached(limit) {
-  const figures = ["used", "held", "requested"].filter((name) => limit[name]).map((name) => `${count(limit[name])} ${name}`);
-  const text = h("span", h("code", limit.name), ` is ${count(limit.value)}`, figures.map((figure) => ` · ${figure}`));
+  const figures = ["used", "held", "requested"]
+    .filter((name) => limit[name])
+    .map((name) => `${count(limit[name])} ${name}`);
+  const text = h(
+    "span",
+    h("code", limit.name),
+    ` is ${count(limit.value)}`,
+    figures.map((figure) => ` · ${figure}`),
+  );
   return h("div.limit", text, limit.used > 0 && meter(limit.used + limit.held, limit.value));
 }
 
 export function pattern({ count: times, period, similarity }) {
-  const parts = [times && `seen ${times} times`, period > 1 && `${period} steps a round`, similarity > 0 && similarity < 1 && `similarity ${similarity}`];
+  const parts = [
+    times && `seen ${times} times`,
+    period > 1 && `${period} steps a round`,
+    similarity > 0 && similarity < 1 && `similarity ${similarity}`,
+  ];
   return parts.filter(Boolean).join(" · ");
 }
 
 export function rulesTried(tried) {
-  const outcome = (rule) => (rule.error ? badge("failed", "bad") : rule.matched ? badge("matched", "good") : badge("no match"));
+  const outcome = (rule) =>
+    rule.error ? badge("failed", "bad") : rule.matched ? badge("matched", "good") : badge("no match");
   const item = (rule) =>
     h(
       "li",
-      h("div", outcome(rule), h("b", rule.rule), rule.condition ? h("code", rule.condition) : h("span.muted", "always")),
-      Object.entries(rule.values).map(([lookup, value]) => h("p.value", h("code", lookup), " = ", h("code.seen", value))),
+      h(
+        "div",
+        outcome(rule),
+        h("b", rule.rule),
+        rule.condition ? h("code", rule.condition) : h("span.muted", "always"),
+      ),
+      Object.entries(rule.values).map(([lookup, value]) =>
+        h("p.value", h("code", lookup), " = ", h("code.seen", value)),
+      ),
       rule.error && h("p.value", rule.error),
     );
   return h("ol.tried", tried.map(item));

@@ -26,15 +26,26 @@ export async function spending({ space, query }, status) {
   const choices = CHARTED.map((name) => [AMOUNTS[name].title, here({ chart: name }), name === amount]);
   const hasSpent = cost.history.length > 0;
   return [
-    card("Budget", hasSpent && switcher("Amount to chart", choices), hasSpent ? burnDown(status, amount, cost.history, raises.entries) : empty("No spending to chart")),
-    lines.length > 0 && card("Cost", null, shares("Agent", lines, (line) => named(line.agent)), shares("Model", lines, (line) => line.model || "(no model named)")),
+    card(
+      "Budget",
+      hasSpent && switcher("Amount to chart", choices),
+      hasSpent ? burnDown(status, amount, cost.history, raises.entries) : empty("No spending to chart"),
+    ),
+    lines.length > 0 &&
+      card(
+        "Cost",
+        null,
+        shares("Agent", lines, (line) => named(line.agent)),
+        shares("Model", lines, (line) => line.model || "(no model named)"),
+      ),
   ];
 }
 
 /** What is left of the limit, or what is spent if there is none, as [time, value]. */
 function series(status, amount, history, raises) {
   const spent = history.map((point) => ({ at: point.at, spent: Number(point.spent[amount]) }));
-  if (status.limits[amount] === undefined) return [[status.opened_at, 0], ...spent.map((point) => [point.at, point.spent])];
+  if (status.limits[amount] === undefined)
+    return [[status.opened_at, 0], ...spent.map((point) => [point.at, point.spent])];
   const added = raises.map((raise) => ({ at: raise.at, added: raise.details[amount] ?? 0 }));
   let limit = added.reduce((rest, raise) => rest - raise.added, Number(status.limits[amount]));
   let gone = 0;
@@ -68,7 +79,9 @@ function burnDown(status, amount, history, raises) {
       [0, top / 2, top].map(rule),
       svg("path.area", { d: `${path} V${PLOT.bottom} H${PLOT.left} Z` }),
       svg("path.trend", { d: path }),
-      points.map(([at, value]) => svg("circle", { cx: x(at), cy: y(value), r: 4 }, svg("title", `${moment(at)}: ${format(value)}`))),
+      points.map(([at, value]) =>
+        svg("circle", { cx: x(at), cy: y(value), r: 4 }, svg("title", `${moment(at)}: ${format(value)}`)),
+      ),
       svg("text.from", { x: PLOT.left, y: PLOT.height - 6 }, moment(start)),
       svg("text.until", { x: PLOT.right, y: PLOT.height - 6 }, `+${duration(Math.max(end - start, 0))}`),
     ),
@@ -81,6 +94,9 @@ function shares(title, lines, nameOf) {
   const rest = groups.splice(MOST_ROWS);
   if (rest.length) groups.push([plural(rest.length, "other"), rest.flatMap(([, group]) => group)]);
   const all = sum(lines, "tokens");
-  const row = ([name, group]) => [name, [name, meter(sum(group, "tokens"), all, "info"), count(sum(group, "tokens")), money(sum(group, "cost_micros"))]];
+  const row = ([name, group]) => [
+    name,
+    [name, meter(sum(group, "tokens"), all, "info"), count(sum(group, "tokens")), money(sum(group, "cost_micros"))],
+  ];
   return h("div.shares", table([title, "Share", ["Tokens", "number"], ["Cost", "number"]], groups.map(row)));
 }

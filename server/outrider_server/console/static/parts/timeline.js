@@ -40,8 +40,15 @@ export async function timeline({ space, query }, task) {
   ]);
   const entries = query.after ? trace.entries : trace.entries.reverse();
   const evidence = new Set(stops.entries.flatMap((stop) => stop.details.entries ?? []).map(String));
-  const filters = [...FILTERS].map(([name, [title]]) => [title, here({ show: name, before: "", after: "" }), name === (query.show ?? "")]);
-  const list = h("ol.timeline", entries.map((entry) => row(entry, evidence.has(entry.sequence))));
+  const filters = [...FILTERS].map(([name, [title]]) => [
+    title,
+    here({ show: name, before: "", after: "" }),
+    name === (query.show ?? ""),
+  ]);
+  const list = h(
+    "ol.timeline",
+    entries.map((entry) => row(entry, evidence.has(entry.sequence))),
+  );
   // Reversed, so that it starts at its end and stays there as entries arrive.
   const frame = { key: JSON.stringify([query.show, query.before, query.after]), class: !query.after && "from-end" };
   return card(
@@ -49,7 +56,9 @@ export async function timeline({ space, query }, task) {
     switcher("Entries to show", filters),
     trace.dropped !== "0" &&
       h("p.note", `${count(trace.dropped)} older entries are no longer kept. Spending and stops still count them.`),
-    entries.length ? h("div.scroller", { ...frame, tabindex: 0, role: "log", "aria-label": "Timeline" }, list) : empty("No such entries"),
+    entries.length
+      ? h("div.scroller", { ...frame, tabindex: 0, role: "log", "aria-label": "Timeline" }, list)
+      : empty("No such entries"),
     pages(query, trace, entries),
   );
 }
@@ -71,7 +80,10 @@ function row(entry, isEvidence) {
   const isTalk = ["chat", "tool_call", "tool_result"].includes(entry.kind);
   return h(
     "li",
-    { key: entry.sequence, class: [isTalk ? entry.kind : "event", tone, isEvidence && "evidence"].filter(Boolean).join(" ") },
+    {
+      key: entry.sequence,
+      class: [isTalk ? entry.kind : "event", tone, isEvidence && "evidence"].filter(Boolean).join(" "),
+    },
     time(entry.at),
     h("div", isTalk ? talk(entry, isEvidence) : event(entry, tone)),
   );

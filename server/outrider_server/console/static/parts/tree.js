@@ -31,13 +31,21 @@ export async function tree({ space, query }, status) {
         stateBadge(member.state),
         h("span.aside", plural(member.spent.tokens, "token")),
       ),
-      children.has(member.id) && h("ul", children.get(member.id).map((child) => branch(child, child.id.slice(member.id.length + 1)))),
+      children.has(member.id) &&
+        h(
+          "ul",
+          children.get(member.id).map((child) => branch(child, child.id.slice(member.id.length + 1))),
+        ),
     );
   const older = listed.next_page_token !== "0" && here({ tree: listed.next_page_token });
   return card(
     "Tree",
     h("span.aside", plural(root.descendants, "descendant")),
     h("ul.tree", branch(root, root.id)),
-    (older || query.tree) && pager(`${count(listed.tasks.length)} shown`, [["Newest", query.tree && here({ tree: "" })], ["Older", older]]),
+    (older || query.tree) &&
+      pager(`${count(listed.tasks.length)} shown`, [
+        ["Newest", query.tree && here({ tree: "" })],
+        ["Older", older],
+      ]),
   );
 }

@@ -18,14 +18,20 @@ function linesOf(entry) {
   if (entry.json !== undefined) return indented(entry.json);
   const bytes = atob(entry.data);
   const hex = (character) => character.charCodeAt(0).toString(16).padStart(2, "0");
-  const line = (_, index) => [...bytes.slice(index * BYTES_IN_A_LINE, (index + 1) * BYTES_IN_A_LINE)].map(hex).join(" ");
+  const line = (_, index) =>
+    [...bytes.slice(index * BYTES_IN_A_LINE, (index + 1) * BYTES_IN_A_LINE)].map(hex).join(" ");
   return Array.from({ length: Math.ceil(bytes.length / BYTES_IN_A_LINE) }, line);
 }
 
 function listing(marked) {
-  const line = ([mark, text]) => h("span", { class: mark === "…" ? "muted" : TONES[mark], "data-mark": mark }, shortened(text, LONGEST_LINE));
+  const line = ([mark, text]) =>
+    h("span", { class: mark === "…" ? "muted" : TONES[mark], "data-mark": mark }, shortened(text, LONGEST_LINE));
   const hidden = marked.length - MOST_LINES;
-  return h("pre.listing", marked.slice(0, MOST_LINES).map(line), hidden > 0 && line(["…", `${count(hidden)} more lines`]));
+  return h(
+    "pre.listing",
+    marked.slice(0, MOST_LINES).map(line),
+    hidden > 0 && line(["…", `${count(hidden)} more lines`]),
+  );
 }
 
 export const valueOf = (entry) => listing(linesOf(entry).map((line) => [" ", line]));
@@ -34,6 +40,9 @@ export const valueOf = (entry) => listing(linesOf(entry).map((line) => [" ", lin
 export function changeOf(before, after) {
   const marked = difference(linesOf(before), linesOf(after));
   if (marked.every(([mark]) => mark === " ")) return h("p.muted", "The value did not change.");
-  const isNear = (index) => marked.slice(Math.max(index - CONTEXT, 0), index + CONTEXT + 1).some(([mark]) => mark !== " ");
-  return listing(marked.flatMap((line, index) => (isNear(index) ? [line] : index === 0 || isNear(index - 1) ? [["…", ""]] : [])));
+  const isNear = (index) =>
+    marked.slice(Math.max(index - CONTEXT, 0), index + CONTEXT + 1).some(([mark]) => mark !== " ");
+  return listing(
+    marked.flatMap((line, index) => (isNear(index) ? [line] : index === 0 || isNear(index - 1) ? [["…", ""]] : [])),
+  );
 }

@@ -26,7 +26,8 @@ export function waitGraph(waits, cycle = [], shadow = false) {
     // In a cycle, the blocker is the agent of the next wait, which may be in another task.
     const next = tone ? cycle[(index + 1) % cycle.length] : null;
     const home = next?.agent === wait.blocked_by ? next.task : wait.task;
-    const to = wait.kind === "task" && !wait.blocked_by ? node(wait.target, wait.target, "end") : agent(wait.blocked_by, home);
+    const to =
+      wait.kind === "task" && !wait.blocked_by ? node(wait.target, wait.target, "end") : agent(wait.blocked_by, home);
     const lines = [awaited(wait), isRefused && (shadow ? "would be refused" : "refused")];
     return { from, to, lines, tone: isRefused ? "cycle refused" : tone, title: inWords(wait) };
   });

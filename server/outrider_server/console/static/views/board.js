@@ -14,30 +14,58 @@ const MOST_VERSIONS = 20;
 const MOST_WAITERS = 8;
 
 export async function board(page) {
-  return [heading("Board and locks", "The space’s own board, and every wait in the space. A task’s board is on its page."), await boardOf(page, "")];
+  return [
+    heading("Board and locks", "The space’s own board, and every wait in the space. A task’s board is on its page."),
+    await boardOf(page, ""),
+  ];
 }
 
 export async function boardOf(page, task) {
-  const [entries, versions, locks, waits] = await Promise.all([values, history, leases, waiting].map((part) => part(page, task)));
+  const [entries, versions, locks, waits] = await Promise.all(
+    [values, history, leases, waiting].map((part) => part(page, task)),
+  );
   return h("div.columns.even", h("div.stack", entries, versions), h("div.stack", locks, waits));
 }
 
 async function values({ space, query }, task) {
-  const { entries, more } = await ask("ListEntries", { space, task, prefix: query.prefix, after_key: query.from, page_size: PAGE });
+  const { entries, more } = await ask("ListEntries", {
+    space,
+    task,
+    prefix: query.prefix,
+    after_key: query.from,
+    page_size: PAGE,
+  });
   const row = (entry) => [
     entry.key,
-    [h("a.name", { href: here({ key: entry.key, older: "" }) }, entry.key), h("code.clipped", preview(entry)), named(entry.writer), count(entry.version)],
+    [
+      h("a.name", { href: here({ key: entry.key, older: "" }) }, entry.key),
+      h("code.clipped", preview(entry)),
+      named(entry.writer),
+      count(entry.version),
+    ],
     entry.key === query.key && "chosen",
   ];
-  const input = { name: "prefix", type: "search", value: query.prefix, placeholder: "Key prefix", "aria-label": "Key prefix" };
+  const input = {
+    name: "prefix",
+    type: "search",
+    value: query.prefix,
+    placeholder: "Key prefix",
+    "aria-label": "Key prefix",
+  };
   return card(
     "Values",
     h("form.filter", { onsubmit: submitting(({ prefix }) => go(here({ prefix, from: "" }))) }, h("input", input)),
     entries.length
-      ? h("div.scroller.short", table(["Key", ["Value", "fill"], ["Writer", "whole wide-only"], ["Version", "number"]], entries.map(row)))
+      ? h(
+          "div.scroller.short",
+          table(["Key", ["Value", "fill"], ["Writer", "whole wide-only"], ["Version", "number"]], entries.map(row)),
+        )
       : empty(query.prefix ? "No key starts with that" : "This board is empty"),
     (more || query.from) &&
-      pager(plural(entries.length, "key"), [["First", query.from && here({ from: "" })], ["Next", more && here({ from: entries.at(-1).key })]]),
+      pager(plural(entries.length, "key"), [
+        ["First", query.from && here({ from: "" })],
+        ["Next", more && here({ from: entries.at(-1).key })],
+      ]),
   );
 }
 
@@ -56,7 +84,9 @@ async function history({ space, query, state }, task) {
   // Versions never change, so they are compared again only when there are new ones.
   const signature = JSON.stringify([key, entries.map((entry) => entry.version)]);
   if (state.signature !== signature) {
-    const changes = shown.map((entry, index) => (entries[index + 1] ? changeOf(entries[index + 1], entry) : valueOf(entry)));
+    const changes = shown.map((entry, index) =>
+      entries[index + 1] ? changeOf(entries[index + 1], entry) : valueOf(entry),
+    );
     Object.assign(state, { signature, changes, present: valueOf(entries[0]) });
   }
   const version = (entry, index) =>
@@ -79,9 +109,17 @@ async function history({ space, query, state }, task) {
     "History",
     h("code", key),
     entries.length
-      ? h("ol.versions", hasPresent && h("li", { key: "now" }, h("div.line", h("b", "Present value")), state.present.cloneNode(true)), shown.map(version))
+      ? h(
+          "ol.versions",
+          hasPresent && h("li", { key: "now" }, h("div.line", h("b", "Present value")), state.present.cloneNode(true)),
+          shown.map(version),
+        )
       : empty("No version of this key is kept"),
-    (more || older) && pager("", [["Newest", older && here({ older: "" })], ["Older", more && here({ older: shown.at(-1).version })]]),
+    (more || older) &&
+      pager("", [
+        ["Newest", older && here({ older: "" })],
+        ["Older", more && here({ older: shown.at(-1).version })],
+      ]),
   );
 }
 
@@ -89,14 +127,32 @@ async function leases({ space, query }, task) {
   const { locks, more } = await ask("ListLocks", { space, task, after_key: query.lock, page_size: PAGE });
   const queue = (waiters) => {
     const rest = waiters.length - MOST_WAITERS;
-    return waiters.slice(0, MOST_WAITERS).map(named).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "") || h("span.muted", "none");
+    return (
+      waiters.slice(0, MOST_WAITERS).map(named).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "") ||
+      h("span.muted", "none")
+    );
   };
-  const row = (lock) => [lock.key, [h("code", lock.key), h("b", named(lock.holder)), queue(lock.waiters), count(lock.token), duration(lock.expires_in)]];
+  const row = (lock) => [
+    lock.key,
+    [
+      h("code", lock.key),
+      h("b", named(lock.holder)),
+      queue(lock.waiters),
+      count(lock.token),
+      duration(lock.expires_in),
+    ],
+  ];
   return card(
     "Locks",
     null,
-    locks.length ? table(["Key", "Holder", "Waiters", ["Token", "number wide-only"], ["Lapses in", "number"]], locks.map(row)) : empty("No lock is held on this board"),
-    (more || query.lock) && pager("", [["First", query.lock && here({ lock: "" })], ["Next", more && here({ lock: locks.at(-1).key })]]),
+    locks.length
+      ? table(["Key", "Holder", "Waiters", ["Token", "number wide-only"], ["Lapses in", "number"]], locks.map(row))
+      : empty("No lock is held on this board"),
+    (more || query.lock) &&
+      pager("", [
+        ["First", query.lock && here({ lock: "" })],
+        ["Next", more && here({ lock: locks.at(-1).key })],
+      ]),
   );
 }
 
@@ -104,7 +160,9 @@ async function leases({ space, query }, task) {
 async function refusedCycles(space, task, remembered) {
   if (remembered.length || !task) return remembered;
   const { entries } = await readTrace({ space, task, kinds: ["stop", "would_stop"], newest_first: true });
-  return entries.filter((entry) => entry.details.cycle).map(({ at, kind, details }) => ({ at, cycle: details.cycle, shadow: kind === "would_stop" }));
+  return entries
+    .filter((entry) => entry.details.cycle)
+    .map(({ at, kind, details }) => ({ at, cycle: details.cycle, shadow: kind === "would_stop" }));
 }
 
 async function waiting({ space, query }, task) {
@@ -115,12 +173,18 @@ async function waiting({ space, query }, task) {
     const [first] = found.cycle;
     const agents = [...found.cycle.map((wait) => named(wait.agent)), named(found.cycle.at(-1).blocked_by)].join(" → ");
     const link = h("div.line", h("a", { href: here({ cycle: found.at }) }, agents), found.shadow && badge("shadow"));
-    return [`${found.at} ${first.agent}`, [link, first.task ? taskLink(first.task) : h("span.muted", "none"), time(found.at)], found === marked && "chosen"];
+    return [
+      `${found.at} ${first.agent}`,
+      [link, first.task ? taskLink(first.task) : h("span.muted", "none"), time(found.at)],
+      found === marked && "chosen",
+    ];
   };
   return card(
     "Wait-for graph",
     h("span.aside", `${count(total)} waiting now`),
-    waits.length || marked ? waitGraph(waits, marked?.cycle, marked?.shadow) : empty("Nobody is waiting", "Waits for locks, replies and child tasks appear here."),
+    waits.length || marked
+      ? waitGraph(waits, marked?.cycle, marked?.shadow)
+      : empty("Nobody is waiting", "Waits for locks, replies and child tasks appear here."),
     marked && h("p.note", "Red is the cycle as it stood when its dashed wait was refused. Grey is other waiting, now."),
     marked && table(["Refused cycle", "Task", ["When", "number"]], cycles.map(row)),
   );

@@ -2,7 +2,19 @@ import { ask, statusOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, duration, plural, sentence, shortened, words } from "../lib/format.js";
 import { address, here } from "../lib/route.js";
-import { badge, card, empty, facts, heading, pager, stateBadge, switcher, table, taskLink, time } from "../parts/common.js";
+import {
+  badge,
+  card,
+  empty,
+  facts,
+  heading,
+  pager,
+  stateBadge,
+  switcher,
+  table,
+  taskLink,
+  time,
+} from "../parts/common.js";
 import { decision } from "../parts/decision.js";
 import { limitReached, pattern, quotes, rulesTried } from "../parts/grounds.js";
 import { readTrace } from "../parts/timeline.js";
@@ -16,7 +28,8 @@ const URGENT_SECONDS = 120;
 const arbiters = (grant) => (grant?.role === "arbiter" ? grant.agents.filter((name) => !name.includes("*")) : []);
 const deciding = ({ grant, query }) => query.as ?? arbiters(grant)[0];
 
-export const listEscalations = (page, request) => ask("ListEscalations", { space: page.space, agent: deciding(page), ...request });
+export const listEscalations = (page, request) =>
+  ask("ListEscalations", { space: page.space, agent: deciding(page), ...request });
 
 export const escalations = (page) => (page.parts[0] ? one(page) : all(page));
 
@@ -35,7 +48,11 @@ async function all(page) {
     found.id,
     [
       h("a.name", { href: address(["escalations", found.task, found.id], { as }) }, found.task),
-      h("div.line", badge(words(found.cause.reason), "bad"), h("span.what.wide-only", shortened(found.cause.message, 140))),
+      h(
+        "div.line",
+        badge(words(found.cause.reason), "bad"),
+        h("span.what.wide-only", shortened(found.cause.message, 140)),
+      ),
       holder(found),
       time(found.opened_at),
       deadline(found),
@@ -46,8 +63,17 @@ async function all(page) {
     heading("Escalations", "Suspended tasks that await a decision, oldest first."),
     h(
       "section.card",
-      names.length > 1 && h("header", switcher("Arbiter", names.map((name) => [name, here({ as: name, after: "" }), name === deciding(page)]))),
-      listed.escalations.length ? table(columns, listed.escalations.map(row)) : empty("Nothing awaits a decision", "A task that meets a limit or a loop appears here."),
+      names.length > 1 &&
+        h(
+          "header",
+          switcher(
+            "Arbiter",
+            names.map((name) => [name, here({ as: name, after: "" }), name === deciding(page)]),
+          ),
+        ),
+      listed.escalations.length
+        ? table(columns, listed.escalations.map(row))
+        : empty("Nothing awaits a decision", "A task that meets a limit or a loop appears here."),
       listed.total > 0 &&
         pager(`${count(listed.escalations.length)} of ${plural(listed.total, "escalation")}`, [
           ["First", after && here({ after: "" })],
@@ -79,7 +105,11 @@ async function one(page) {
 }
 
 function over(status, newer) {
-  if (newer) return empty("This escalation is over", h("a", { href: address(["escalations", newer.task, newer.id]) }, "The task has been suspended again"));
+  if (newer)
+    return empty(
+      "This escalation is over",
+      h("a", { href: address(["escalations", newer.task, newer.id]) }, "The task has been suspended again"),
+    );
   if (words(status.state) === "suspended") return empty("This escalation is with someone else");
   return empty("This escalation is over", `The task is ${words(status.state)}${status.note && `: ${status.note}`}.`);
 }

@@ -68,13 +68,24 @@ export async function lab({ query, state, refresh }) {
   const { player } = state;
   const spent = player.isOver && "true";
   return [
-    heading("Blackboard Lab", ["Two agents write one key while a third holds a cached copy. Every step is a real call to this sidecar, in the scratch space ", h("code", SPACE), "."]),
+    heading("Blackboard Lab", [
+      "Two agents write one key while a third holds a cached copy. Every step is a real call to this sidecar, in the scratch space ",
+      h("code", SPACE),
+      ".",
+    ]),
     h(
       "div.controls",
-      switcher("How the agents write", [...MODES].map(([name, other]) => [other.title, here({ mode: name }), other === mode])),
+      switcher(
+        "How the agents write",
+        [...MODES].map(([name, other]) => [other.title, here({ mode: name }), other === mode]),
+      ),
       h(
         "div.line",
-        h("button.primary", { onclick: () => player.toggle(), "aria-disabled": spent }, player.isPlaying ? "Pause" : "Run"),
+        h(
+          "button.primary",
+          { onclick: () => player.toggle(), "aria-disabled": spent },
+          player.isPlaying ? "Pause" : "Run",
+        ),
         h("button", { onclick: () => player.step(), "aria-disabled": spent }, "Step"),
         h("button", { onclick: () => (reset(), refresh()) }, "Reset"),
       ),
@@ -85,12 +96,18 @@ export async function lab({ query, state, refresh }) {
 }
 
 function problem(error) {
-  const hint = error.status === 403 && ` The Lab needs a token for the space ${SPACE} and the agents ${Object.keys(AGENTS).join(", ")}.`;
+  const hint =
+    error.status === 403 &&
+    ` The Lab needs a token for the space ${SPACE} and the agents ${Object.keys(AGENTS).join(", ")}.`;
   return h("p.callout.bad", { role: "alert" }, `${sentence(error.message)}.`, hint);
 }
 
 const items = (present, lost = []) =>
-  h("ul.items", present.map((item) => h("li", item)), lost.map((item) => h("li.lost", h("del", item), " lost")));
+  h(
+    "ul.items",
+    present.map((item) => h("li", item)),
+    lost.map((item) => h("li.lost", h("del", item), " lost")),
+  );
 
 function stage({ run, mode, outcomes }) {
   const last = mode.steps[outcomes.length - 1];
@@ -101,13 +118,22 @@ function stage({ run, mode, outcomes }) {
       { key: name, class: name === last?.agent && "acting" },
       h("div.line", h("b", name), run.lock?.holder === name && badge("lock", "info")),
       h("p.muted", role),
-      copy && [h("div.line", `version ${copy.version}`, copy.version !== run.entry.version && badge("stale", "warn")), items(copy.items)],
+      copy && [
+        h("div.line", `version ${copy.version}`, copy.version !== run.entry.version && badge("stale", "warn")),
+        items(copy.items),
+      ],
     );
   };
   const { entry } = run;
   const shared = h(
     "div.shared",
-    h("div.line", h("b", "The board"), h("code", run.key), run.lock && badge(`locked by ${run.lock.holder}`, "info"), entry && h("span.aside", `version ${entry.version}`, entry.writer && ` by ${entry.writer}`)),
+    h(
+      "div.line",
+      h("b", "The board"),
+      h("code", run.key),
+      run.lock && badge(`locked by ${run.lock.holder}`, "info"),
+      entry && h("span.aside", `version ${entry.version}`, entry.writer && ` by ${entry.writer}`),
+    ),
     entry ? items(entry.items, run.lost) : h("p.muted", "Press Run or Step to write the first version."),
   );
   const latest = last && h("div.latest", { class: outcomes.at(-1).tone }, told(last, outcomes.at(-1)));
@@ -123,7 +149,11 @@ const told = ({ agent, intent }, outcome) => [
 function steps({ mode, outcomes }) {
   const tone = (index) => (outcomes[index] ? outcomes[index].tone : index === outcomes.length ? "next" : "future");
   const item = (step, index) => h("li.step", { class: tone(index) }, told(step, outcomes[index]));
-  return card("Steps", h("span.aside", `${outcomes.length} of ${mode.steps.length}`), h("ol.steps", { "aria-live": "polite" }, mode.steps.map(item)));
+  return card(
+    "Steps",
+    h("span.aside", `${outcomes.length} of ${mode.steps.length}`),
+    h("ol.steps", { "aria-live": "polite" }, mode.steps.map(item)),
+  );
 }
 
 function verdict({ run, mode, outcomes }) {

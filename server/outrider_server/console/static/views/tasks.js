@@ -2,7 +2,19 @@ import { ask } from "../lib/api.js";
 import { h, submitting } from "../lib/dom.js";
 import { count, duration, money, plural, sentence, words } from "../lib/format.js";
 import { go, here } from "../lib/route.js";
-import { badge, empty, heading, labelChips, meter, pager, stateBadge, switcher, table, taskLink, time } from "../parts/common.js";
+import {
+  badge,
+  empty,
+  heading,
+  labelChips,
+  meter,
+  pager,
+  stateBadge,
+  switcher,
+  table,
+  taskLink,
+  time,
+} from "../parts/common.js";
 
 const PAGE = 50;
 // The sidecar searches the archive 500 tasks at a time. Beyond this many calls, the reader asks for more.
@@ -20,7 +32,11 @@ const COLUMNS = [
 ];
 
 function labelsIn(text = "") {
-  const pairs = text.split(",").map((pair) => pair.trim()).filter(Boolean).map((pair) => pair.split("="));
+  const pairs = text
+    .split(",")
+    .map((pair) => pair.trim())
+    .filter(Boolean)
+    .map((pair) => pair.split("="));
   return Object.fromEntries(pairs.map(([name, ...value]) => [name, value.join("=")]));
 }
 
@@ -28,7 +44,13 @@ async function search(space, query, token) {
   const state = query.state && `TASK_STATE_${query.state.toUpperCase()}`;
   const found = [];
   for (let calls = 0; calls < MOST_CALLS && found.length < PAGE && token !== "0"; calls++) {
-    const reply = await ask("ListTasks", { space, state, labels: labelsIn(query.label), page_token: token, page_size: PAGE - found.length });
+    const reply = await ask("ListTasks", {
+      space,
+      state,
+      labels: labelsIn(query.label),
+      page_token: token,
+      page_size: PAGE - found.length,
+    });
     found.push(...reply.tasks);
     token = reply.next_page_token;
   }
@@ -39,8 +61,18 @@ export async function tasks({ space, query }) {
   // The tokens of the pages that led here, since a listing only runs one way.
   const trail = query.page?.split(".") ?? [];
   const [found, next] = await search(space, query, trail.at(-1));
-  const states = STATES.map((state) => [sentence(state || "all"), here({ state, page: "" }), state === (query.state ?? "")]);
-  const input = { name: "label", type: "search", value: query.label, placeholder: "Labels, as team=web", "aria-label": "Labels" };
+  const states = STATES.map((state) => [
+    sentence(state || "all"),
+    here({ state, page: "" }),
+    state === (query.state ?? ""),
+  ]);
+  const input = {
+    name: "label",
+    type: "search",
+    value: query.label,
+    placeholder: "Labels, as team=web",
+    "aria-label": "Labels",
+  };
   const filter = h(
     "form.filter",
     { onsubmit: submitting(({ label }) => go(here({ label, page: "" }))) },
@@ -50,7 +82,7 @@ export async function tasks({ space, query }) {
   const nothing =
     query.state || query.label || query.page
       ? empty("No task matches", next && "Older ones have not been searched yet.")
-      : empty(`No tasks in space “${space}”`, "A task appears here as soon as a program opens it.");
+      : empty(`No tasks in space “${space}”`, "A task appears here once it is opened.");
   return [
     heading("Tasks", "Root tasks, newest first. Spending includes their descendants’."),
     h(
@@ -68,11 +100,24 @@ export async function tasks({ space, query }) {
 
 function row(task) {
   const { id, spent, limits = {} } = task;
-  const about = [task.workflow && `${task.workflow} · ${task.stage}`, task.descendants > 0 && plural(task.descendants, "descendant")];
-  const stops = task.stops.map((stop) => badge(`${stop.shadow ? "shadow: " : ""}${words(stop.reason)}`, stop.shadow ? "plain" : "bad"));
-  const tokens = h("span", count(spent.tokens), limits.tokens && h("span.muted.wide-only", ` of ${count(limits.tokens)}`));
+  const about = [
+    task.workflow && `${task.workflow} · ${task.stage}`,
+    task.descendants > 0 && plural(task.descendants, "descendant"),
+  ];
+  const stops = task.stops.map((stop) =>
+    badge(`${stop.shadow ? "shadow: " : ""}${words(stop.reason)}`, stop.shadow ? "plain" : "bad"),
+  );
+  const tokens = h(
+    "span",
+    count(spent.tokens),
+    limits.tokens && h("span.muted.wide-only", ` of ${count(limits.tokens)}`),
+  );
   const cells = [
-    h("div.line", taskLink(id), about.filter(Boolean).map((text) => h("span.muted", text))),
+    h(
+      "div.line",
+      taskLink(id),
+      about.filter(Boolean).map((text) => h("span.muted", text)),
+    ),
     h("div.line", stateBadge(task.state), stops),
     h("div.line", labelChips(task.labels)),
     [tokens, limits.tokens && meter(spent.tokens, limits.tokens)],

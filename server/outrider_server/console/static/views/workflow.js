@@ -10,7 +10,9 @@ import { readTrace } from "../parts/timeline.js";
 
 const MOST_ENTRIES = 500;
 
-export const stagesOf = (flow) => [...new Set([flow.start, ...flow.rules.flatMap((rule) => [rule.stage, ...rule.next]), ...flow.terminal])];
+export const stagesOf = (flow) => [
+  ...new Set([flow.start, ...flow.rules.flatMap((rule) => [rule.stage, ...rule.next]), ...flow.terminal]),
+];
 
 export async function workflow({ space }, status) {
   const task = status.id;
@@ -28,7 +30,11 @@ export async function workflow({ space }, status) {
     );
   return h(
     "div.columns.even",
-    card(status.workflow, h("span.aside", `version ${status.workflow_version} · at ${status.stage}`), drawing(flow, status, moves(entries, status))),
+    card(
+      status.workflow,
+      h("span.aside", `version ${status.workflow_version} · at ${status.stage}`),
+      drawing(flow, status, moves(entries, status)),
+    ),
     card(
       "Decisions",
       null,
@@ -59,7 +65,9 @@ function drawing(flow, status, taken) {
   const nodes = [...new Set([...stagesOf(flow), ...visited])].map((name) => ({
     id: stage(name),
     label: name,
-    tone: [flow.terminal.includes(name) && "end", visited.has(name) && "taken", name === status.stage && now].filter(Boolean).join(" "),
+    tone: [flow.terminal.includes(name) && "end", visited.has(name) && "taken", name === status.stage && now]
+      .filter(Boolean)
+      .join(" "),
   }));
   const edges = [];
   const unexplained = new Set(taken.filter((move) => move.to !== null));
@@ -74,12 +82,21 @@ function drawing(flow, status, taken) {
     }
     if (named.length === 0) {
       const id = JSON.stringify([rule.stage, rule.id]);
-      nodes.push({ id, label: isOpen ? "any stage" : "escalate", tone: `aside ${rule.escalate && chosen.length ? "taken" : ""}` });
+      nodes.push({
+        id,
+        label: isOpen ? "any stage" : "escalate",
+        tone: `aside ${rule.escalate && chosen.length ? "taken" : ""}`,
+      });
       edges.push(edge(rule, stage(rule.stage), id, rule.escalate ? chosen : [], taken));
     }
   }
   for (const { from, to, intervention } of unexplained) {
-    edges.push({ from: stage(from), to: stage(to), lines: [intervention === "retried" ? "retried" : "rerouted"], tone: "taken detour" });
+    edges.push({
+      from: stage(from),
+      to: stage(to),
+      lines: [intervention === "retried" ? "retried" : "rerouted"],
+      tone: "taken detour",
+    });
   }
   return graph(`Stages visited: ${[...taken.map((move) => move.from), status.stage].join(", ")}`, nodes, edges);
 }
@@ -90,12 +107,18 @@ const tersely = (expression) => expression.replace(/ctx\.payload\[['"](\w+)['"]\
 /** Its label has what the rule's condition saw when it last led this way, or else when it was last tried. */
 function edge(rule, from, to, along, taken) {
   const tries = (along.length ? along : taken.filter((move) => move.from === rule.stage)).flatMap((move) => move.tried);
-  const seen = Object.entries(tries.findLast((tried) => tried.rule === rule.id)?.values ?? {}).map((pair) => pair.join(" = "));
+  const seen = Object.entries(tries.findLast((tried) => tried.rule === rule.id)?.values ?? {}).map((pair) =>
+    pair.join(" = "),
+  );
   const what = rule.agents.join(" + ") || rule.id;
   return {
     from,
     to,
-    lines: [along.length > 1 ? `${what} ×${along.length}` : what, rule.condition && `if ${tersely(rule.condition)}`, ...seen.slice(0, 2).map(tersely)],
+    lines: [
+      along.length > 1 ? `${what} ×${along.length}` : what,
+      rule.condition && `if ${tersely(rule.condition)}`,
+      ...seen.slice(0, 2).map(tersely),
+    ],
     tone: along.length ? "taken" : "",
     title: [`Rule ${rule.id}: ${rule.condition || "always"}`, ...seen].join("\n"),
   };
