@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard $(addprefix core/outrider_core/*/*.,pyx pxd c h))
+ADAPTERS := openai anthropic langchain openai-agents crewai autogen
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-long soak fuzz tools lint proto image build
+.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto image build
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -17,6 +18,9 @@ demo: build
 
 bench: build .venv/bench
 	$(BIN)/pytest -q benchmarks --timeout=0 -m 'not long' $(ARGS)
+
+bench-adapters: build $(ADAPTERS:%=.venv-%/installed)
+	@for name in $(ADAPTERS); do .venv-$$name/bin/python -m benchmarks.adapters $$name || exit; done
 
 bench-long: build .venv/bench
 	$(BIN)/pytest -q benchmarks --timeout=0 -m long $(ARGS)
@@ -75,4 +79,25 @@ build: .venv/built
 .venv-proto/installed:
 	$(PYTHON) -m venv .venv-proto
 	.venv-proto/bin/pip install --quiet grpcio-tools==1.70.0 mypy-protobuf==3.6.0 unasync==0.6.0
+	touch $@
+
+# The frameworks' pins clash, so each has an environment of its own, with the client alone.
+.venv-langchain/installed: ALSO = langchain-openai
+.venv-autogen/installed: ALSO = 'autogen-ext[openai]'
+$(ADAPTERS:%=.venv-%/installed): .venv-%/installed: clients/python/pyproject.toml | .venv-uv/installed
+	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-$*
+	.venv-uv/bin/uv pip install --quiet --python .venv-$* --editable 'clients/python[$*]' $(ALSO) \
+		mypy pytest pytest-asyncio pytest-timeout types-grpcio types-protobuf
+	touch $@
+
+.venv-uv/installed:
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
+	touch $@
+
+.venv-local-model/installed: clients/python/pyproject.toml | .venv-uv/installed
+	$(PYTHON) -m venv .venv-local-model
+	.venv-local-model/bin/pip install --quiet --no-compile torch==2.13.0
+	.venv-uv/bin/uv pip install --quiet --python .venv-local-model --editable 'clients/python[openai]' \
+		transformers pytest pytest-asyncio pytest-timeout
 	touch $@

@@ -17,7 +17,7 @@ _encode = cast(Any, json.encoder).c_make_encoder(
 
 _BINARY = (bytes, bytearray, memoryview)
 
-_BUDGET_REASONS = (
+BUDGET_REASONS = (
     "token_limit",
     "turn_limit",
     "tool_call_limit",
@@ -33,7 +33,7 @@ _ERRORS: dict[str, type[errors.Refused]] = {
     "locked": errors.Locked,
     "lock_lost": errors.Locked,
     "deadlock": errors.Deadlock,
-    **dict.fromkeys(_BUDGET_REASONS, errors.BudgetExceeded),
+    **dict.fromkeys(BUDGET_REASONS, errors.BudgetExceeded),
 }
 _LIMIT_OPTIONS = {
     "max_tokens": "tokens",

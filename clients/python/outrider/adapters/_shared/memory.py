@@ -1,0 +1,40 @@
+"""What is remembered between the model calls of a task, whichever guard makes them."""
+
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from outrider.adapters._shared.stop import Stopped
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class Recent(OrderedDict[Key, Value]):
+    """Forgets what was set longest ago."""
+
+    def __init__(self, size: int = 256) -> None:
+        super().__init__()
+        self._size = size
+
+    def __setitem__(self, key: Key, value: Value) -> None:
+        self.pop(key, None)
+        super().__setitem__(key, value)
+        if len(self) > self._size:
+            self.popitem(last=False)
+
+
+@dataclass(slots=True)
+class AgentMemory:
+    advice: dict[tuple[str, ...], str] = field(default_factory=dict)  # by the reasons that it is about
+    awaited: Recent[str, str] = field(default_factory=Recent)  # the tool of each call that has no result yet
+    news: Recent[int, None] = field(default_factory=Recent)  # hashes of the prompts that have been reported
+
+
+@dataclass(slots=True)
+class TaskMemory:
+    agents: defaultdict[str, AgentMemory] = field(default_factory=lambda: defaultdict(AgentMemory))
+    contexts: Recent[str, int] = field(default_factory=Recent)  # the tokens that a provider keeps under a reply's id
+    metered_calls: Recent[str, None] = field(default_factory=Recent)  # ids of the tool calls in metered replies
+    work: str = ""
+    stop: Stopped | None = None

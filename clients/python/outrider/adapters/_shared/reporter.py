@@ -1,0 +1,158 @@
+"""An agent's reports to the detectors, and what becomes of a refusal or of no answer."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from outrider import _wire
+from outrider._async.agent import AsyncAgent
+from outrider._async.task import AsyncTask
+from outrider._sync.agent import Agent
+from outrider._sync.task import Task
+from outrider._transport.common import Fields
+from outrider.adapters._shared.exchange import ToolCall, ToolResult, text_of
+from outrider.adapters._shared.memory import AgentMemory
+from outrider.adapters._shared.options import Options, settings_of
+from outrider.adapters._shared.sidecar import memory_of, sidecar_of
+from outrider.adapters._shared.stop import stopped_by
+from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
+from outrider.v1.gateway_pb2 import KIND_CHAT, KIND_TOOL_CALL, KIND_TOOL_RESULT
+
+AnyAgent = Agent | AsyncAgent
+AnyTask = Task | AsyncTask
+
+_LONGEST_TEXT = 32_000
+_LONGEST_WORK = 8_000
+_LONGEST_NAME = 200
+
+
+def task_of(handle: AnyTask | AnyAgent) -> AnyTask:
+    if not isinstance(handle, AnyTask | AnyAgent):
+        raise TypeError(f"expected an Outrider task, such as sidecar.open_task(), not {type(handle).__name__}")
+    return handle if isinstance(handle, AnyTask) else handle.task
+
+
+def require_agent(handle: AnyAgent) -> AnyAgent:
+    if not isinstance(handle, AnyAgent):
+        raise TypeError(f'expected an Outrider agent, such as task.agent("coder"), not {type(handle).__name__}')
+    if not handle.name:
+        raise InvalidCall("an agent's name cannot be empty")
+    return handle
+
+
+def clipped(text: str, longest: int) -> str:
+    """Valid Unicode of bounded length. The digest keeps texts apart that differ only in what is cut."""
+    data = text.encode(errors="replace")
+    if len(text) <= longest:
+        return data.decode()
+    half, text = longest // 2, data.decode()
+    return f"{text[:half]} [{int.from_bytes(hashlib.sha256(data).digest()[:3])} cut] {text[-half:]}"
+
+
+def name_of(text: str) -> str:
+    return clipped(text.strip(), _LONGEST_NAME) or "unnamed"
+
+
+class Reporter:
+    def __init__(self, task: AnyTask, name: str, options: Options) -> None:
+        self.settings = settings_of(options)
+        self.sidecar = sidecar_of(task._transport, self.settings.timeout)
+        self.memory = memory_of(task._transport, task.id)
+        self.caller: Fields = {"task": task.id, "agent": name}
+
+    @classmethod
+    def of_agent(cls, agent: AnyAgent, options: Options) -> Self:
+        return cls(require_agent(agent).task, agent.name, options)
+
+    @classmethod
+    def of_team(cls, task: AnyTask | AnyAgent, options: Options) -> Self:
+        """Its members are told apart by `named`."""
+        return cls(task_of(task), task.name if isinstance(task, AnyAgent) else "team", options)
+
+    def named(self, name: str) -> Self:
+        member = copy.copy(self)
+        member.caller = {**self.caller, "agent": name_of(name)}
+        return member
+
+    @property
+    def own(self) -> AgentMemory:
+        return self.memory.agents[self.caller["agent"]]
+
+    def keep_work(self, text: str) -> None:
+        if text.strip() and not (self.memory.stop and self.memory.stop.text in text):
+            self.memory.work = text[:_LONGEST_WORK]
+
+    def stop_unless_allowed(self, error: OutriderError) -> None:
+        """The one place that decides whether a run goes on."""
+        settings = self.settings
+        if settings.shadow or (settings.on_unavailable == "allow" and not isinstance(error, Refused)):
+            if not isinstance(error, Unavailable):  # an outage is logged when it begins
+                cause = error.reason if isinstance(error, Refused) else error
+                self.sidecar.complain(f"A call goes ahead without Outrider's leave: {cause}")
+            return
+        self.memory.stop = stopped = stopped_by(error, self.memory.work)
+        if settings.on_stop:
+            settings.on_stop(stopped)
+        raise stopped from None
+
+    async def say(self, to: str, text: str, blocks: bool) -> None:
+        """The framework carries the message itself."""
+        await self._report([{**self._fields(KIND_CHAT, to, text), "verdict_only": True}], blocks)
+
+    async def report_calls(self, calls: Sequence[ToolCall], news: Any, blocks: bool) -> None:
+        own, reports = self.own, []
+        # A new request is progress: it may rightly be met with the same call as the one before.
+        if (request := text_of(news)) and hash(request) not in own.news:
+            own.news[hash(request)] = None
+            reports.append(self._fields(KIND_TOOL_RESULT, "prompt", request))
+        for call in calls:
+            own.awaited[call.id] = call.name
+            reports.append(self._fields(KIND_TOOL_CALL, call.name, _canonical(call.arguments), call.id))
+        await self._report(reports, blocks)
+
+    async def report_results(self, results: Iterable[ToolResult], blocks: bool) -> None:
+        """`results` are newest first, and may go on into those that have been reported."""
+        awaited, found = self.own.awaited, []
+        for result in results if awaited else ():
+            if (tool := awaited.pop(result.id, None)) is not None:
+                found.append((tool, result))
+            if not awaited:
+                break
+        reports = []
+        for tool, result in reversed(found):
+            self.keep_work(text := text_of(result.content))
+            reports.append({**self._fields(KIND_TOOL_RESULT, tool, text, result.id), "failed": result.failed})
+        if reports:
+            await self._report(reports, blocks)
+
+    def _fields(self, kind: int, to: str, text: str, call_id: str = "") -> Fields:
+        # The tokens are in the model's own count, which is settled.
+        content = {"to": name_of(to), "text": clipped(text, _LONGEST_TEXT), "call_id": clipped(call_id, _LONGEST_NAME)}
+        return {"kind": kind, "tokens": 0, **content, **self.caller}
+
+    async def _report(self, reports: list[Fields], blocks: bool) -> None:
+        try:
+            outcomes = await self.sidecar.links[blocks].report(reports)
+        except OutriderError as error:
+            outcomes = [error]
+        for outcome in outcomes:
+            if isinstance(outcome, OutriderError):
+                self.stop_unless_allowed(outcome)
+            elif outcome.allowed:
+                if outcome.advice and not self.settings.shadow:
+                    self.own.advice[tuple(str(warning.reason) for warning in outcome.warnings)] = outcome.advice
+            elif (refused := _wire.refused(outcome.refusal)).reason == "too_large":  # the report is, not the message
+                self.sidecar.complain("Outrider's detectors missed a message that is over limits.value_bytes")
+            else:
+                self.stop_unless_allowed(refused)
+
+
+def _canonical(arguments: Any) -> str:
+    """The same call reads the same, whatever the order of its arguments."""
+    try:
+        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
+        return json.dumps(parsed, ensure_ascii=False, sort_keys=True, default=str)
+    except (TypeError, ValueError, RecursionError):
+        return str(arguments)

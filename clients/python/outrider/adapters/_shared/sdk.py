@@ -1,0 +1,178 @@
+"""Meters a client of OpenAI's or Anthropic's library.
+
+Every way of making a call ends in the client's `request`, and every answer passes its `_process_response`.
+"""
+
+import inspect
+import json
+import re
+import sys
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from typing import Any
+
+from outrider.adapters._shared import blocking
+from outrider.adapters._shared.exchange import Prompt, Reply
+from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
+from outrider.adapters._shared.subclass import overriding, unguarded_class
+
+Json = dict[str, Any]
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+
+
+class Exchange(ABC):
+    """One request to an endpoint, and its answer."""
+
+    def __init__(self, body: Json) -> None:
+        self.body = body
+        self.ending = False  # the model has finished, though its usage may be still to come
+        self.ended = False
+
+    @abstractmethod
+    def prompt(self) -> Prompt: ...
+
+    @abstractmethod
+    def changes(self, call: ModelCall) -> Json:
+        """The fields of the request to replace."""
+
+    @abstractmethod
+    def read(self, answer: Json) -> Reply: ...
+
+    @abstractmethod
+    def take(self, event: Json) -> bool:
+        """Notes an event of a stream, and says whether the caller is to see it."""
+
+    @abstractmethod
+    def streamed(self) -> Reply: ...
+
+
+class _Tap:
+    """Reads a stream of server-sent events on its way to the caller."""
+
+    def __init__(self, call: ModelCall, exchange: Exchange) -> None:
+        self._call, self._exchange = call, exchange
+        self._reading = self._started = False
+
+    def attach(self, response: Any, blocks: bool) -> None:
+        if blocks:
+            read, close = response.iter_bytes, blocking.awaitable(response.close)
+            response.iter_bytes = lambda *_, **__: blocking.iterate(self._pass_on(blocking.as_async(read())))
+            response.close = lambda: blocking.run(self._close(close))
+        else:
+            read, close = response.aiter_bytes, response.aclose
+            response.aiter_bytes = lambda *_, **__: self._pass_on(read())
+            response.aclose = lambda: self._close(close)
+
+    def dropped(self) -> None:
+        if not self._started:
+            self._call.cancel(self._exchange.streamed())
+
+    async def _close(self, close: Callable[[], Any]) -> None:
+        try:
+            await close()
+        finally:
+            if self._reading:  # the source has run out, and what it gave is still to be read
+                pass
+            elif isinstance(sys.exception(), Exception | None):
+                await self._call.fail(self._exchange.streamed())
+            else:
+                self._call.cancel(self._exchange.streamed())
+
+    async def _pass_on(self, source: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        call, exchange = self._call, self._exchange
+        unread = ready = b""
+        self._started = True
+        try:
+            while (data := await self._next(source)) is not None:
+                unread += data
+                start = 0
+                for end in _EVENT_END.finditer(unread):
+                    event, start = unread[start : end.end()], end.end()
+                    ready += event if self._take(event) else b""
+                    if exchange.ended:
+                        await call.finish(exchange.streamed())
+                    # The last events wait for the verdict, and so a caller who leaves at them has been counted.
+                    if ready and (exchange.ended or not exchange.ending):
+                        data, ready = ready, b""
+                        yield data
+                unread = unread[start:]
+            ready += unread if self._take(unread) else b""
+            await call.finish(exchange.streamed())
+            if ready:
+                yield ready
+        except Exception:
+            await call.fail(exchange.streamed())
+            raise
+        finally:
+            call.cancel(exchange.streamed())
+
+    async def _next(self, source: AsyncIterator[bytes]) -> bytes | None:
+        self._reading = True
+        try:
+            return await anext(source, None)
+        finally:
+            self._reading = False
+
+    def _take(self, event: bytes) -> bool:
+        data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
+        self._exchange.ended |= data == b"[DONE]"
+        return self._exchange.take(parsed) if (parsed := _object_in(data)) else True
+
+
+def _object_in(data: bytes) -> Json:
+    """The library reports a malformed answer in its own way."""
+    try:
+        parsed = json.loads(data)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def guard_client(client: Any, meter: Meter, endpoints: Mapping[str, Callable[[Json], Exchange]]) -> Any:
+    base = unguarded_class(client)
+    blocks = not inspect.iscoroutinefunction(base.request)
+    send, process = base.request, base._process_response
+    if blocks:
+        send, process = blocking.awaitable(send), blocking.awaitable(process)
+    unanswered: dict[ModelCall, Exchange] = {}
+
+    async def request(self: Any, cast_to: Any, options: Any, **named: Any) -> Any:
+        endpoint = endpoints.get(options.url.partition("?")[0].removeprefix("/v1").strip("/"))
+        if not endpoint or options.method.lower() != "post" or is_metered():
+            return await send(self, cast_to, options, **named)
+        body = options.json_data if isinstance(options.json_data, Mapping) else {}
+        exchange = endpoint({**body, **(options.extra_json or {})})
+
+        async def invoke(call: ModelCall) -> Any:
+            extra = {**(options.extra_json or {}), **exchange.changes(call)}
+            unanswered[call] = exchange
+            try:
+                return await send(self, cast_to, options.model_copy(update={"extra_json": extra or None}), **named)
+            finally:
+                unanswered.pop(call, None)
+
+        return await meter.call(exchange.prompt(), invoke, None, blocks)
+
+    async def process_response(self: Any, *, response: Any, **named: Any) -> Any:
+        call = current_call.get()
+        if not (call and (exchange := unanswered.pop(call, None))):
+            return await process(self, response=response, **named)
+        if not exchange.body.get("stream"):
+            answer = _object_in(response.read() if blocks else await response.aread())
+            # Before it is parsed: an answer that does not fit the caller's schema has been paid for.
+            await call.finish(Reply(call.held) if exchange.body.get("background") else exchange.read(answer))
+        elif "amazon.eventstream" in response.headers.get("content-type", ""):  # binary frames, which are not read
+            await call.finish(Reply(call.held))
+        else:
+            (tap := _Tap(call, exchange)).attach(response, blocks)
+            result = await process(self, response=response, **named)
+            weakref.finalize(result, tap.dropped)
+            return result
+        return await process(self, response=response, **named)
+
+    def for_client(method: Callable[..., Any]) -> Callable[..., Any]:
+        return (lambda *arguments, **named: blocking.run(method(*arguments, **named))) if blocks else method
+
+    return overriding(client.copy(), request=for_client(request), _process_response=for_client(process_response))

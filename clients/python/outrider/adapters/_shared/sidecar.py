@@ -1,0 +1,234 @@
+"""The adapters' own connection to a sidecar: quick to give up, and with a thread that keeps its holds.
+
+It is apart from the user's client, so that either kind of handle serves sync and async runs, with a short timeout.
+"""
+
+import atexit
+import contextlib
+import logging
+import os
+import queue
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from outrider import _wire
+from outrider._transport import aio
+from outrider._transport import blocking as threaded
+from outrider._transport.common import Fields
+from outrider._transport.endpoint import Endpoint
+from outrider.adapters._shared import blocking
+from outrider.adapters._shared.memory import Recent, TaskMemory
+from outrider.errors import OutriderError, Refused, Unavailable
+
+log = logging.getLogger("outrider.adapters")
+
+HOLD_SECONDS = 60.0
+_TICK_SECONDS = 0.5
+_IDLE_TICKS = 60
+_MOST_TASKS = _MOST_DEBTS = 10_000
+
+
+@dataclass(eq=False, slots=True)
+class Hold:
+    """`asked` is a reservation whose answer never came. Its `request_id` finds the hold, if there is one."""
+
+    caller: Fields
+    opens_task: bool
+    id: int | None = None
+    asked: Fields | None = None
+    renewed: float = field(default_factory=time.monotonic)
+
+
+class Link:
+    """Stands in for the async transport. With `blocks`, its calls block and never suspend."""
+
+    def __init__(self, sidecar: "Sidecar", blocks: bool) -> None:
+        self._sidecar, self._blocks = sidecar, blocks
+        self.timeout = sidecar.timeout
+
+    async def call(self, name: str, fields: Fields, wait: float = 0) -> Any:
+        return await self._send("call", name, fields, wait)
+
+    async def _send(self, method: str, *arguments: Any) -> Any:
+        sidecar = self._sidecar
+        if outage := sidecar.outage:
+            sidecar.keep()
+            raise Unavailable(outage)
+        try:
+            if self._blocks:
+                return getattr(sidecar.threaded, method)(*arguments)
+            return await getattr(sidecar.aio, method)(*arguments)
+        except Unavailable as error:
+            sidecar.went_down(error)
+            raise
+
+    async def report(self, reports: list[Fields]) -> list[Any]:
+        """In one batch, so that no other run's reports come between them."""
+        outcomes: list[Any] = await self._send("call_many", "send", reports)
+        if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
+            self._sidecar.went_down(down)
+        return outcomes
+
+    async def open_task(self, id: str) -> None:
+        await self.call("open_task", _wire.task_fields(id, {}))
+
+    async def reserve(self, hold: Hold, amounts: Fields, wait: float = 0) -> None:
+        request = {"request_id": os.urandom(8).hex(), "ttl_seconds": HOLD_SECONDS, **amounts, **hold.caller}
+        hold.asked = None if self._sidecar.outage else request
+        try:
+            hold.id = (await self.call("reserve", request, wait)).hold
+        except Refused as refused:
+            hold.asked = None
+            if not (hold.opens_task and refused.reason == "unknown_task"):
+                raise
+            await self.open_task(hold.caller["task"])
+            hold.opens_task = False
+            await self.reserve(hold, amounts, wait)
+        hold.renewed = time.monotonic()
+
+    async def end(self, hold: Hold, usage: Fields | None) -> None:
+        """Settles, or releases if there is no usage. What was spent with no hold is recorded as an overrun."""
+        if hold.id is None and hold.asked:
+            with contextlib.suppress(Refused):
+                hold.id = (await self.call("reserve", hold.asked)).hold
+        if hold.id is None and usage:
+            await self.reserve(hold, {"tokens": 0})
+        if hold.id is not None:
+            await self.call("settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller})
+
+
+class Sidecar:
+    def __init__(self, endpoint: Endpoint, space: str, timeout: float) -> None:
+        self.timeout = timeout
+        self.threaded = threaded.Transport(endpoint, space, timeout)
+        self.aio = aio.Transport(endpoint, space, timeout)
+        self.links = {blocks: Link(self, blocks) for blocks in (False, True)}
+        self.outage = ""
+        self._complaints: Recent[str, None] = Recent()
+        self.forget()
+
+    def forget(self) -> None:
+        """A forked child has neither its parent's thread nor its calls."""
+        self._holds: set[Hold] = set()
+        self._debts: deque[tuple[Hold, Fields | None]] = deque(maxlen=_MOST_DEBTS)
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._state, self._paying = threading.RLock(), threading.Lock()
+        self._keeping = False
+
+    def complain(self, message: str) -> None:
+        if message not in self._complaints:
+            self._complaints[message] = None
+            log.warning("%s", message)
+
+    def went_down(self, error: Unavailable) -> None:
+        if not self.outage:
+            log.warning("Outrider is unavailable: %s", error)
+        self.outage = str(error)
+        self.keep()
+
+    def renew(self, hold: Hold) -> None:
+        self._holds.add(hold)
+        self.keep()
+
+    async def end(self, hold: Hold, usage: Fields | None, blocks: bool) -> None:
+        """Never fails a run: what cannot be done now is done when the sidecar is back."""
+        self._holds.discard(hold)
+        try:
+            await self.links[blocks].end(hold, usage)
+        except Unavailable:
+            self.end_later(hold, usage)
+        except OutriderError as error:
+            self.complain(f"Outrider did not record a model call: {error}")
+        except BaseException:
+            self.end_later(hold, usage)
+            raise
+
+    def end_later(self, hold: Hold, usage: Fields | None) -> None:
+        """Makes no call, so it is safe during a cancellation or a garbage collection."""
+        self._holds.discard(hold)
+        self._debts.append((hold, usage))
+        self.keep()
+        if not self.outage:
+            self._wake.put(None)
+
+    def keep(self) -> None:
+        with self._state:
+            if not self._keeping:
+                self._keeping = True
+                threading.Thread(target=self._keep, name="outrider-holds", daemon=True).start()
+
+    def _keep(self) -> None:
+        idle = 0
+        while True:
+            with contextlib.suppress(queue.Empty):
+                self._wake.get(timeout=_TICK_SECONDS)
+            if self.outage:
+                self._probe()
+            self._renew_due()
+            self.pay()
+            with self._state:
+                idle = 0 if self._holds or self._debts or self.outage else idle + 1
+                if idle > _IDLE_TICKS:
+                    self._keeping = False
+                    return
+
+    def _probe(self) -> None:
+        try:
+            self.threaded.call("get", {"key": "outrider/probe"})
+        except Unavailable:
+            return
+        except OutriderError:
+            pass  # any answer shows that it is there
+        self.outage = ""
+        log.warning("Outrider is available again")
+
+    def _renew_due(self) -> None:
+        for hold in self._holds.copy():
+            if time.monotonic() - hold.renewed > HOLD_SECONDS / 3:
+                try:
+                    blocking.run(self.links[True].call("renew_hold", {"hold": hold.id, **hold.caller}))
+                    hold.renewed = time.monotonic()
+                except Unavailable:
+                    return
+                except OutriderError:
+                    self._holds.discard(hold)
+
+    def pay(self) -> None:
+        if not self.outage:
+            with self._paying:
+                while self._debts and not self.outage:
+                    blocking.run(self.end(*self._debts.popleft(), True))
+
+
+_sidecars: Recent[tuple[object, ...], Sidecar] = Recent()
+_memories: Recent[tuple[str, str, str], TaskMemory] = Recent(_MOST_TASKS)
+
+
+def sidecar_of(transport: aio.Transport | threaded.Transport, timeout: float) -> Sidecar:
+    """One for all clients of a space, so that a guard for each request costs no connection."""
+    endpoint = transport.endpoint
+    key = (*vars(endpoint).values(), transport.space, timeout)
+    _sidecars[key] = sidecar = _sidecars.get(key) or Sidecar(endpoint, transport.space, timeout)
+    return sidecar
+
+
+def memory_of(transport: aio.Transport | threaded.Transport, task: str) -> TaskMemory:
+    return _memories.setdefault((transport.endpoint.address, transport.space, task), TaskMemory())
+
+
+@atexit.register
+def _pay_all() -> None:
+    for sidecar in list(_sidecars.values()):
+        sidecar.pay()
+
+
+def _forget_all() -> None:
+    for sidecar in _sidecars.values():
+        sidecar.forget()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_forget_all)

@@ -1,0 +1,183 @@
+"""CrewAI: `guard(crew, task).kickoff()`.
+
+It guards the crew's models. CrewAI's hooks are global, see no usage, and are not told when a call fails.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar, Unpack
+
+from crewai import BaseLLM, Crew
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.agents.parser import AgentAction, OutputParserError, parse
+from crewai.tools import BaseTool, tool
+from crewai.types.usage_metrics import UsageMetrics
+from crewai.utilities.agent_utils import extract_tool_call_info
+from crewai.utilities.llm_utils import create_llm
+
+from outrider.adapters._shared import blocking
+from outrider.adapters._shared.board import tools_of
+from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
+from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
+from outrider.adapters._shared.options import Options
+from outrider.adapters._shared.reporter import AnyAgent, AnyTask
+from outrider.adapters._shared.stop import Stopped
+from outrider.adapters._shared.subclass import overriding, unguarded_class
+
+__all__ = ["board_tools", "guard"]
+
+_Guarded = TypeVar("_Guarded", bound=Crew | BaseAgent | BaseLLM)
+
+_MODEL_FIELDS = ("llm", "function_calling_llm", "manager_llm", "planning_llm", "chat_llm")
+_PARAMETERS = inspect.signature(BaseLLM.call)
+# A model without function calling names its tool in text, and the result is added to that text.
+_TEXT_CALL, _OBSERVATION = "action", "\nObservation:"
+
+# A model's own totals mix the calls of all who share it.
+_usage: ContextVar[UsageMetrics | None] = ContextVar("outrider_usage", default=None)
+
+
+def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) -> _Guarded:
+    """Makes a crew or an agent spend from the task, each agent under its role. Of an LLM, it gives a guarded copy."""
+    meter = Meter.of_team(task, options)
+    if isinstance(crew, BaseLLM):
+        guarded: _Guarded = _metered(crew, meter)
+        return guarded
+    if not isinstance(crew, Crew | BaseAgent):
+        raise TypeError(f"expected a Crew, an Agent or an LLM, not {type(crew).__name__}")
+    for owner in {id(owner): owner for owner in _owners(crew)}.values():
+        own = meter.named(owner.role) if isinstance(owner, BaseAgent) else meter
+        for field in _MODEL_FIELDS:
+            if model := getattr(owner, field, None):
+                setattr(owner, field, _metered(create_llm(model), own))
+    return crew
+
+
+def board_tools(agent: AnyAgent) -> list[BaseTool]:
+    """The task's board, for an agent's `tools=`."""
+    tools: list[BaseTool] = [tool(each.call) for each in tools_of(agent)]
+    for each in tools:
+        each.cache_function = _never
+    return tools
+
+
+def _never(*_: Any) -> bool:
+    """A cached read would hide another agent's write."""
+    return False
+
+
+def _owners(crew: Crew | BaseAgent) -> Iterator[Crew | BaseAgent]:
+    yield crew
+    if isinstance(crew, Crew):
+        yield from filter(None, [*crew.agents, crew.manager_agent, *(task.agent for task in crew.tasks)])
+
+
+def _metered(model: Any, meter: Meter) -> Any:
+    base = unguarded_class(model)
+
+    async def metered_call(self: Any, blocks: bool, arguments: Any, named: Any) -> Any:
+        send: Callable[..., Any] = blocking.awaitable(base.call) if blocks else base.acall
+        if is_metered():
+            return await send(self, *arguments, **named)
+        request = _PARAMETERS.bind(self, *arguments, **named).arguments
+        del request["self"]
+        given, usage = request.pop("messages"), UsageMetrics()
+        messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+        async def invoke(call: ModelCall) -> Any:
+            token = _usage.set(usage)
+            try:
+                sent = [*messages, {"role": "user", "content": call.advice}] if call.advice else given
+                return await send(_capped(self, call.cap), sent, **request)
+            except Exception:
+                if usage.total_tokens:  # an answer came, and was found wanting
+                    await call.fail(_reply_of("", usage))
+                raise
+            finally:
+                _usage.reset(token)
+
+        own = meter.named(agent.role) if (agent := request.get("from_agent")) else meter
+        try:
+            return await own.call(_prompt(self, messages, request), invoke, lambda it: _reply_of(it, usage), blocks)
+        except Stopped as stopped:
+            if request.get("response_model"):  # no text would fit the caller's schema
+                raise
+            # An agent that calls tools in text ends only at these words.
+            in_text = agent and any("Final Answer:" in text_of(message.get("content")) for message in messages[:2])
+            return f"Final Answer: {stopped.text}" if in_text and not request.get("tools") else stopped.text
+
+    def call(self: Any, *arguments: Any, **named: Any) -> Any:
+        return blocking.run(metered_call(self, True, arguments, named))
+
+    async def acall(self: Any, *arguments: Any, **named: Any) -> Any:
+        return await metered_call(self, False, arguments, named)
+
+    def track(self: Any, usage_data: dict[str, Any]) -> None:
+        base._track_token_usage_internal(self, usage_data)
+        if (usage := _usage.get()) and (used := UsageMetrics.from_provider_dict(usage_data)):
+            usage.add_usage_metrics(used)
+
+    def copied(self: Any, *memo: Any) -> Any:
+        """The LiteLLM model copies itself by name, which would drop the guard."""
+        twin = base.__deepcopy__(self, *memo) if memo else base.__copy__(self)
+        object.__setattr__(twin, "__class__", type(self))
+        return twin
+
+    for method in (call, acall):
+        vars(method)["_crewai_rate_limit_wrapped"] = True  # the model's own methods retry already
+    methods = {"call": call, "acall": acall, "__copy__": copied, "__deepcopy__": copied}
+    return overriding(copy.copy(model), _track_token_usage_internal=track, **methods)
+
+
+def _capped(model: Any, cap: int | None) -> Any:
+    if not cap:
+        return model
+    capped, fields = copy.copy(model), type(model).model_fields
+    capped.stop = model.stop_sequences
+    setattr(
+        capped, next(it for it in ("max_completion_tokens", "max_output_tokens", "max_tokens") if it in fields), cap
+    )
+    return capped
+
+
+def _result_in(message: Any) -> ToolResult | None:
+    content = message.get("content")
+    if message.get("role") == "tool":
+        return ToolResult(message.get("tool_call_id", ""), content)
+    if message.get("role") == "assistant" and isinstance(content, str) and _OBSERVATION in content:
+        return ToolResult(_TEXT_CALL, content.partition(_OBSERVATION)[2].strip())
+    return None
+
+
+def _prompt(model: BaseLLM, messages: list[Any], request: dict[str, Any]) -> Prompt:
+    last, cap, schema = messages[-1] if messages else {}, model._effective_max_tokens(), request.get("response_model")
+    return Prompt(
+        model.model,
+        estimate(messages, request.get("tools"), schema and schema.model_json_schema()),
+        int(cap) if cap else None,
+        filter(None, map(_result_in, reversed(messages))),
+        # CrewAI follows results with a prompt of its own, which is no news.
+        news=None if any(map(_result_in, messages[-2:])) else last.get("content"),
+        takes_advice=not last.get("tool_calls"),
+    )
+
+
+def _reply_of(answer: Any, usage: UsageMetrics) -> Reply:
+    reply = Reply(reported(usage.prompt_tokens, usage.completion_tokens, usage.cached_prompt_tokens))
+    if isinstance(answer, list):
+        reply.calls = [ToolCall(*call) for call in map(extract_tool_call_info, answer) if call]
+    elif action := _action_in(text := str(answer or "")):
+        reply.calls = [ToolCall(_TEXT_CALL, action.tool, action.tool_input)]
+    else:
+        reply.text = text
+    return reply
+
+
+def _action_in(text: str) -> AgentAction | None:
+    try:
+        step = parse(text) if "Action Input" in text else None
+    except OutputParserError:
+        return None
+    return step if isinstance(step, AgentAction) else None

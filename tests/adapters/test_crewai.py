@@ -1,0 +1,108 @@
+import asyncio
+
+import pytest
+from crewai import LLM, Agent, Crew, Process, Task
+from crewai.tools import tool
+from pydantic import BaseModel
+
+from outrider.adapters import Stopped
+from outrider.adapters.crewai import board_tools, guard
+from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, passing_on, spending
+
+pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+
+
+class Order(BaseModel):
+    id: str
+
+
+def member(role, llm=None, **fields):
+    return Agent(
+        role=role, goal="Help", backstory="You help.", llm=llm or LLM(model="gpt-4.1", max_tokens=500), **fields
+    )
+
+
+def crew_of(agent, *prompts, **fields):
+    return Crew(
+        agents=[agent], tasks=[Task(description=it, expected_output="A line", agent=agent, **fields) for it in prompts]
+    )
+
+
+@pytest.fixture(params=["sync", "async", "stream"])
+def run(request):
+    def one(agent, prompt, tools=None, cap=500, **options):
+        llm = LLM(model="gpt-4.1", max_tokens=cap, stream=request.param == "stream")
+        crew = crew_of(member("coder", llm, tools=board_tools(agent) if tools else [tool(find_order)]), prompt)
+        crew = guard(crew, agent, **options) if agent else crew
+        return (asyncio.run(crew.akickoff()) if request.param == "async" else crew.kickoff()).raw
+
+    return one
+
+
+class TestContract(Contract, Capping):
+    pass
+
+
+class TestExample(Example):
+    @pytest.fixture
+    def example(self):
+        return "crewai_crew.py"
+
+
+def test_a_manager_and_those_it_delegates_to_share_the_budget(task, provider):
+    provider.script = passing_on(lambda request: ANSWER if request.results else looping(request))
+    crew = Crew(
+        agents=[member("support", tools=[tool(find_order)])],
+        tasks=[Task(description="Where is A17?", expected_output="A line")],
+        process=Process.hierarchical,
+        manager_llm="gpt-4.1",
+    )
+    result = guard(crew, task).kickoff()
+    assert (result.raw, spending(task)) == (ANSWER, {"Crew Manager", "support"})
+    assert task.status().tokens_spent == provider.billed == result.token_usage.total_tokens
+
+
+def test_delegating_the_same_work_for_ever_is_stopped(task, provider):
+    delegate = passing_on(looping)
+    provider.script = lambda request: delegate(type(request)({**request.body, "messages": request.messages[:1]}))
+    lead = member("lead", allow_delegation=True)
+    crew = Crew(
+        agents=[lead, member("support")], tasks=[Task(description="Find", expected_output="A line", agent=lead)]
+    )
+    assert guard(crew, task).kickoff().raw.startswith("Stopped by Outrider (repeat)")
+
+
+def test_a_loop_of_tools_called_in_text_is_stopped(task, provider, monkeypatch):
+    llm = LLM(model="gpt-4.1", max_tokens=500)
+    monkeypatch.setattr(type(llm), "supports_function_calling", lambda self: False)
+    provider.script = lambda request: 'Thought: look\nAction: find_order\nAction Input: {"order": "A17"}'
+    output = guard(crew_of(member("coder", llm, tools=[tool(find_order)]), "Where is A17?"), task).kickoff().raw
+    assert (output.startswith("Stopped by Outrider (repeat)"), len(provider.bills)) == (True, 3)
+    assert output.endswith("Order A17 left the warehouse on Monday.")
+
+
+def test_a_stopped_crew_keeps_the_tasks_that_it_finished(sidecar, provider):
+    provider.output_tokens = 500
+    result = guard(crew_of(member("coder"), "Plan", "Build", "Ship"), sidecar.open_task(max_tokens=1_000)).kickoff()
+    assert result.tasks_output[0].raw == "It is done."
+    assert result.raw.startswith("Stopped by Outrider (token_limit)")
+    assert result.raw.endswith("The work so far:\nIt is done.")
+
+
+def test_a_task_with_an_output_type_raises_when_stopped(sidecar):
+    with pytest.raises(Stopped, match="cannot afford"):
+        guard(crew_of(member("coder"), "Which?", output_pydantic=Order), sidecar.open_task(max_tokens=9)).kickoff()
+
+
+def test_copies_of_a_crew_stay_guarded_and_guarding_again_moves_it(sidecar, provider):
+    crew, first, second = crew_of(member("coder"), "Find {order}"), sidecar.open_task(), sidecar.open_task()
+    guard(crew, first).kickoff_for_each([{"order": "A17"}, {"order": "B20"}])
+    guard(crew, second).kickoff({"order": "C3"})
+    spent = [task.status().tokens_spent for task in (first, second)]
+    assert spent == [sum(map(sum, provider.bills[:2])), sum(provider.bills[2])]
+
+
+async def test_a_guarded_llm_is_metered_in_direct_calls(task, provider):
+    llm = guard(LLM(model="gpt-4.1"), task.agent("coder"))
+    assert [llm.call("Hello"), await llm.acall("Hello")] == ["It is done."] * 2
+    assert (task.status().tokens_spent, spending(task)) == (provider.billed, {"coder"})

@@ -1,0 +1,133 @@
+"""What the adapters share, with no framework: above all, a sidecar that misbehaves."""
+
+import asyncio
+import json
+import pickle
+import time
+
+import pytest
+
+from outrider import Client, InvalidCall, Unavailable
+from outrider.adapters import Stopped
+from outrider.adapters._shared import blocking
+from outrider.adapters._shared import sidecar as connection
+from outrider.adapters._shared.board import BoardTools
+from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
+from outrider.adapters._shared.meter import Meter
+from tests.adapters.contract import settled
+from tests.support import eventually
+
+
+def begin(agent, results=(), **options):
+    return blocking.run(Meter.of_agent(agent, options).begin(Prompt("m", 100, 200, results), True))
+
+
+def call(agent, results=(), calls=(), **options):
+    blocking.run(begin(agent, results, **options).finish(Reply(Usage(60, 10), calls=calls)))
+
+
+def test_a_hold_is_renewed_through_a_long_call(task, monkeypatch):
+    monkeypatch.setattr(connection, "HOLD_SECONDS", 2.0)
+    long = begin(task.agent("coder"))
+    time.sleep(3)
+    assert (task.status().held.tokens, task.status().unconfirmed_tokens) == (300, 0)
+    blocking.run(long.fail())
+
+
+def test_what_is_spent_during_an_outage_is_recorded_after_it(start):
+    process = start()
+    task = Client(process.address).open_task()
+    under_way = begin(task.agent("coder"), timeout=0.3)
+    process.kill()
+    blocking.run(under_way.finish(Reply(Usage(60, 10))))
+    call(task.agent("coder"), timeout=0.3)
+    with pytest.raises(Unavailable):
+        call(task.agent("coder"), timeout=0.3, on_unavailable="refuse")
+    process.start()
+    eventually(lambda: task.status().tokens_spent == 140)
+    assert (task.status().overrun_tokens, task.status().held.tokens or 0) == (70, 0)
+
+
+def test_a_reservation_that_a_slow_sidecar_grants_late_is_not_charged_twice(start):
+    process = start()
+    task = Client(process.address).open_task()
+    call(task.agent("coder"), timeout=0.5)
+    process.freeze()
+    call(task.agent("coder"), timeout=0.5)
+    process.thaw()
+    eventually(lambda: task.status().tokens_spent == 140)
+    assert (settled(task).tokens_spent, task.status().overrun_tokens) == (140, 0)
+
+
+async def test_a_call_cancelled_while_it_waits_for_room_leaves_no_hold(sidecar):
+    coder = sidecar.open_task(max_tokens=400).agent("coder")
+    first = begin(coder)
+    second = asyncio.create_task(Meter.of_agent(coder, {}).begin(Prompt("m", 100, 200), False))
+    await asyncio.sleep(0.2)
+    blocking.run(first.fail())  # the room is granted while the loop cannot hear of it
+    second.cancel()
+    assert (await asyncio.to_thread(settled, coder.task)).tokens_spent == 0
+
+
+def test_a_wait_for_room_or_through_a_pause_ends(sidecar):
+    coder = sidecar.open_task(max_tokens=400).agent("coder")
+    first = begin(coder)
+    with pytest.raises(Stopped, match="held by calls in flight"):
+        begin(coder, wait=0.1)
+    blocking.run(first.fail())
+    sidecar.pause()
+    with pytest.raises(Stopped, match="paused"):
+        begin(coder, wait=0.1)
+    call(coder, shadow=True)
+
+
+def test_shadow_opens_its_task_and_enforcing_names_the_missing_one(sidecar):
+    with pytest.raises(Stopped, match="there is no task 'job'"):
+        call(sidecar.task("job").agent("coder"))
+    call(sidecar.task("job").agent("coder"), shadow=True)
+    assert sidecar.task("job").status().tokens_spent == 70
+
+
+def test_a_wrong_token_counts_as_no_sidecar(start, tmp_path, caplog):
+    (tokens := tmp_path / "tokens.yaml").write_text(f"tokens: [{{name: team, sha256: {'a' * 64}, role: agent, spaces: [default]}}]")
+    coder = Client(start("", "--tokens", tokens).address, token="wrong").task("job").agent("coder")
+    call(coder, calls=[ToolCall("1", "search", {})], shadow=True, on_unavailable="refuse")
+    assert "token" in caplog.text
+    with pytest.raises(Stopped, match="token"):
+        call(coder, on_unavailable="refuse")
+
+
+@pytest.mark.parametrize("config", ["", "limits: {value_bytes: 1KiB}"])
+def test_no_report_is_too_large_or_too_odd_for_a_healthy_run(start, config):
+    coder = Client(start(config).address).open_task().agent("coder")
+    for number in range(4):
+        page = "word " * 500_000 + f"{number}\ud800" + "word " * 500_000
+        call(coder, calls=[ToolCall("i" * 5_000, "n" * 5_000, {"at": float("nan")})][: config == "" or number == 0])
+        call(coder, [ToolResult("i" * 5_000, page)], on_unavailable="refuse")
+    assert coder.task.status().state == "running"
+
+
+def test_an_image_is_estimated_by_its_kind_and_not_its_bytes():
+    assert estimate([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}]) == 2_000
+
+
+def test_a_stop_can_cross_processes(sidecar):
+    with pytest.raises(Stopped) as stop:
+        call(sidecar.open_task(max_tokens=1).agent("coder"))
+    assert pickle.loads(pickle.dumps(stop.value)).text == stop.value.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"on_unavailable": "deny"}, {"timeout": 0}, {"wait": -1}, {"max_output_tokens": 0}, {"shadow": "no"}]
+)
+def test_a_bad_option_is_named(task, options):
+    with pytest.raises(InvalidCall, match=next(iter(options))):
+        Meter.of_agent(task.agent("coder"), options)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("rm", {}), ("board_read", "{"), ("board_read", {}), ("board_read", {"key": 7}), ("board_read", {"key": ""})],
+)
+def test_a_models_bad_call_to_a_board_tool_is_answered_not_raised(task, name, arguments):
+    assert "error" in json.loads(BoardTools(task.agent("coder"), lambda tool: {}).call(name, arguments))
