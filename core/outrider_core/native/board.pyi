@@ -24,11 +24,16 @@ class Entry:
     @property
     def is_json(self) -> bool: ...
     @property
+    def is_cut(self) -> bool:
+        """Whether the versions before this one have been dropped."""
+    @property
     def weight(self) -> int:
         """Bytes of memory, overhead included."""
 
 @final
 class Board:
+    erased_through: int
+    """The highest version of any key that was erased."""
     def __init__(self, task: str) -> None: ...
     @property
     def size(self) -> int: ...
@@ -49,11 +54,14 @@ class Board:
         written_at: float,
         due: float,
         keep: int,
+        is_cut: bool = False,
     ) -> Entry:
         """Adds a version, and keeps `keep` older ones."""
     def erase(self, key: str) -> None:
         """Forgets a key and its history."""
     def scan(self, prefix: str, after: str) -> Iterator[Entry]: ...
+    def recall(self, revision: int, prefix: str, capacity: int) -> Feed | None:
+        """The changes since a revision, from the keys' histories. None if some may be gone, or they are too many."""
     def capture(self) -> list[Entry]:
         """The latest entry of every key, deletions too."""
 

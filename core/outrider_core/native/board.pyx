@@ -4,6 +4,8 @@
 cimport cython
 from libc.stdint cimport UINT16_MAX, uint16_t, uint64_t
 
+from operator import attrgetter
+
 from sortedcontainers import SortedList
 
 # Measured memory beyond the key and value: the entry, its two strings' headers, and its places in the indexes.
@@ -26,6 +28,7 @@ cdef class Entry:
     cdef readonly double due
     cdef readonly unsigned int weight
     cdef char holds_json
+    cdef char lost_older
     # A key's versions form a ring, so that dropping the oldest walks through none of the others.
     # `newer` is borrowed, and in the newest version it is the oldest. Only the newest keeps `older_count` true.
     cdef uint16_t older_count
@@ -34,6 +37,10 @@ cdef class Entry:
     @property
     def is_json(self):
         return self.holds_json != 0
+
+    @property
+    def is_cut(self):
+        return self.lost_older != 0
 
 
 @cython.final
@@ -44,6 +51,7 @@ cdef class Board:
     cdef str last_writer
     cdef readonly Py_ssize_t size
     cdef readonly Py_ssize_t live_keys
+    cdef public uint64_t erased_through
 
     def __init__(self, str task not None):
         self.task = task
@@ -62,7 +70,7 @@ cdef class Board:
         return version == (0 if entry is None or entry.value is None else entry.version)
 
     def write(self, str key not None, bytes value, bint is_json, uint64_t version, str writer not None,
-              double written_at, double due, Py_ssize_t keep):
+              double written_at, double due, Py_ssize_t keep, bint is_cut=False):
         cdef Entry previous = self.newest.get(key)
         cdef Entry entry = Entry.__new__(Entry)
         if previous is None:
@@ -82,6 +90,7 @@ cdef class Board:
         entry.key = key
         entry.value = value
         entry.holds_json = is_json
+        entry.lost_older = is_cut
         entry.version = version
         entry.writer = self.last_writer
         entry.written_at = written_at
@@ -96,6 +105,7 @@ cdef class Board:
     def erase(self, str key):
         cdef Entry entry = self.newest.pop(key)
         self.ordered_keys.remove(key)
+        self.erased_through = max(self.erased_through, entry.version)
         self.live_keys -= entry.value is not None
         self.size -= entry.weight + trim(entry, 0)
 
@@ -111,6 +121,24 @@ cdef class Board:
             if entry.value is not None:
                 yield entry
 
+    def recall(self, uint64_t revision, str prefix not None, Py_ssize_t capacity):
+        cdef Feed feed = Feed(capacity)
+        cdef Py_ssize_t size = 0
+        cdef Entry entry
+        cdef list found = []
+        if self.erased_through > revision:
+            return None
+        for entry in self.newest.values():
+            while entry is not None and entry.version > revision and entry.key.startswith(prefix):
+                size += entry.weight
+                if size > capacity or (entry.lost_older and entry.version > revision + 1):
+                    return None
+                found.append(entry)
+                entry = entry.older
+        for entry in sorted(found, key=attrgetter("version", "key")):
+            feed.append(entry)
+        return feed
+
     def capture(self):
         return list(self.newest.values())
 
@@ -124,6 +152,7 @@ cdef Py_ssize_t trim(Entry newest, Py_ssize_t keep):
         oldest = <Entry>newest.newer
         freed += oldest.weight
         newest.newer = oldest.newer
+        (<Entry>oldest.newer).lost_older = True
         (<Entry>oldest.newer).older = None
         newest.older_count -= 1
     return freed

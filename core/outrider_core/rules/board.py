@@ -9,7 +9,7 @@ from outrider_core.rules import inputs, locks, progress
 from outrider_core.rules.call import PAGE_BYTES, Call, page
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.state.events import Erased, Written
-from outrider_core.state.world import Scope, Task
+from outrider_core.state.world import FEED_BYTES, Scope, Task
 
 # How long the space's board remembers a deleted key's history. A task's board keeps it for deltas.
 DELETION_KEPT_SECONDS = 3600.0
@@ -96,13 +96,14 @@ def watch(call: Call, request: pb.WatchRequest, response: pb.WatchResponse) -> N
     if request.after_revision > world.revision:
         raise Invalid(f"after_revision is {request.after_revision}, but the space has only reached {world.revision}")
     after = max(request.after_revision, call.news_after)
-    if after < world.feed.floor:
+    feed = world.feed if after >= world.feed.floor else scope.board.recall(after, prefix, FEED_BYTES)
+    if feed is None:
         raise Refuse(
             common.REASON_WATCH_EXPIRED,
             f"changes after revision {after} are no longer kept (only those after {world.feed.floor}); "
             "list the keys again and watch from that reply's revision",
         )
-    changes, more = world.feed.since(after, scope.id, prefix, PAGE_BYTES)
+    changes, more = feed.since(after, scope.id, prefix, PAGE_BYTES)
     if not changes:
         call.writable_scope()  # an ended task's board will never change
         if call.may_wait:

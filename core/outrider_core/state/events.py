@@ -38,6 +38,7 @@ class Written(Event, tag=1, frozen=True):
     written_at: float
     due: float
     keep: int  # older versions to keep
+    is_cut: bool = False  # in a checkpoint: the versions before this one were dropped
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.key) + len(self.value or b"")
@@ -46,6 +47,13 @@ class Written(Event, tag=1, frozen=True):
 class Erased(Event, tag=2, frozen=True):
     task: str
     key: str
+
+
+class ErasedThrough(Event, tag=5, frozen=True):
+    """In a checkpoint: the highest version that a board has erased. A watcher from before it may have missed that."""
+
+    task: str
+    version: int
 
 
 class Lease(Event, tag=3, frozen=True):

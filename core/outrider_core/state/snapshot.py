@@ -44,6 +44,8 @@ def chunks(captured: list[Captured], chunk_bytes: int) -> Iterator[bytes]:
 
 def _capture_scope(scope: Scope, captured: list[Captured]) -> None:
     captured += scope.board.capture()
+    if scope.board.erased_through:
+        captured.append(events.ErasedThrough(scope.id, scope.board.erased_through))
     captured += scope.leases.values()
 
 
@@ -90,4 +92,5 @@ def _history(newest: Entry) -> Iterator[events.Written]:
             entry.written_at,
             entry.due,
             kept,
+            entry.is_cut,
         )

@@ -67,6 +67,40 @@ def test_a_watcher_too_far_behind_is_told_to_list_again(core):
     assert keys(core.watch(after_revision=listed).changes) == ["next"]
 
 
+def from_checkpoint(core):
+    core.space = core.restored()
+
+
+def test_a_watcher_from_before_a_checkpoint_catches_up_from_the_histories():
+    core = limited(history_versions=2)
+    seen = core.put(key="plan/b", json="1").version
+    core.put(key="plan/a", json="2")
+    core.put(key="plan/b", json="3", overwrite=True)
+    core.delete(key="plan/a", overwrite=True)
+    for _ in range(5):
+        core.put(key="other", json="0", overwrite=True)
+    from_checkpoint(core)
+    changes = core.watch(prefix="plan/", after_revision=seen).changes
+    assert [(change.key, change.json) for change in changes] == [("plan/a", "2"), ("plan/b", "3"), ("plan/a", "")]
+
+
+def test_a_watcher_is_never_given_a_history_with_a_gap():
+    core = limited(history_versions=2)
+    versions = [core.put(key="k", json=str(number), overwrite=True).version for number in range(5)]
+    from_checkpoint(core)
+    assert core.watch(after_revision=versions[0]).refusal.reason == common.REASON_WATCH_EXPIRED
+    assert [change.json for change in core.watch(after_revision=versions[1]).changes] == ["2", "3", "4"]
+
+
+def test_a_watcher_that_missed_a_forgotten_deletion_is_told_to_list_again(core):
+    seen = core.put(key="k", json="1").version
+    deleted = core.delete(key="k", overwrite=True).revision
+    core.advance(3601)
+    from_checkpoint(core)
+    assert core.watch(after_revision=seen).refusal.reason == common.REASON_WATCH_EXPIRED
+    assert not core.watch(after_revision=deleted).HasField("refusal")
+
+
 def test_a_waiting_watcher_outlasts_any_amount_of_other_traffic(core):
     core.watch(prefix="mine/", wait_seconds=60)
     for _ in range(10):

@@ -1,5 +1,7 @@
 """docs/blackboard.md"""
 
+from itertools import groupby
+
 from tests.simulation.model.base import Base, Refused, Thing
 
 
@@ -83,13 +85,22 @@ class Boards(Base):
 
     def watch(self, request):
         board, seen = self.board(request), self.changes_at[request.after_revision]
-        if request.after_revision < self.watch_floor:
-            raise Refused("watch_expired")
         news = [entry for entry in board.changes if entry.change > seen and entry.key.startswith(request.prefix)]
+        if request.after_revision < self.watch_floor:
+            news = self.recalled(board, news)
         if not news:
             self.board(request, writing=True)
             self.block()
         return {"changes": [self.shown(entry) for entry in news]}
+
+    def recalled(self, board, news):
+        """From the histories. It must refuse if one lacks a change, and may if one that was cut is all news."""
+        is_cut = {entry.key for entry in board.changes if entry not in board.versions[entry.key]}
+        may_lack = any(entry.key in is_cut and entry is board.versions[entry.key][0] for entry in news)
+        if any(entry not in board.versions[entry.key] for entry in news) or (may_lack and self.reply.refusal.reason):
+            raise Refused("watch_expired")
+        transactions = groupby(news, lambda entry: entry.version or -entry.change)
+        return [entry for _, writes in transactions for entry in sorted(writes, key=lambda entry: entry.key)]
 
     def shown_lease(self, lease):
         return {"key": lease.key, "holder": lease.agent, "token": lease.token}

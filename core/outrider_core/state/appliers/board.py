@@ -1,5 +1,5 @@
 from outrider_core.state.appliers.registry import applies
-from outrider_core.state.events import Erased, Lease, LeaseEnded, Written
+from outrider_core.state.events import Erased, ErasedThrough, Lease, LeaseEnded, Written
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import World
 
@@ -13,7 +13,9 @@ def written(world: World, event: Written) -> None:
     if due or (previous is not None and previous.due):
         world.timers.set(task, Timer.ENTRY, key, due)
     before = board.size
-    entry = board.write(key, event.value, event.is_json, event.version, event.writer, event.written_at, due, event.keep)
+    entry = board.write(
+        key, event.value, event.is_json, event.version, event.writer, event.written_at, due, event.keep, event.is_cut
+    )
     if grown := board.size - before:
         world.grow(scope, grown)
     if not world.restoring:
@@ -29,6 +31,11 @@ def erased(world: World, event: Erased) -> None:
     scope.board.erase(event.key)
     world.grow(scope, scope.board.size - before)
     world.timers.set(event.task, Timer.ENTRY, event.key, 0)
+
+
+@applies(ErasedThrough)
+def erased_through(world: World, event: ErasedThrough) -> None:
+    world.scope(event.task).board.erased_through = event.version
 
 
 @applies(Lease)
