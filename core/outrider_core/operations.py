@@ -1,6 +1,5 @@
 """The dispatch table: a handler for each RPC, and one for each kind of timer. The rest comes from the descriptors."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +7,7 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from outrider.v1 import (
-    board_pb2,
-    budgets_pb2,
-    escalations_pb2,
-    gateway_pb2,
-    locks_pb2,
-    spaces_pb2,
-    tasks_pb2,
-    workflows_pb2,
-)
+from outrider._contract import METHODS
 from outrider_core.rules import (
     board,
     budgets,
@@ -45,56 +35,54 @@ from outrider_core.state.timers import Timer
 Handler = Callable[[Call, Any, Any], None]
 
 # A handler serves the RPC that has its name.
-_HANDLERS: dict[Any, list[Handler]] = {
-    board_pb2: [board.get, board.put, board.delete, board.transact, board.list_entries, board.watch, board.get_history],
-    locks_pb2: [
-        locks.acquire_lock,
-        locks.renew_lock,
-        locks.release_lock,
-        locks.break_lock,
-        locks.list_locks,
-        waits.list_waits,
-    ],
-    tasks_pb2: [
-        tasks.open_task,
-        tasks.finish_task,
-        tasks.cancel_task,
-        status.get_task,
-        status.list_tasks,
-        trace.get_trace,
-        purge.purge_task,
-        watchdog.heartbeat,
-    ],
-    budgets_pb2: [
-        budgets.reserve,
-        budgets.renew_hold,
-        budgets.settle,
-        budgets.release_hold,
-        budgets.charge,
-        budgets.raise_limits,
-        costs.get_cost,
-    ],
-    gateway_pb2: [
-        gateway.send,
-        mail.receive,
-        mail.acknowledge,
-        mail.get_message_state,
-        mail.list_dead_letters,
-        mail.resend_dead_letters,
-        deltas.take_delta,
-    ],
-    workflows_pb2: [
-        workflows.start_workflow,
-        workflows.retry_task,
-        workflows.get_workflow,
-        steps.claim_steps,
-        steps.renew_step,
-        steps.complete_step,
-        steps.fail_step,
-    ],
-    escalations_pb2: [escalations.list_escalations, escalations.resolve],
-    spaces_pb2: [pauses.pause, pauses.unpause],
-}
+_HANDLERS: list[Handler] = [
+    board.get,
+    board.put,
+    board.delete,
+    board.transact,
+    board.list_entries,
+    board.watch,
+    board.get_history,
+    locks.acquire_lock,
+    locks.renew_lock,
+    locks.release_lock,
+    locks.break_lock,
+    locks.list_locks,
+    waits.list_waits,
+    tasks.open_task,
+    tasks.finish_task,
+    tasks.cancel_task,
+    status.get_task,
+    status.list_tasks,
+    trace.get_trace,
+    purge.purge_task,
+    watchdog.heartbeat,
+    budgets.reserve,
+    budgets.renew_hold,
+    budgets.settle,
+    budgets.release_hold,
+    budgets.charge,
+    budgets.raise_limits,
+    costs.get_cost,
+    gateway.send,
+    mail.receive,
+    mail.acknowledge,
+    mail.get_message_state,
+    mail.list_dead_letters,
+    mail.resend_dead_letters,
+    deltas.take_delta,
+    workflows.start_workflow,
+    workflows.retry_task,
+    workflows.get_workflow,
+    steps.claim_steps,
+    steps.renew_step,
+    steps.complete_step,
+    steps.fail_step,
+    escalations.list_escalations,
+    escalations.resolve,
+    pauses.pause,
+    pauses.unpause,
+]
 
 # The field in which a request names the root task that it would create.
 _CREATES = {"open_task": "name", "start_workflow": "id"}
@@ -131,14 +119,13 @@ class Operation:
     bulky: bool
 
 
-def _operation(method: MethodDescriptor, handlers: list[Handler]) -> Operation:
-    name = re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower()
+def _operation(name: str, method: MethodDescriptor) -> Operation:
     fields = method.input_type.fields_by_name
     replies = method.output_type.fields
     return Operation(
         name=name,
         method=method,
-        handler={handler.__name__: handler for handler in handlers}[name],
+        handler={handler.__name__: handler for handler in _HANDLERS}[name],
         request_type=GetMessageClass(method.input_type),
         response_type=GetMessageClass(method.output_type),
         writes="serial" in fields,
@@ -152,9 +139,4 @@ def _operation(method: MethodDescriptor, handlers: list[Handler]) -> Operation:
     )
 
 
-OPERATIONS: dict[str, Operation] = {
-    operation.name: operation
-    for module, handlers in _HANDLERS.items()
-    for service in module.DESCRIPTOR.services_by_name.values()
-    for operation in (_operation(method, handlers) for method in service.methods)
-}
+OPERATIONS: dict[str, Operation] = {name: _operation(name, method) for name, method in METHODS.items()}

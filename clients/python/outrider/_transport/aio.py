@@ -11,7 +11,7 @@ from typing import Any
 
 import grpc
 
-from outrider._transport import common, tracing
+from outrider._transport import batches, common, tracing
 from outrider._transport.common import Fields, Lane
 from outrider._transport.endpoint import Endpoint
 from outrider.errors import OutriderError
@@ -63,7 +63,7 @@ class Transport:
         connection, deadline = self._connect(), time.monotonic() + self.timeout
         if tracing.MODULE in sys.modules:
             requests = [tracing.with_current_span(fields) for fields in requests]
-        outcomes = [common.Outcome() for _ in requests]
+        outcomes = [batches.Outcome() for _ in requests]
         connection.queue.calls.extend(
             [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
         )
@@ -97,8 +97,8 @@ class Transport:
 class _Connection:
     def __init__(self, endpoint: Endpoint, space: str) -> None:
         self.loop = asyncio.get_running_loop()
-        self.queue = common.Queue(space)
-        self.idle_lanes = [Lane() for _ in range(common.BATCHES_IN_FLIGHT)]
+        self.queue = batches.Queue(space)
+        self.idle_lanes = [Lane() for _ in range(batches.BATCHES_IN_FLIGHT)]
         # How many senders are about to look at the queue.
         self.will_take = 0
         self.answered = asyncio.Event()  # pulses after each batch
@@ -109,10 +109,10 @@ class _Connection:
         self._senders: set[asyncio.Task[None]] = set()
         self._channel = endpoint.channel(grpc.aio)
         self._batch: Callable[..., Awaitable[BatchResponse]] = self._channel.unary_unary(
-            common.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString
+            batches.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString
         )
         self._pipeline = self._channel.stream_stream(
-            common.PIPELINE, BatchRequest.SerializeToString, BatchResponse.FromString
+            batches.PIPELINE, BatchRequest.SerializeToString, BatchResponse.FromString
         )
 
     async def alone(self, name: str, fields: Fields, deadline: float, wait: float) -> Any:
@@ -124,13 +124,13 @@ class _Connection:
         lane = self._spare_lanes.pop() if self._spare_lanes else Lane()
         if method.writes:
             lane.stamp(request)
-        wait_until, cause = time.monotonic() + wait, None
+        cause = None
         try:
-            while (left := deadline - time.monotonic()) > 0 and not self._closed:
+            for timeout in common.attempts(request, method.writes, deadline, wait):
+                if self._closed:
+                    break
                 try:
-                    return common.outcome(
-                        name, await rpc(request, timeout=min(left, common.LONGEST_TIMEOUT), metadata=metadata)
-                    )
+                    return common.outcome(name, await rpc(request, timeout=timeout, metadata=metadata))
                 except grpc.aio.AioRpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except asyncio.CancelledError:
@@ -138,10 +138,6 @@ class _Connection:
                     if not self._closed or (task := asyncio.current_task()) is None or task.cancelling():
                         raise
                 await asyncio.sleep(common.RETRY_PAUSE)
-                if method.writes:
-                    request.serial.resent = True
-                if wait > 0:
-                    request.wait_seconds = max(wait_until - time.monotonic(), 0)
             raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
         finally:
             self._spare_lanes.append(lane)
@@ -159,14 +155,14 @@ class _Connection:
         self._senders.add(sender)
         sender.add_done_callback(self._senders.discard)
 
-    async def _send_alone(self, pending: common.Pending) -> None:
+    async def _send_alone(self, pending: batches.Pending) -> None:
         name, fields, promise, deadline = pending
         try:
             response = await self.alone(name, fields, deadline, 0)
             if not promise.done():
                 promise.set_result(response)
         except (OutriderError, asyncio.CancelledError) as error:
-            common.fail([pending], error)
+            batches.fail([pending], error)
 
     async def _send_all(self, lane: Lane) -> None:
         queue = self.queue
@@ -177,7 +173,7 @@ class _Connection:
                     return
                 load = len(queue.calls) + self._in_flight
                 # Halves let callers run while the sidecar works. One caller's own batch leaves nobody to run.
-                whole = load < _WORTH_SPLITTING or type(queue.calls[0][2]) is common.Outcome
+                whole = load < _WORTH_SPLITTING or type(queue.calls[0][2]) is batches.Outcome
                 batch, taken = queue.take(load if whole else (load + 1) // 2)
                 if queue.calls and self.idle_lanes and not self.will_take:
                     self.start_sender()
@@ -187,7 +183,7 @@ class _Connection:
                         for pending in queue.answer(taken, await self._exchange(lane, batch, taken[0][3])):
                             self._start(self._send_alone(pending))
                 except BaseException as error:
-                    common.fail(taken, error)
+                    batches.fail(taken, error)
                     if not isinstance(error, Exception):
                         raise
                 finally:
@@ -232,6 +228,6 @@ class _Connection:
         for sender in self._senders:
             sender.cancel()
         await asyncio.gather(*self._senders, return_exceptions=True)
-        common.fail(list(self.queue.calls), OutriderError("this client was closed before the call was sent"))
+        batches.fail(list(self.queue.calls), OutriderError("this client was closed before the call was sent"))
         self._pulse()
         await self._channel.close()

@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from outrider._transport import common, tracing
+from outrider._transport import batches, common, tracing
 from outrider._transport.common import Fields, Lane
 from outrider._transport.endpoint import Endpoint, Metadata
 from outrider.errors import OutriderError
@@ -44,7 +44,7 @@ class Transport:
         deadline = time.monotonic() + self.timeout
         if tracing.MODULE in sys.modules:
             requests = [tracing.with_current_span(fields) for fields in requests]
-        outcomes = [common.Outcome() for _ in requests]
+        outcomes = [batches.Outcome() for _ in requests]
         self._connect().merge(
             [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
         )
@@ -71,12 +71,12 @@ class _Connection:
         self.pid = os.getpid()
         self._endpoint = endpoint
         self._closed = False
-        self.queue = common.Queue(space)
+        self.queue = batches.Queue(space)
         self._changed = threading.Condition()
         self._senders = 0
         self._spare_lanes: list[Lane] = []
         self._channel = endpoint.channel(grpc)
-        self._batch = self._channel.unary_unary(common.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString)
+        self._batch = self._channel.unary_unary(batches.BATCH, BatchRequest.SerializeToString, BatchResponse.FromString)
 
     def alone(self, name: str, fields: Fields, deadline: float, wait: float) -> Any:
         method, request = common.METHODS[name], common.build(name, self.queue.space, fields, wait)
@@ -86,22 +86,22 @@ class _Connection:
         )
         return common.outcome(name, self._exchange(rpc, request, metadata, method.writes, deadline, wait))
 
-    def merge(self, calls: list[common.Pending]) -> None:
+    def merge(self, calls: list[batches.Pending]) -> None:
         """Returns once each call has its outcome."""
         with self._changed:
             self.queue.calls.extend(calls)
             try:
                 while not all(promise.done() for _, _, promise, _ in calls):
-                    if self.queue.calls and self._senders < common.BATCHES_IN_FLIGHT:
+                    if self.queue.calls and self._senders < batches.BATCHES_IN_FLIGHT:
                         self._send_batch()
                     else:
                         self._changed.wait()
             except BaseException as interruption:
-                common.fail(calls, interruption)  # so that nobody sends them later
+                batches.fail(calls, interruption)  # so that nobody sends them later
                 raise
 
     def _send_batch(self) -> None:
-        batch, taken = self.queue.take(common.BATCH_CALLS)
+        batch, taken = self.queue.take(batches.BATCH_CALLS)
         self._senders += 1
         try:
             self._changed.release()
@@ -113,7 +113,7 @@ class _Connection:
             for _, _, promise, _ in self.queue.answer(taken, response):
                 promise.set_result(None)  # its caller sends it by itself
         except BaseException as error:
-            common.fail(taken, error)
+            batches.fail(taken, error)
             if not isinstance(error, Exception):
                 raise
         finally:
@@ -127,21 +127,19 @@ class _Connection:
             lane = self._spare_lanes.pop() if self._spare_lanes else Lane()
         if writes:
             lane.stamp(request)
-        wait_until, cause = time.monotonic() + wait, None
+        cause = None
         try:
-            while (left := deadline - time.monotonic()) > 0 and not self._closed:
+            for timeout in common.attempts(request, writes, deadline, wait):
+                if self._closed:
+                    break
                 try:
-                    return rpc(request, timeout=min(left, common.LONGEST_TIMEOUT), metadata=metadata)
+                    return rpc(request, timeout=timeout, metadata=metadata)
                 except grpc.RpcError as error:
                     common.raise_unless_passing(error.code(), cause := error.details())
                 except ValueError:  # what gRPC raises on a closed channel
                     if not self._closed:
                         raise
                 self._pause(deadline)
-                if writes:
-                    request.serial.resent = True
-                if wait > 0:
-                    request.wait_seconds = max(wait_until - time.monotonic(), 0)
             raise common.unavailable(self._endpoint.address, "the client was closed" if self._closed else cause)
         finally:
             self._spare_lanes.append(lane)

@@ -1,39 +1,17 @@
-"""What both transports share: the methods, the lanes that make retries safe, and the making of batches."""
+"""What both transports share: making a request, sending it again safely, and reading its outcome."""
 
 import os
 import re
-import sys
-from collections import deque
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
-from outrider import _wire
-from outrider._transport import tracing
+from outrider import _contract, _wire
 from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
-from outrider.v1 import (
-    board_pb2,
-    budgets_pb2,
-    escalations_pb2,
-    gateway_pb2,
-    locks_pb2,
-    spaces_pb2,
-    tasks_pb2,
-    workflows_pb2,
-)
-from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
 
-BATCH = "/outrider.v1.PipelineService/Batch"
-PIPELINE = "/outrider.v1.PipelineService/Pipeline"
-
-# Two, so that the client prepares one batch while the sidecar works on the other.
-BATCHES_IN_FLIGHT = 2
-BATCH_CALLS = 500
-BATCH_BYTES = 1024 * 1024
-# A batch has its first call's deadline, so it takes only calls whose own is this close.
-DEADLINE_SLACK = 1.0
 RETRY_PAUSE = 0.05
 # gRPC takes a far longer timeout for one that has already passed, and the call would be retried for ever.
 LONGEST_TIMEOUT = 1e8
@@ -51,47 +29,15 @@ class Method(NamedTuple):
     writes: bool
 
 
-_SERVICES = (board_pb2, budgets_pb2, escalations_pb2, gateway_pb2, locks_pb2, spaces_pb2, tasks_pb2, workflows_pb2)
 METHODS = {
-    re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower(): Method(
-        f"/{service.full_name}/{method.name}",
+    name: Method(
+        f"/{method.containing_service.full_name}/{method.name}",
         GetMessageClass(method.input_type),
         GetMessageClass(method.output_type),
         "serial" in method.input_type.fields_by_name,
     )
-    for module in _SERVICES
-    for service in module.DESCRIPTOR.services_by_name.values()
-    for method in service.methods
+    for name, method in _contract.METHODS.items()
 }
-# A renewal goes by itself, so that no flood of other calls can make a lease lapse.
-MERGED = frozenset(name for name in Call.DESCRIPTOR.fields_by_name if not name.startswith("renew_"))
-
-
-class Promise(Protocol):
-    def done(self) -> bool: ...
-    def set_result(self, result: Any, /) -> None: ...
-    def set_exception(self, exception: BaseException, /) -> None: ...
-
-
-# A method's name, the request's fields, where its outcome goes, and its deadline.
-Pending = tuple[str, Fields, Promise, float]
-
-
-class Outcome:
-    """A promise for a call that nobody awaits by itself: in the end, its response or its error."""
-
-    __slots__ = ("value",)
-
-    def __init__(self) -> None:
-        self.value: Any = None
-
-    def done(self) -> bool:
-        return self.value is not None
-
-    def set_result(self, result: Any, /) -> None:
-        self.value = result
-
-    set_exception = set_result
 
 
 class Lane:
@@ -112,10 +58,10 @@ def build(name: str, space: str, fields: Fields, wait: float) -> Any:
     try:
         return METHODS[name].request_type(space=space, **fields, **({"wait_seconds": wait} if wait else {}))
     except (TypeError, ValueError, OverflowError) as error:
-        raise _unsendable(name, fields, error) from None
+        raise unsendable(name, fields, error) from None
 
 
-def _unsendable(name: str, fields: Fields, error: Exception) -> InvalidCall:
+def unsendable(name: str, fields: Fields, error: Exception) -> InvalidCall:
     """Protobuf's own errors seldom say which field they mean."""
     for field, value in fields.items():
         try:
@@ -123,6 +69,17 @@ def _unsendable(name: str, fields: Fields, error: Exception) -> InvalidCall:
         except (TypeError, ValueError, OverflowError):
             return InvalidCall(f"{field} cannot be {ascii(value)[:80]}: {str(error)[:200]}")
     return InvalidCall(str(error)[:200])
+
+
+def attempts(request: Any, writes: bool, deadline: float, wait: float) -> Iterator[float]:
+    """The timeout of each attempt, until the deadline. Between two, it readies the request to be sent again."""
+    wait_until = time.monotonic() + wait
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(left, LONGEST_TIMEOUT)
+        if writes:
+            request.serial.resent = True
+        if wait > 0:
+            request.wait_seconds = max(wait_until - time.monotonic(), 0)
 
 
 def outcome(name: str, response: Any) -> Any:
@@ -147,83 +104,3 @@ def raise_unless_passing(code: grpc.StatusCode, details: str | None) -> None:
 
 def unavailable(address: str, cause: str | None) -> Unavailable:
     return Unavailable(f"no answer from the sidecar at {address} before the deadline" + (f": {cause}" if cause else ""))
-
-
-class Queue:
-    """Calls that wait for a batch."""
-
-    def __init__(self, space: str) -> None:
-        self.calls: deque[Pending] = deque()
-        self.merged = MERGED
-        self.space = space
-        # How many calls the sidecar takes in a batch, and how many lately fitted its bytes.
-        self._allowed = self._fitting = BATCH_CALLS
-
-    def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
-        while True:
-            batch, taken = self._fill(min(most, self._allowed, self._fitting))
-            if (size := batch.ByteSize()) <= BATCH_BYTES or len(taken) == 1:
-                self._fitting = min(2 * self._fitting, self._allowed)
-                return batch, taken
-            # Measuring each call would slow all the small ones, so a batch of large ones is made again.
-            self._fitting = max(1, len(taken) * BATCH_BYTES // size // 2)
-            self.calls.extendleft(reversed(taken))
-
-    def _fill(self, most: int) -> tuple[BatchRequest, list[Pending]]:
-        batch, calls = BatchRequest(space=self.space), self.calls
-        taken: list[Pending] = []
-        add, latest = batch.calls.add, calls[0][3] + DEADLINE_SLACK
-        for _ in range(min(most, len(calls))):
-            name, fields, promise, deadline = pending = calls.popleft()
-            if deadline > latest:
-                calls.appendleft(pending)
-                break
-            if promise.done():
-                continue
-            try:
-                add(**{name: fields})
-                taken.append(pending)
-            except (TypeError, ValueError, OverflowError) as error:
-                del batch.calls[len(taken) :]
-                promise.set_exception(_unsendable(name, fields, error))
-        if tracing.MODULE in sys.modules and any(parents := [tracing.parent_of(pending[1]) for pending in taken]):
-            batch.traceparents.extend(parents)
-        return batch, taken
-
-    def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
-        """Returns the calls that the sidecar wants sent by themselves, as all of their kind will be from now on."""
-        results: Sequence[Any] = response.results
-        alone: list[Pending] = []
-        if response.all_succeeded:
-            for (name, _, promise, _), result in zip(taken, results, strict=True):
-                if not promise.done():
-                    promise.set_result(getattr(result, name))
-            return alone
-        if response.HasField("refusal"):  # this sidecar takes smaller batches
-            self._allowed = max(1, int(response.refusal.limit.value))
-        for pending, result in zip(taken, results, strict=False):
-            name, _, promise, _ = pending
-            if promise.done():
-                continue
-            if result.HasField(name):
-                reply = getattr(result, name)
-                if reply.HasField("refusal") and name != "send":
-                    promise.set_exception(_wire.refused(reply.refusal))
-                else:
-                    promise.set_result(reply)
-            elif result.send_alone:
-                self.merged -= {name}
-                alone.append(pending)
-            elif result.forbidden:
-                promise.set_exception(AccessDenied(result.forbidden))
-            else:
-                promise.set_exception(InvalidCall(result.invalid))
-        self.calls.extendleft(reversed(taken[len(results) :]))
-        return alone
-
-
-def fail(taken: list[Pending], error: BaseException) -> None:
-    kind = type(error) if isinstance(error, OutriderError) else Unavailable
-    for _, _, promise, _ in taken:
-        if not promise.done():
-            promise.set_exception(kind(str(error) or "the call was interrupted, and its outcome is unknown"))

@@ -1,0 +1,131 @@
+"""Merging concurrent calls into batches, and handing out their results."""
+
+import sys
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from outrider import _wire
+from outrider._transport import tracing
+from outrider._transport.common import Fields, unsendable
+from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
+from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
+
+BATCH = "/outrider.v1.PipelineService/Batch"
+PIPELINE = "/outrider.v1.PipelineService/Pipeline"
+
+# Two, so that the client prepares one batch while the sidecar works on the other.
+BATCHES_IN_FLIGHT = 2
+BATCH_CALLS = 500
+BATCH_BYTES = 1024 * 1024
+# A batch has its first call's deadline, so it takes only calls whose own is this close.
+DEADLINE_SLACK = 1.0
+# A renewal goes by itself, so that no flood of other calls can make a lease lapse.
+MERGED = frozenset(name for name in Call.DESCRIPTOR.fields_by_name if not name.startswith("renew_"))
+
+
+class Promise(Protocol):
+    def done(self) -> bool: ...
+    def set_result(self, result: Any, /) -> None: ...
+    def set_exception(self, exception: BaseException, /) -> None: ...
+
+
+# A method's name, the request's fields, where its outcome goes, and its deadline.
+Pending = tuple[str, Fields, Promise, float]
+
+
+class Outcome:
+    """A promise for a call that nobody awaits by itself: in the end, its response or its error."""
+
+    __slots__ = ("value",)
+
+    def __init__(self) -> None:
+        self.value: Any = None
+
+    def done(self) -> bool:
+        return self.value is not None
+
+    def set_result(self, result: Any, /) -> None:
+        self.value = result
+
+    set_exception = set_result
+
+
+class Queue:
+    """Calls that wait for a batch."""
+
+    def __init__(self, space: str) -> None:
+        self.calls: deque[Pending] = deque()
+        self.merged = MERGED
+        self.space = space
+        # How many calls the sidecar takes in a batch, and how many lately fitted its bytes.
+        self._allowed = self._fitting = BATCH_CALLS
+
+    def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
+        while True:
+            batch, taken = self._fill(min(most, self._allowed, self._fitting))
+            if (size := batch.ByteSize()) <= BATCH_BYTES or len(taken) == 1:
+                self._fitting = min(2 * self._fitting, self._allowed)
+                return batch, taken
+            # Measuring each call would slow all the small ones, so a batch of large ones is made again.
+            self._fitting = max(1, len(taken) * BATCH_BYTES // size // 2)
+            self.calls.extendleft(reversed(taken))
+
+    def _fill(self, most: int) -> tuple[BatchRequest, list[Pending]]:
+        batch, calls = BatchRequest(space=self.space), self.calls
+        taken: list[Pending] = []
+        add, latest = batch.calls.add, calls[0][3] + DEADLINE_SLACK
+        for _ in range(min(most, len(calls))):
+            name, fields, promise, deadline = pending = calls.popleft()
+            if deadline > latest:
+                calls.appendleft(pending)
+                break
+            if promise.done():
+                continue
+            try:
+                add(**{name: fields})
+                taken.append(pending)
+            except (TypeError, ValueError, OverflowError) as error:
+                del batch.calls[len(taken) :]
+                promise.set_exception(unsendable(name, fields, error))
+        if tracing.MODULE in sys.modules and any(parents := [tracing.parent_of(pending[1]) for pending in taken]):
+            batch.traceparents.extend(parents)
+        return batch, taken
+
+    def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
+        """Returns the calls that the sidecar wants sent by themselves, as all of their kind will be from now on."""
+        results: Sequence[Any] = response.results
+        alone: list[Pending] = []
+        if response.all_succeeded:
+            for (name, _, promise, _), result in zip(taken, results, strict=True):
+                if not promise.done():
+                    promise.set_result(getattr(result, name))
+            return alone
+        if response.HasField("refusal"):  # this sidecar takes smaller batches
+            self._allowed = max(1, int(response.refusal.limit.value))
+        for pending, result in zip(taken, results, strict=False):
+            name, _, promise, _ = pending
+            if promise.done():
+                continue
+            if result.HasField(name):
+                reply = getattr(result, name)
+                if reply.HasField("refusal") and name != "send":
+                    promise.set_exception(_wire.refused(reply.refusal))
+                else:
+                    promise.set_result(reply)
+            elif result.send_alone:
+                self.merged -= {name}
+                alone.append(pending)
+            elif result.forbidden:
+                promise.set_exception(AccessDenied(result.forbidden))
+            else:
+                promise.set_exception(InvalidCall(result.invalid))
+        self.calls.extendleft(reversed(taken[len(results) :]))
+        return alone
+
+
+def fail(taken: list[Pending], error: BaseException) -> None:
+    kind = type(error) if isinstance(error, OutriderError) else Unavailable
+    for _, _, promise, _ in taken:
+        if not promise.done():
+            promise.set_exception(kind(str(error) or "the call was interrupted, and its outcome is unknown"))
