@@ -83,7 +83,7 @@ build: .venv/built
 
 # The frameworks' pins clash, so each has an environment of its own, with the client alone.
 .venv-langchain/installed: ALSO = langchain-openai
-.venv-autogen/installed: ALSO = 'autogen-ext[openai]'
+.venv-autogen/installed: ALSO = 'autogen-ext[ollama,openai]'
 $(ADAPTERS:%=.venv-%/installed): .venv-%/installed: clients/python/pyproject.toml | .venv-uv/installed
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-$*
 	.venv-uv/bin/uv pip install --quiet --python .venv-$* --editable 'clients/python[$*]' $(ALSO) \

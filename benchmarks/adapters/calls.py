@@ -1,4 +1,4 @@
-"""One model call in each framework, guarded if there is an `agent`. Each imports its framework, as only one is there."""
+"""One model call in each framework, guarded if there is an `agent`. Each imports its own: only one is installed."""
 
 import itertools
 

@@ -3,7 +3,7 @@
 Needs a running sidecar, the `anthropic` extra and ANTHROPIC_API_KEY.
 """
 
-from anthropic import Anthropic
+from anthropic import Anthropic, RateLimitError
 
 from outrider import Client  # Outrider
 from outrider.adapters import Stopped  # Outrider
@@ -29,8 +29,8 @@ def answer(question: str) -> str:
             reply = client.messages.create(model="claude-haiku-4-5", messages=messages, tools=TOOLS, max_tokens=2_000)
         except Stopped as stopped:  # Outrider
             return stopped.text  # Outrider
-        except KeyboardInterrupt:
-            return "Interrupted."
+        except RateLimitError:
+            return "We are busy. Please ask again later."
         if not (calls := [block for block in reply.content if block.type == "tool_use"]):
             return reply.content[0].text
         results = [{"type": "tool_result", "tool_use_id": it.id, "content": find_order(**it.input)} for it in calls]

@@ -5,7 +5,7 @@ Needs a running sidecar, the `openai` extra and OPENAI_API_KEY.
 
 import json
 
-from openai import OpenAI
+from openai import OpenAI, RateLimitError
 
 from outrider import Client  # Outrider
 from outrider.adapters import Stopped  # Outrider
@@ -35,8 +35,8 @@ def answer(question: str) -> str:
             )
         except Stopped as stopped:  # Outrider
             return stopped.text  # Outrider
-        except KeyboardInterrupt:
-            return "Interrupted."
+        except RateLimitError:
+            return "We are busy. Please ask again later."
         messages.append(message := reply.choices[0].message)
         if not message.tool_calls:
             return message.content

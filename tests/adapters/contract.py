@@ -172,14 +172,21 @@ class Contract:
 class Capping:
     """For every API but Anthropic's, which demands a cap."""
 
-    def test_a_call_with_no_cap_is_left_alone_until_room_is_short(self, run, sidecar, provider):
-        provider.output_tokens = 3_000
-        task = sidecar.open_task(max_tokens=5_000)
+    def test_a_call_with_no_cap_gets_no_more_than_is_held_for_it(self, run, sidecar, provider, caplog):
+        provider.output_tokens = 50_000
+        task = sidecar.open_task(max_tokens=6_000)
         outputs = [run(task.agent("coder"), "Write at length.", cap=None) for _ in range(2)]
         assert outputs == ["It is done."] * 2
-        assert provider.requests[0].cap is None
+        assert provider.requests[0].cap == 4_096
         assert 500 < provider.requests[1].cap < 2_000
-        assert settled(task).tokens_spent == provider.billed <= 5_000
+        assert settled(task).tokens_spent == provider.billed <= 6_000
+        assert "cut a reply at 4096 tokens" in caplog.text
+
+    @pytest.mark.parametrize("options", [{"max_output_tokens": None}, {"shadow": True}])
+    def test_a_call_can_be_left_uncapped(self, run, task, provider, options):
+        provider.output_tokens = 9_000
+        run(task.agent("coder"), "Write at length.", cap=None, **options)
+        assert (provider.requests[0].cap, settled(task).tokens_spent) == (None, provider.billed)
 
     def test_max_output_tokens_caps_only_calls_without_a_cap(self, run, task, provider):
         for cap in (None, 500):
@@ -212,6 +219,12 @@ class Example:
         ask, task = load(True)
         assert ask("Where is order A17?") == plain == ANSWER
         assert (len(provider.bills), settled(task).tokens_spent) == (calls, provider.billed)
+
+    def test_a_healthy_run_passes_under_supervisor_only(self, load, provider, start, monkeypatch):
+        monkeypatch.setenv("OUTRIDER_ADDRESS", start("{talk: supervisor_only, supervisor: triage}").address)
+        provider.script = passing_on(lambda it: ANSWER if "left the warehouse" in it.text else looping(it))
+        ask, task = load(True)
+        assert (ask("Where is order A17?"), settled(task).tokens_spent) == (ANSWER, provider.billed)
 
     def test_a_loop_that_runs_to_the_frameworks_limit_is_stopped_earlier(self, load, provider):
         provider.script = passing_on(looping)

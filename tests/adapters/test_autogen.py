@@ -5,8 +5,11 @@ from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_agentchat.tools import AgentTool
+from autogen_core.models import UserMessage
+from autogen_ext.models.ollama import OllamaChatCompletionClient
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
+from outrider import Client
 from outrider.adapters.autogen import OutriderTermination, board_tools, guard
 from tests.adapters.contract import Capping, Contract, Example, find_order, looking_up, looping, spending
 from tests.adapters.provider import Call
@@ -52,6 +55,20 @@ async def test_a_team_that_only_thanks_itself_is_warned_and_then_ended(sidecar, 
     assert (task.status().state, task.status().tokens_spent) == ("suspended", provider.billed)
     assert len(result.messages) < 10
     assert any("[Outrider]" in request.text for request in provider.requests)
+
+
+async def test_under_talk_rules_a_team_is_ended_for_its_loop_and_not_for_talking(start, provider):
+    task = Client(start("{talk: supervisor_only, supervisor: boss}").address).open_task(max_turns=100)
+    assert (await team_of(task).run(task="Write a poem.")).stop_reason.startswith("Stopped by Outrider (repeat)")
+
+
+@pytest.mark.parametrize(("own", "sent"), [({}, 4_096), ({"num_predict": 300}, 300), ({"num_predict": -1}, 4_096)])
+async def test_ollama_is_capped_under_its_own_name_for_it(task, provider, own, sent):
+    client = OllamaChatCompletionClient(model="llama3.2", host=provider.url, options={"seed": 1, **own})
+    provider.script = lambda request: 400
+    with pytest.raises(Exception, match="scripted failure"):
+        await guard(client, task.agent("coder")).create([UserMessage(content="Hello", source="user")])
+    assert provider.requests[0].body["options"] == {"seed": 1, "num_predict": sent}
 
 
 async def test_a_refused_reservation_ends_the_team_which_can_run_again_with_more_room(sidecar, provider):

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from crewai import LLM, Agent, Crew, Process, Task
+from crewai import LLM, Agent, BaseLLM, Crew, Process, Task
 from crewai.tools import tool
 from pydantic import BaseModel
 
@@ -106,3 +106,26 @@ async def test_a_guarded_llm_is_metered_in_direct_calls(task, provider):
     llm = guard(LLM(model="gpt-4.1"), task.agent("coder"))
     assert [llm.call("Hello"), await llm.acall("Hello")] == ["It is done."] * 2
     assert (task.status().tokens_spent, spending(task)) == (provider.billed, {"coder"})
+
+
+def test_a_custom_llm_sees_its_cap_and_keeps_its_state(task):
+    class Counting(BaseLLM):
+        calls: int = 0
+
+        def call(self, messages, *_, **__):
+            self.calls += 1
+            return f"{self.calls} of {self.max_tokens}"
+
+    llm = guard(Counting(model="m"), task)
+    assert [llm.call("Hello"), llm.call("Hello"), llm.max_tokens] == ["1 of 4096", "2 of 4096", None]
+    llm.max_tokens = 9
+    assert llm.call("Hello") == "3 of 9"
+
+
+def test_the_default_planner_is_metered(task, provider):
+    plans = '{"list_of_plans_per_task": [{"task_number": 1, "task": "Find", "plan": "Look."}]}'
+    provider.script = lambda request: plans if "list_of_plans" in request.text else ANSWER
+    crew = crew_of(member("coder"), "Find")
+    crew.planning = True
+    assert guard(crew, task).kickoff().raw == ANSWER
+    assert (task.status().tokens_spent, len(spending(task))) == (provider.billed, 2)

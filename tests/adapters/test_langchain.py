@@ -4,6 +4,7 @@ import threading
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -104,6 +105,20 @@ def test_a_guarded_graph_meters_and_stops_its_subgraphs(task, provider, mode, gu
     outer = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner").compile()
     assert output_of(guard(outer, task.agent("coder")), "Where?", mode).startswith("Stopped by Outrider (repeat)")
     assert (len(provider.bills), settled(task).tokens_spent) == (3, provider.billed)
+
+
+async def test_a_guarded_graph_is_metered_beside_the_callers_callbacks_and_in_every_kind_of_stream(task, provider):
+    graph, given = guard(graph_of(chat_model(), mode="async"), task.agent("coder")), {"messages": ["Hello"]}
+    await graph.ainvoke(given, {"callbacks": [BaseCallbackHandler()]})
+    assert [part async for part in graph.astream(given, stream_mode="messages")]
+    assert [event async for event in graph.astream_events(given)]
+    assert (len(provider.bills), settled(task).tokens_spent) == (3, provider.billed)
+
+
+def test_a_guarded_model_inside_the_middleware_is_charged_once(task, provider):
+    coder = task.agent("coder")
+    output_of(guard(create_agent(guard(chat_model(), coder), middleware=[OutriderMiddleware(coder)]), coder), "Hello")
+    assert settled(task).tokens_spent == provider.billed > 0
 
 
 async def test_a_guarded_graph_is_enforced_in_a_sync_run_on_a_loops_thread(sidecar, provider):

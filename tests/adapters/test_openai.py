@@ -1,5 +1,4 @@
 import asyncio
-import gc
 import json
 import threading
 
@@ -163,14 +162,12 @@ def test_an_abandoned_stream_is_settled(client, task, chunks, closes):
         stream.close()
     else:
         del stream
-        gc.collect()
     assert 0 < settled(task).tokens_spent < 100
 
 
 async def test_an_async_stream_left_half_way_is_settled(task):
     async for _ in await guard(AsyncOpenAI(), task.agent("coder")).chat.completions.create(**HELLO, stream=True):
         break
-    gc.collect()
     assert 0 < (await asyncio.to_thread(settled, task)).tokens_spent < 100
 
 
@@ -201,6 +198,14 @@ async def test_calls_that_wait_for_room_on_a_sync_handle_leave_the_loop_free(sid
 def test_several_choices_are_all_held_for(sidecar, provider):
     with pytest.raises(BudgetExceeded):
         guard(OpenAI(), sidecar.open_task(max_tokens=1_000).agent("coder")).chat.completions.create(**HELLO, n=2)
+
+
+def test_a_text_completion_keeps_its_default_cap_and_is_held_for_each_prompt(sidecar, provider):
+    client = guard(OpenAI(), sidecar.open_task(max_tokens=1_000).agent("coder"))
+    client.completions.create(model="m", prompt="Once")
+    assert provider.requests[0].cap is None
+    with pytest.raises(BudgetExceeded):
+        client.completions.create(model="m", prompt=["Once", "Twice"], max_tokens=300, best_of=2)
 
 
 def test_a_stored_conversation_gets_advice_in_its_instructions(client, provider):

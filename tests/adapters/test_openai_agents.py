@@ -94,7 +94,7 @@ async def test_the_model_gets_the_same_request_with_its_default_settings(task, p
         return ModelInputData(data.model_data.input, "Be brief.")
 
     config = config_of(call_model_input_filter=shorten)
-    for each in (config, guard(guard(config, task), task)):
+    for each in (config, guard(guard(config, task), task, max_output_tokens=None)):
         await output_of(Agent("coder", model=model), "Hello", each, streams)
     assert provider.requests[0].body == provider.requests[1].body
     assert task.status().tokens_spent == sum(provider.bills[1])

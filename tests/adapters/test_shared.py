@@ -3,7 +3,10 @@
 import asyncio
 import json
 import pickle
+import subprocess
+import sys
 import time
+import tomllib
 
 import pytest
 
@@ -15,6 +18,7 @@ from outrider.adapters._shared.board import BoardTools
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
 from outrider.adapters._shared.meter import Meter
 from tests.adapters.contract import settled
+from tests.adapters.processes import ROOT
 from tests.support import eventually
 
 
@@ -89,7 +93,8 @@ def test_shadow_opens_its_task_and_enforcing_names_the_missing_one(sidecar):
 
 
 def test_a_wrong_token_counts_as_no_sidecar(start, tmp_path, caplog):
-    (tokens := tmp_path / "tokens.yaml").write_text(f"tokens: [{{name: team, sha256: {'a' * 64}, role: agent, spaces: [default]}}]")
+    tokens = tmp_path / "tokens.yaml"
+    tokens.write_text(f"tokens: [{{name: team, sha256: {'a' * 64}, role: agent, spaces: [default]}}]")
     coder = Client(start("", "--tokens", tokens).address, token="wrong").task("job").agent("coder")
     call(coder, calls=[ToolCall("1", "search", {})], shadow=True, on_unavailable="refuse")
     assert "token" in caplog.text
@@ -118,7 +123,15 @@ def test_a_stop_can_cross_processes(sidecar):
 
 
 @pytest.mark.parametrize(
-    "options", [{"on_unavailable": "deny"}, {"timeout": 0}, {"wait": -1}, {"max_output_tokens": 0}, {"shadow": "no"}]
+    "options",
+    [
+        {"on_unavailable": "deny"},
+        {"timeout": 0},
+        {"wait": -1},
+        {"max_output_tokens": 0},
+        {"shadow": "no"},
+        {"on_stop": asyncio.sleep},
+    ],
 )
 def test_a_bad_option_is_named(task, options):
     with pytest.raises(InvalidCall, match=next(iter(options))):
@@ -131,3 +144,19 @@ def test_a_bad_option_is_named(task, options):
 )
 def test_a_models_bad_call_to_a_board_tool_is_answered_not_raised(task, name, arguments):
     assert "error" in json.loads(BoardTools(task.agent("coder"), lambda tool: {}).call(name, arguments))
+
+
+def extras_of(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+
+
+def test_both_distributions_have_the_same_extras():
+    assert extras_of("clients/python").items() <= extras_of(".").items()
+
+
+@pytest.mark.parametrize("extra", extras_of("clients/python"))
+def test_a_missing_extra_says_how_to_install_it(extra):
+    hidden = ("agents", "anthropic", "autogen_agentchat", "crewai", "langchain_core", "openai")
+    source = f"import sys; sys.modules.update(dict.fromkeys({hidden})); import outrider.adapters."
+    error = subprocess.run([sys.executable, "-c", source + extra.replace("-", "_")], capture_output=True, text=True)
+    assert f"pip install './clients/python[{extra}]'" in error.stderr.splitlines()[-1]

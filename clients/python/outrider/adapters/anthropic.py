@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar, Unpack
 
-from anthropic._base_client import AsyncAPIClient, SyncAPIClient
-
 from outrider.adapters._shared.board import BoardTools
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported
+from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
 from outrider.adapters._shared.sdk import Exchange, Json, guard_client
+
+with needs("anthropic"):
+    from anthropic._base_client import AsyncAPIClient, SyncAPIClient
 
 __all__ = ["board_tools", "guard"]
 

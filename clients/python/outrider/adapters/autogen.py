@@ -4,38 +4,44 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack
 
-from autogen_agentchat.base import TerminatedException, TerminationCondition
-from autogen_agentchat.messages import (
-    BaseAgentEvent,
-    BaseChatMessage,
-    HandoffMessage,
-    StopMessage,
-    ToolCallExecutionEvent,
-    ToolCallRequestEvent,
-    ToolCallSummaryMessage,
-)
-from autogen_core import ComponentModel, FunctionCall, Image
-from autogen_core.models import (
-    AssistantMessage,
-    ChatCompletionClient,
-    CreateResult,
-    FunctionExecutionResult,
-    FunctionExecutionResultMessage,
-    LLMMessage,
-    ModelInfo,
-    RequestUsage,
-    UserMessage,
-)
-from autogen_core.tools import FunctionTool, Tool
-
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate, reported
+from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
-from outrider.adapters._shared.reporter import AnyAgent, AnyTask, Reporter
+from outrider.adapters._shared.reporter import AnyAgent, AnyTask, Reporter, name_of
 from outrider.adapters._shared.stop import Stopped
 
+with needs("autogen"):
+    from autogen_agentchat.base import TerminatedException, TerminationCondition
+    from autogen_agentchat.messages import (
+        BaseAgentEvent,
+        BaseChatMessage,
+        HandoffMessage,
+        StopMessage,
+        ToolCallExecutionEvent,
+        ToolCallRequestEvent,
+        ToolCallSummaryMessage,
+    )
+    from autogen_core import ComponentModel, FunctionCall, Image
+    from autogen_core.models import (
+        AssistantMessage,
+        ChatCompletionClient,
+        CreateResult,
+        FunctionExecutionResult,
+        FunctionExecutionResultMessage,
+        LLMMessage,
+        ModelInfo,
+        RequestUsage,
+        UserMessage,
+    )
+    from autogen_core.tools import FunctionTool, Tool
+
 __all__ = ["OutriderTermination", "board_tools", "guard"]
+
+# By name, since each client needs a library of its own.
+_OPENAI = "BaseOpenAIChatCompletionClient"
+_CAP_FIELDS = {_OPENAI: "max_completion_tokens", "BaseOllamaChatCompletionClient": "num_predict"}
 
 
 def guard(client: ChatCompletionClient, agent: AnyAgent, **options: Unpack[Options]) -> ChatCompletionClient:
@@ -88,15 +94,15 @@ class OutriderTermination(TerminationCondition):
                 raise memory.stop
             if not isinstance(message, ToolCallSummaryMessage):
                 member.keep_work(text)
-                await member.say(self._recipient(message), text, False)
+                await self._say(member, message, text)
 
-    def _recipient(self, message: BaseChatMessage) -> str:
-        """All hear a team's message. The detectors judge it as a reply to whoever spoke before."""
+    async def _say(self, member: Reporter, message: BaseChatMessage, text: str) -> None:
         others = [name for name in self._speakers if name != message.source]
         self._speakers = [message.source, *others[:1]]
-        if isinstance(message, HandoffMessage):
-            return message.target
-        return self._team.settings.talks_to or self._speakers[-1]
+        if to := message.target if isinstance(message, HandoffMessage) else member.settings.talks_to:
+            await member.say(to, text, False)
+        else:  # all hear it, and the detectors judge it as a reply to whoever spoke before
+            await member.say_aloud(name_of(self._speakers[-1]), text, False)
 
     async def reset(self) -> None:
         """The team calls this whenever a run ends. The task's spending stays."""
@@ -138,7 +144,9 @@ class _MeteredClient(ChatCompletionClient):
         self.inner, self._meter = inner, meter
         # The interface shows neither the model nor its settings, but AutoGen's own clients all keep them here.
         self._create_args: Mapping[str, Any] = getattr(inner, "_create_args", {})
-        self._is_openai = any(base.__name__ == "BaseOpenAIChatCompletionClient" for base in type(inner).__mro__)
+        kinds = [base.__name__ for base in type(inner).__mro__]
+        self._is_openai = _OPENAI in kinds
+        self._cap_field = next((_CAP_FIELDS[kind] for kind in kinds if kind in _CAP_FIELDS), "max_tokens")
 
     def _prompt(self, messages: Sequence[LLMMessage], named: Mapping[str, Any]) -> Prompt:
         settings, schema = {**self._create_args, **named.get("extra_create_args", {})}, named.get("json_output")
@@ -146,10 +154,11 @@ class _MeteredClient(ChatCompletionClient):
         schemas = [*tools, schema.model_json_schema()] if hasattr(schema, "model_json_schema") and schema else tools
         answered = (it for it in reversed(messages) if isinstance(it, FunctionExecutionResultMessage))
         last = messages[-1] if messages else None
+        caps = map({**(settings.get("options") or {}), **settings}.get, (self._cap_field, "max_tokens"))
         return Prompt(
             settings.get("model") or "",
             estimate([{"role": message.type, "content": _content_of(message)} for message in messages], schemas),
-            settings.get("max_completion_tokens") or settings.get("max_tokens"),
+            next((cap for cap in caps if cap and cap > 0), None),
             (_result_of(result) for message in answered for result in reversed(message.content)),
             news=_content_of(last) if isinstance(last, UserMessage) else None,
             takes_advice=not (isinstance(last, AssistantMessage) and isinstance(last.content, list)),
@@ -160,7 +169,7 @@ class _MeteredClient(ChatCompletionClient):
     ) -> tuple[Sequence[LLMMessage], dict[str, Any]]:
         extra = dict(named.get("extra_create_args", {}))
         if call.cap:
-            extra["max_completion_tokens" if self._is_openai else "max_tokens"] = call.cap
+            extra[self._cap_field] = call.cap
         if streams and self._is_openai and "include_usage" not in named:
             given = extra.get("stream_options") or self._create_args.get("stream_options") or {}
             extra["stream_options"] = {**given, "include_usage": True}

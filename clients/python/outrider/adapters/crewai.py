@@ -9,28 +9,32 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack
 
-from crewai import BaseLLM, Crew
-from crewai.agents.agent_builder.base_agent import BaseAgent
-from crewai.agents.parser import AgentAction, OutputParserError, parse
-from crewai.tools import BaseTool, tool
-from crewai.types.usage_metrics import UsageMetrics
-from crewai.utilities.agent_utils import extract_tool_call_info
-from crewai.utilities.llm_utils import create_llm
-
 from outrider.adapters._shared import blocking
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
-from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
+from outrider.adapters._shared.extras import needs
+from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent, AnyTask
 from outrider.adapters._shared.stop import Stopped
 from outrider.adapters._shared.subclass import overriding, unguarded_class
+
+with needs("crewai"):
+    from crewai import BaseLLM, Crew
+    from crewai.agents.agent_builder.base_agent import BaseAgent
+    from crewai.agents.parser import AgentAction, OutputParserError, parse
+    from crewai.tools import BaseTool, tool
+    from crewai.types.usage_metrics import UsageMetrics
+    from crewai.utilities.agent_utils import extract_tool_call_info
+    from crewai.utilities.llm_utils import create_llm
+    from crewai.utilities.planning_handler import CrewPlanner
 
 __all__ = ["board_tools", "guard"]
 
 _Guarded = TypeVar("_Guarded", bound=Crew | BaseAgent | BaseLLM)
 
 _MODEL_FIELDS = ("llm", "function_calling_llm", "manager_llm", "planning_llm", "chat_llm")
+_CAP_FIELDS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _PARAMETERS = inspect.signature(BaseLLM.call)
 # A model without function calling names its tool in text, and the result is added to that text.
 _TEXT_CALL, _OBSERVATION = "action", "\nObservation:"
@@ -47,6 +51,8 @@ def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) 
         return guarded
     if not isinstance(crew, Crew | BaseAgent):
         raise TypeError(f"expected a Crew, an Agent or an LLM, not {type(crew).__name__}")
+    if isinstance(crew, Crew) and crew.planning:  # its default model would be made later, unguarded
+        crew.planning_llm = CrewPlanner([], crew.planning_llm).planning_agent_llm
     for owner in {id(owner): owner for owner in _owners(crew)}.values():
         own = meter.named(owner.role) if isinstance(owner, BaseAgent) else meter
         for field in _MODEL_FIELDS:
@@ -90,7 +96,7 @@ def _metered(model: Any, meter: Meter) -> Any:
             token = _usage.set(usage)
             try:
                 sent = [*messages, {"role": "user", "content": call.advice}] if call.advice else given
-                return await send(_capped(self, call.cap), sent, **request)
+                return await send(self, sent, **request)
             except Exception:
                 if usage.total_tokens:  # an answer came, and was found wanting
                     await call.fail(_reply_of("", usage))
@@ -128,18 +134,20 @@ def _metered(model: Any, meter: Meter) -> Any:
     for method in (call, acall):
         vars(method)["_crewai_rate_limit_wrapped"] = True  # the model's own methods retry already
     methods = {"call": call, "acall": acall, "__copy__": copied, "__deepcopy__": copied}
-    return overriding(copy.copy(model), _track_token_usage_internal=track, **methods)
+    guarded = overriding(copy.copy(model), _track_token_usage_internal=track, **methods)
+    _follow_caps(type(guarded))
+    return guarded
 
 
-def _capped(model: Any, cap: int | None) -> Any:
-    if not cap:
-        return model
-    capped, fields = copy.copy(model), type(model).model_fields
-    capped.stop = model.stop_sequences
-    setattr(
-        capped, next(it for it in ("max_completion_tokens", "max_output_tokens", "max_tokens") if it in fields), cap
-    )
-    return capped
+def _follow_caps(model_class: Any) -> None:
+    """A call cannot be given a cap, and a capped copy would lose the model's state. So the field shows each its own."""
+    field = next(name for name in _CAP_FIELDS if name in model_class.model_fields)
+
+    def read(self: Any) -> Any:
+        call = current_call.get()
+        return call.cap if call and call.cap and not call.ended else vars(self)[field]
+
+    setattr(model_class, field, property(read, lambda self, cap: vars(self).update({field: cap})))
 
 
 def _result_in(message: Any) -> ToolResult | None:

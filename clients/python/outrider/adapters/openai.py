@@ -2,16 +2,18 @@
 
 from typing import Any, Literal, TypeVar, Unpack
 
-import openai
-
 from outrider.adapters._shared import responses
 from outrider.adapters._shared.board import BoardTools
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
+from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
 from outrider.adapters._shared.sdk import Exchange, Json, guard_client
 from outrider.errors import InvalidCall
+
+with needs("openai"):
+    import openai
 
 __all__ = ["board_tools", "guard"]
 
@@ -36,8 +38,6 @@ def board_tools(agent: AnyAgent, api: Literal["chat", "responses"] = "chat") -> 
 
 
 class _Chat(Exchange):
-    cap_field = "max_completion_tokens"
-
     def __init__(self, body: Json) -> None:
         super().__init__(body)
         self._stream_options = body.get("stream_options") or {}
@@ -61,7 +61,7 @@ class _Chat(Exchange):
         )
 
     def changes(self, call: ModelCall) -> Json:
-        changes: Json = {self.cap_field: call.cap} if call.cap else {}
+        changes: Json = {"max_completion_tokens": call.cap} if call.cap else {}
         if call.advice:
             changes["messages"] = [*self.body["messages"], {"role": "user", "content": call.advice}]
         if self.body.get("stream"):
@@ -102,7 +102,12 @@ class _Chat(Exchange):
 
 
 class _Completion(_Chat):
-    cap_field = "max_tokens"
+    def prompt(self) -> Prompt:
+        prompt, given = super().prompt(), self.body.get("prompt")
+        is_batch = isinstance(given, list) and given and not isinstance(given[0], int)
+        prompt.cap = prompt.cap or 16  # the API's default
+        prompt.choices = (self.body.get("best_of") or prompt.choices) * (len(self.body["prompt"]) if is_batch else 1)
+        return prompt
 
 
 class _Response(Exchange):

@@ -12,30 +12,32 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
 
-from agents import (
-    Agent,
-    FunctionTool,
-    Model,
-    ModelProvider,
-    ModelResponse,
-    ModelSettings,
-    RunConfig,
-    Usage,
-    function_tool,
-)
-from agents.items import TResponseStreamEvent
-from agents.models.fake_id import FAKE_RESPONSES_ID
-from agents.run import CallModelData, ModelInputData
-from agents.run_internal.turn_preparation import get_model, get_model_settings
-from openai.types.responses import Response, ResponseCompletedEvent, ResponseOutputMessage, ResponseOutputText
-
 from outrider.adapters._shared import responses
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.exchange import Prompt, Reply, reported
+from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent, AnyTask
 from outrider.adapters._shared.stop import Stopped
+
+with needs("openai-agents"):
+    from agents import (
+        Agent,
+        FunctionTool,
+        Model,
+        ModelProvider,
+        ModelResponse,
+        ModelSettings,
+        RunConfig,
+        Usage,
+        function_tool,
+    )
+    from agents.items import TResponseStreamEvent
+    from agents.models.fake_id import FAKE_RESPONSES_ID
+    from agents.run import CallModelData, ModelInputData
+    from agents.run_internal.turn_preparation import get_model, get_model_settings
+    from openai.types.responses import Response, ResponseCompletedEvent, ResponseOutputMessage, ResponseOutputText
 
 __all__ = ["board_tools", "guard"]
 

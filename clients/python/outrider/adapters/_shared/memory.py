@@ -29,6 +29,7 @@ class AgentMemory:
     advice: dict[tuple[str, ...], str] = field(default_factory=dict)  # by the reasons that it is about
     awaited: Recent[str, str] = field(default_factory=Recent)  # the tool of each call that has no result yet
     news: Recent[int, None] = field(default_factory=Recent)  # hashes of the prompts that have been reported
+    barred: set[str] = field(default_factory=set)  # those that `talk` does not let it write to
 
 
 @dataclass(slots=True)

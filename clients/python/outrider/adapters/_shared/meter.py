@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from outrider.adapters._shared.exchange import Prompt, Reply, Usage, estimate, text_of
+from outrider.adapters._shared.options import USUAL_OUTPUT_TOKENS
 from outrider.adapters._shared.reporter import Reporter, name_of
 from outrider.adapters._shared.sidecar import Hold
 from outrider.errors import OutriderError, Refused
 
 Result = TypeVar("Result")
 
-ASSUMED_OUTPUT_TOKENS = 4_096
 _FEWEST_OUTPUT_TOKENS = 64
 # A long wait is made of short ones, since a sidecar that has gone is noticed only when one ends.
 _WAIT_SLICE_SECONDS = 1.0
@@ -31,7 +31,7 @@ class ModelCall:
         self.ended = False
         self._meter, self._prompt, self._blocks = meter, prompt, blocks
         self._model = name_of(prompt.model) if prompt.model else ""
-        self._hold = Hold(meter.caller, opens_task=meter.settings.shadow)
+        self.hold = Hold(meter.caller, opens_task=meter.settings.shadow)
         self._advice: dict[tuple[str, ...], str] = {}
         self.held = Usage(0, 0)
 
@@ -44,12 +44,12 @@ class ModelCall:
         if prompt.cap is None and not meter.settings.shadow:
             self.cap = meter.settings.max_output_tokens
         kept = meter.memory.contexts.get(prompt.continues or "", 0)
-        output = prompt.cap or meter.settings.max_output_tokens or ASSUMED_OUTPUT_TOKENS
+        output = prompt.cap or meter.settings.max_output_tokens or USUAL_OUTPUT_TOKENS
         self.held = Usage(prompt.tokens + kept + (estimate(self.advice) if self.advice else 0), output * prompt.choices)
         try:
             try:
                 await self._reserve()
-                meter.sidecar.renew(self._hold)
+                meter.sidecar.renew(self.hold)
             except OutriderError as error:
                 meter.stop_unless_allowed(error)
         except BaseException:
@@ -62,7 +62,7 @@ class ModelCall:
         while True:
             wait = max(min(deadline - time.monotonic(), _WAIT_SLICE_SECONDS), 0)
             try:
-                return await link.reserve(self._hold, self.held.fields(self._model), wait)
+                return await link.reserve(self.hold, self.held.fields(self._model), wait)
             except Refused as refused:
                 passing = refused.reason in ("held", "paused") and time.monotonic() < deadline
                 if settings.shadow or not (passing or self._ask_for_less(refused)):
@@ -85,7 +85,9 @@ class ModelCall:
         if self.ended:
             return
         meter, blocks = self._meter, self._blocks
-        await meter.sidecar.end(self._hold, self._used(reply), blocks)
+        await meter.sidecar.end(self.hold, self._used(reply), blocks)
+        if self.cap and reply.usage and reply.usage.output_tokens == self.held.output_tokens:
+            meter.sidecar.complain(f"Outrider cut a reply at {self.cap} tokens: raise max_output_tokens or the budget")
         meter.keep_work(reply.text)
         if reply.calls:
             meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
@@ -98,19 +100,20 @@ class ModelCall:
     async def fail(self, reply: Reply | None = None) -> None:
         """Releases the hold, or settles it for the part of a `reply` that came."""
         if not self.ended:
-            await self._meter.sidecar.end(self._hold, self._used(reply), self._blocks)
+            await self._meter.sidecar.end(self.hold, self._used(reply), self._blocks)
 
     def cancel(self, reply: Reply | None = None) -> None:
         """As `fail`, where nothing can be waited for."""
         if not self.ended:
-            self._meter.sidecar.end_later(self._hold, self._used(reply))
+            self._meter.sidecar.end_later(self.hold, self._used(reply))
 
     def _used(self, reply: Reply | None) -> dict[str, object] | None:
         self.ended = True
         if reply is None:
             self._meter.own.advice = self._advice | self._meter.own.advice  # for the call that is tried next
             return None
-        usage = reply.usage or Usage(self.held.input_tokens, min(estimate(reply.text, reply.calls), self.held[1]))
+        given, most, _ = self.held
+        usage = reply.usage or Usage(given, min(estimate(reply.text, reply.calls), most))
         if reply.id:
             self._meter.memory.contexts[reply.id] = usage.input_tokens + usage.output_tokens
         return usage.fields(name_of(reply.model) if reply.model else self._model)

@@ -1,3 +1,4 @@
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +7,8 @@ from typing import Literal, TypedDict
 from outrider import _wire
 from outrider.adapters._shared.stop import Stopped
 from outrider.errors import InvalidCall
+
+USUAL_OUTPUT_TOKENS = 4_096
 
 
 class Options(TypedDict, total=False):
@@ -26,7 +29,7 @@ class Settings:
     on_unavailable: Literal["allow", "refuse"] = "allow"
     timeout: float = 2.0
     wait: float = 300.0
-    max_output_tokens: int | None = None
+    max_output_tokens: int | None = USUAL_OUTPUT_TOKENS
     talks_to: str | None = None
     on_stop: Callable[[Stopped], object] | None = None
 
@@ -44,6 +47,7 @@ def settings_of(options: Options) -> Settings:
         ("max_output_tokens", cap is None or (type(cap) is int and cap > 0), "a whole number above 0"),
         ("talks_to", isinstance(it.talks_to, str | None) and it.talks_to != "", "the name of an agent or group"),
         ("on_stop", it.on_stop is None or callable(it.on_stop), "a function"),
+        ("on_stop", not inspect.iscoroutinefunction(it.on_stop), "a function that is not async"),
     ):
         if not valid:
             raise InvalidCall(f"{name} must be {expected}, not {getattr(it, name)!r}")

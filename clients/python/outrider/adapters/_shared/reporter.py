@@ -99,7 +99,15 @@ class Reporter:
 
     async def say(self, to: str, text: str, blocks: bool) -> None:
         """The framework carries the message itself."""
-        await self._report([{**self._fields(KIND_CHAT, to, text), "verdict_only": True}], blocks)
+        await self._report([self._chat(to, text)], blocks)
+
+    async def say_aloud(self, after: str, text: str, blocks: bool) -> None:
+        """The agent chose no recipient, so it breaks no `talk` rule. Where one would refuse, it speaks to itself."""
+        if after not in self.own.barred:
+            if not await self._report([self._chat(after, text)], blocks, excused="talk"):
+                return
+            self.own.barred.add(after)
+        await self.say(self.caller["agent"], text, blocks)
 
     async def report_calls(self, calls: Sequence[ToolCall], news: Any, blocks: bool) -> None:
         own, reports = self.own, []
@@ -132,7 +140,11 @@ class Reporter:
         content = {"to": name_of(to), "text": clipped(text, _LONGEST_TEXT), "call_id": clipped(call_id, _LONGEST_NAME)}
         return {"kind": kind, "tokens": 0, **content, **self.caller}
 
-    async def _report(self, reports: list[Fields], blocks: bool) -> None:
+    def _chat(self, to: str, text: str) -> Fields:
+        return {**self._fields(KIND_CHAT, to, text), "verdict_only": True}
+
+    async def _report(self, reports: list[Fields], blocks: bool, excused: str = "") -> bool:
+        """Returns whether one was refused for the `excused` reason."""
         try:
             outcomes = await self.sidecar.links[blocks].report(reports)
         except OutriderError as error:
@@ -145,8 +157,11 @@ class Reporter:
                     self.own.advice[tuple(str(warning.reason) for warning in outcome.warnings)] = outcome.advice
             elif (refused := _wire.refused(outcome.refusal)).reason == "too_large":  # the report is, not the message
                 self.sidecar.complain("Outrider's detectors missed a message that is over limits.value_bytes")
+            elif refused.reason == excused:
+                return True
             else:
                 self.stop_unless_allowed(refused)
+        return False
 
 
 def _canonical(arguments: Any) -> str:

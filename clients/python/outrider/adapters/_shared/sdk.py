@@ -5,8 +5,10 @@ Every way of making a call ends in the client's `request`, and every answer pass
 
 import inspect
 import json
+import math
 import re
 import sys
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -56,6 +58,7 @@ class _Tap:
         self._reading = self._started = False
 
     def attach(self, response: Any, blocks: bool) -> None:
+        self._call.hold.unread_since = time.monotonic()
         if blocks:
             read, close = response.iter_bytes, blocking.awaitable(response.close)
             response.iter_bytes = lambda *_, **__: blocking.iterate(self._pass_on(blocking.as_async(read())))
@@ -109,11 +112,11 @@ class _Tap:
             call.cancel(exchange.streamed())
 
     async def _next(self, source: AsyncIterator[bytes]) -> bytes | None:
-        self._reading = True
+        self._reading, self._call.hold.unread_since = True, math.inf
         try:
             return await anext(source, None)
         finally:
-            self._reading = False
+            self._reading, self._call.hold.unread_since = False, time.monotonic()
 
     def _take(self, event: bytes) -> bool:
         data = b"\n".join(line[5:] for line in event.splitlines() if line.startswith(b"data:")).strip()
@@ -168,7 +171,8 @@ def guard_client(client: Any, meter: Meter, endpoints: Mapping[str, Callable[[Js
         else:
             (tap := _Tap(call, exchange)).attach(response, blocks)
             result = await process(self, response=response, **named)
-            weakref.finalize(result, tap.dropped)
+            # A raw response may be dropped while the stream that was parsed from it is still being read.
+            weakref.finalize(getattr(result, "http_response", result), tap.dropped)
             return result
         return await process(self, response=response, **named)
 

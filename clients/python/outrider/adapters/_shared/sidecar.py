@@ -5,7 +5,9 @@ It is apart from the user's client, so that either kind of handle serves sync an
 
 import atexit
 import contextlib
+import gc
 import logging
+import math
 import os
 import queue
 import threading
@@ -28,6 +30,7 @@ log = logging.getLogger("outrider.adapters")
 HOLD_SECONDS = 60.0
 _TICK_SECONDS = 0.5
 _IDLE_TICKS = 60
+_UNREAD_SECONDS = 2.0
 _MOST_TASKS = _MOST_DEBTS = 10_000
 
 
@@ -40,6 +43,8 @@ class Hold:
     id: int | None = None
     asked: Fields | None = None
     renewed: float = field(default_factory=time.monotonic)
+    unread_since: float = math.inf  # when the caller of a stream last took from it
+    swept: bool = False
 
 
 class Link:
@@ -168,6 +173,7 @@ class Sidecar:
             if self.outage:
                 self._probe()
             self._renew_due()
+            self._sweep()
             self.pay()
             with self._state:
                 idle = 0 if self._holds or self._debts or self.outage else idle + 1
@@ -195,6 +201,14 @@ class Sidecar:
                     return
                 except OutriderError:
                     self._holds.discard(hold)
+
+    def _sweep(self) -> None:
+        """A stream that was dropped unclosed is in a reference cycle, and would keep its hold until a collection."""
+        latest = time.monotonic() - _UNREAD_SECONDS
+        if unread := [hold for hold in self._holds.copy() if hold.unread_since < latest and not hold.swept]:
+            for hold in unread:
+                hold.swept = True
+            gc.collect()
 
     def pay(self) -> None:
         if not self.outage:

@@ -110,7 +110,8 @@ class OutriderStore(BaseStore):
     async def _search(self, op: SearchOp | ListNamespacesOp, board: AsyncBoard) -> Result:
         """LangGraph's own store does the matching, so that filters and wildcards mean the same."""
         prefix = _path(*op.namespace_prefix, "") if isinstance(op, SearchOp) else _ROOT
-        entries = {entry.key: entry for entry in await board.list(prefix) if isinstance(entry.value, dict)}
+        listed = sorted(await board.list(prefix), key=lambda entry: _place(entry.key))
+        entries = {entry.key: entry for entry in listed if isinstance(entry.value, dict)}
         copy = InMemoryStore()
         copy.batch([PutOp(*_place(path), entry.value) for path, entry in entries.items() if _place(path)[0]])
         (found,) = copy.batch([op])
