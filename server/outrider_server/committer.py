@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from outrider_core.space import Space
 from outrider_server.checkpointer import Checkpointer
-from outrider_server.errors import Unavailable
+from outrider_server.errors import StoreError, Unavailable
 from outrider_server.stores.base import Position, Store, Stored
 
 # With no disk to wait for, changes need collecting only now and then.
@@ -40,6 +40,14 @@ class Committer:
         self._stopped: Unavailable | None = None
 
     async def recover(self, stored: Stored) -> None:
+        try:
+            await self._replay(stored)
+        except Exception as error:  # one space must not end a sidecar that serves others
+            why = f"space {self._space.name!r} cannot be read, and may be a newer release's: {error!r}"
+            raise StoreError(why) from error
+        self.checkpoints.resume(stored)
+
+    async def _replay(self, stored: Stored) -> None:
         """Takes turns with the loop, so that loading a large space stops neither the others nor the heartbeat."""
         self.position = stored.checkpointed
         for chunk in stored.chunks:
@@ -49,7 +57,6 @@ class Committer:
             self._space.replay(events, self.position.revision, self.position.clock)
             if not self.position.sequence % 16:
                 await asyncio.sleep(0)
-        self.checkpoints.resume(stored)
 
     @property
     def is_busy(self) -> bool:

@@ -60,6 +60,11 @@ class Member:
             await self.forwarder.peer(self.roster.me).ask(hop.Forwarded(hop.PING, b"", None))
         except Unreachable as error:
             log.warning("this sidecar cannot call itself as its peers would; check --advertise and --tls-ca: %s", error)
+        await asyncio.sleep(LEASE_SECONDS + BEAT_SECONDS)  # by when its own last life has lapsed
+        with contextlib.suppress(StoreError):
+            address = self.roster.me.address
+            if sum(row["alive"] and row["address"] == address for row in await self.roster.sidecars()) > 1:
+                log.warning("another sidecar also advertises %s; give each its own with --advertise", address)
 
     async def _beat(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Where spaces are kept."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -42,6 +43,8 @@ def _is_postgres(location: str) -> bool:
     scheme, is_url, _ = location.partition("://")
     if is_url and scheme not in ("postgresql", "postgres"):
         raise StartupError(f"--store takes a file's path, `memory` or a postgresql:// URL, not a {scheme}:// URL")
+    if not is_url and re.search(r"^postgres(ql)?:|(^|\s)(host|dbname|password)=", location):
+        raise StartupError("--store takes PostgreSQL's address as a URL that starts with postgresql://")
     if is_url and not find_spec("asyncpg"):
         raise StartupError("PostgreSQL needs the extra `postgres`: in Outrider's folder, run pip install '.[postgres]'")
     return bool(is_url)

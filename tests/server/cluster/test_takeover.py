@@ -5,9 +5,11 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
+from xxhash import xxh3_64_hexdigest
 
-from outrider import Client
+from outrider import Client, Unavailable
 from tests.support import PLENTY, eventually, run_cli
 
 
@@ -73,6 +75,20 @@ def test_a_dead_owners_timers_run_on_with_nobody_calling(postgres, database, joi
     owner.stop(signal.SIGKILL)
     eventually(lambda: postgres.sql("SELECT count(*) FROM outrider.archive", database) == "1")
     assert [task.state for task in other.client.tasks()] == ["cancelled"]
+
+
+def test_a_space_that_cannot_be_read_is_refused_by_name_and_harms_no_other(postgres, database, join):
+    (first := join()).client.board.put("k", 1)
+    first.stop()
+    events = msgspec.msgpack.encode([[999]])
+    damage = f"UPDATE outrider.journal SET events = '\\x{events.hex()}', checksum = '\\x{xxh3_64_hexdigest(events)}'"
+    postgres.sql(damage, database)
+    sidecar = join()
+    eventually(lambda: postgres.sql("SELECT epoch > 1 FROM outrider.spaces", database) == "t")  # it was adopted
+    with Client(sidecar.address, timeout=1) as damaged, pytest.raises(Unavailable, match="'default' cannot be read"):
+        damaged.board.get("k")
+    with Client(sidecar.address, "other") as other:
+        assert other.board.put("k", 2).value == 2
 
 
 def test_a_sleeping_space_moves_to_the_sidecar_of_its_next_caller(join):

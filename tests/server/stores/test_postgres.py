@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from urllib.parse import quote
 
 import asyncpg
 import pytest
@@ -11,7 +12,8 @@ from outrider_core.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.stores import open_store
 from outrider_server.stores.base import Deposed, OwnedElsewhere, Position
-from tests.postgres import Postgres, require_postgres
+from tests.history.link import Link
+from tests.postgres import SOCKET, Postgres, require_postgres
 
 COMMIT = Commit(1, 0.0, b"events", [])
 
@@ -121,7 +123,7 @@ async def test_damage_is_refused_with_its_cause(postgres, database, join, damage
 
 async def test_a_commit_whose_wait_for_a_standby_was_cancelled_is_not_acknowledged(join):
     require_postgres()
-    with Postgres("fsync=off") as server:
+    with Postgres("fsync=off", "client_min_messages=error") as server:
         store = await join(url := server.new_database())
         await store.load("a")
         server.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
@@ -159,10 +161,47 @@ async def test_a_role_that_owns_only_the_schema_is_enough(postgres, database, jo
     assert await store.spaces() == ["a"]
 
 
+async def test_a_sidecar_takes_no_space_once_a_newer_release_has_migrated_the_store(postgres, database, join):
+    store = await join(database)
+    postgres.sql("UPDATE outrider.store SET format = 99", database)
+    with pytest.raises(StoreError, match=r"cannot take space 'a'.*upgrade Outrider"):
+        await store.load("a")
+    assert await store.roster.owned() == set()
+
+
+async def test_a_sidecar_out_of_touch_takes_no_space_until_a_heartbeat_lands(database, join):
+    store = await join(database)
+    await store.roster.give_up()
+    with pytest.raises(StoreError, match="lost touch"):
+        await store.load("a")
+    await store.roster.beat()
+    assert (await store.load("a")).journal == []
+
+
+async def test_only_a_spaces_owner_ends_its_retention(database, join):
+    owner, other = await join(database), await join(database)
+    await owner.load("a")
+    await owner.append("a", 1, COMMIT._replace(archived=[ArchivedTask("t", 1, 0.0, b"", b"tree")]))
+    assert (await other.forget_archived(10), await owner.forget_archived(10)) == (False, True)
+
+
+async def test_a_silent_host_in_the_url_is_passed_over(postgres, database, join, tmp_path):
+    async with Link(postgres.socket, tmp_path / SOCKET) as silent:
+        silent.swallows_all = True
+        hosts = ",".join(quote(str(folder), safe="") for folder in (tmp_path, postgres.folder))
+        store = await join(database.partition("?")[0].replace("@/", f"@{hosts}/"))
+        assert await store.roster.beat() == 0
+
+
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("postgresql://me:hunter2@/db?host=/nonexistent", "No such file"),
+        ("postgresql://me:hunter2@/db?host=/nonexistent", "no such file: its socket"),
+        ("postgresql://me:hunter2@/db?host=/nonexistent&sslmode=strict", "`sslmode` parameter must be one of"),
+        ("postgresql://me:hunter2@%2Fnonexistent,/db", "not of the form"),
+        ("postgresql://me:hunter2@%2Fnonexistent:99999/db", "not of the form"),
+        ("postgresql:/me:hunter2@/db", "starts with postgresql://"),
+        ("host=/nonexistent password=hunter2", "starts with postgresql://"),
         ("postgresql://me:hunter2/x@/db?host=/nonexistent", "percent-encoded"),
         ("mysql://me:hunter2@/db", "not a mysql:// URL"),
     ],

@@ -132,7 +132,7 @@ class _Connection:
                 try:
                     return common.outcome(name, await rpc(request, timeout=timeout, metadata=metadata))
                 except grpc.aio.AioRpcError as error:
-                    common.raise_unless_passing(error.code(), cause := error.details())
+                    cause = common.passing_cause(error, cause)
                 except asyncio.CancelledError:
                     # Closing the channel cancels its calls, which is not the caller's own cancellation.
                     if not self._closed or (task := asyncio.current_task()) is None or task.cancelling():
@@ -219,7 +219,7 @@ class _Connection:
                         try:  # a unary call is told the real cause, such as a bad token
                             return await self._batch(batch, metadata=self._endpoint.metadata())
                         except grpc.aio.AioRpcError as error:
-                            common.raise_unless_passing(error.code(), cause := error.details())
+                            cause = common.passing_cause(error, cause)
                     await asyncio.sleep(common.RETRY_PAUSE)
         raise common.unavailable(self._endpoint.address, cause)
 

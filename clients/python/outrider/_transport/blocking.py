@@ -135,7 +135,7 @@ class _Connection:
                 try:
                     return rpc(request, timeout=timeout, metadata=metadata)
                 except grpc.RpcError as error:
-                    common.raise_unless_passing(error.code(), cause := error.details())
+                    cause = common.passing_cause(error, cause)
                 except ValueError:  # what gRPC raises on a closed channel
                     if not self._closed:
                         raise

@@ -102,5 +102,11 @@ def raise_unless_passing(code: grpc.StatusCode, details: str | None) -> None:
     raise (Unavailable if code == grpc.StatusCode.ABORTED else OutriderError)(f"{code.name}: {details}")
 
 
+def passing_cause(error: Any, earlier: str | None) -> str | None:
+    """Raises unless the request should be sent again. A deadline that passed says less than an earlier failure."""
+    raise_unless_passing(error.code(), error.details())
+    return earlier if earlier and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED else str(error.details())
+
+
 def unavailable(address: str, cause: str | None) -> Unavailable:
     return Unavailable(f"no answer from the sidecar at {address} before the deadline" + (f": {cause}" if cause else ""))

@@ -6,56 +6,28 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import asyncpg
-from asyncpg.connect_utils import SessionAttribute
 
 from outrider_server.errors import StoreError
+from outrider_server.stores.postgres.connector import FAILURES, Connector
 
 LOCATION = "on PostgreSQL"
-CONNECT_SECONDS = 5.0
 STATEMENT_SECONDS = 15.0
 IDLE_SECONDS = 60.0
 
-_SESSION = {
-    "application_name": "outrider",
-    "search_path": "outrider",
-    "default_transaction_isolation": "read committed",  # the fence needs an UPDATE to look again after its wait
-    # Neither a frozen sidecar nor a lost host may keep a lock or a connection.
-    "lock_timeout": "2s",
-    "idle_in_transaction_session_timeout": "30s",
-    "tcp_keepalives_idle": "10",
-    "tcp_keepalives_interval": "5",
-    "tcp_keepalives_count": "3",
-}
-_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 Connection = Any  # asyncpg's, or its pool's proxy; neither can be subscripted at run time, as the stubs demand
 
 
 class Database:
     def __init__(self, url: str, connections: int) -> None:
-        self._url = url
         self._deadlines: set[asyncio.Timeout] = set()
         self._pool = asyncpg.create_pool(
             min_size=0,
             max_size=connections,
             max_inactive_connection_lifetime=IDLE_SECONDS,
-            connect=self._connect,
+            connect=Connector(url).connect,
             reset=_leave_as_it_is,
         )
-
-    async def _connect(self, *_: object, **__: object) -> Connection:
-        try:
-            return await asyncpg.connect(
-                self._url,
-                timeout=CONNECT_SECONDS,
-                server_settings=_SESSION,
-                target_session_attrs=SessionAttribute.primary,
-            )
-        except ValueError:  # its message may quote the password
-            raise StoreError(
-                "the store's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE, "
-                "with special characters percent-encoded"
-            ) from None
 
     @contextlib.asynccontextmanager
     async def connection(self, seconds: float | None = STATEMENT_SECONDS) -> AsyncIterator[Connection]:
@@ -82,7 +54,7 @@ class Database:
                         raise
         except TimeoutError:
             raise StoreError("PostgreSQL did not answer in time") from None
-        except _FAILURES as error:
+        except FAILURES as error:
             raise StoreError(f"PostgreSQL failed: {error}") from error
         finally:
             self._deadlines.discard(deadline)

@@ -63,7 +63,7 @@ async def stored_format(db: Connection) -> int:
     tables = {row[0] for row in await db.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'outrider'")}
     if tables and "store" not in tables:
         raise StoreError("the schema `outrider` holds another program's tables")
-    version: int = await db.fetchval("SELECT format FROM store") if tables else 0
+    version: int = await db.fetchval("SELECT format FROM outrider.store") if tables else 0
     require_known_format(version)
     return version
 

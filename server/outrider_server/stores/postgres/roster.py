@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from outrider_server.errors import StoreError
 from outrider_server.stores.base import OwnedElsewhere, Owner
+from outrider_server.stores.integrity import require_known_format
 from outrider_server.stores.postgres.database import Database
 
 # A sidecar that has not been heard from for this long is dead.
@@ -56,6 +57,7 @@ class Roster:
         self.me = Owner(secrets.token_hex(8), "", False)
         self._database = database
         self._own_line = Database(url, 1)  # so that no queue of commits can delay a heartbeat
+        self._has_given_up = False
 
     async def join(self, address: str, tls: bool) -> None:
         self.me = Owner(self.me.id, address, tls)
@@ -66,12 +68,15 @@ class Roster:
         """How many spaces have been seized from this sidecar, or None if it has been taken for dead."""
         statement = "UPDATE sidecars SET seen = now() WHERE id = $1 RETURNING losses"
         rows = await self._own_line.fetch(statement, self.me.id, seconds=LEASE_SECONDS)
+        self._has_given_up = False
         return rows[0][0] if rows else None
 
     async def leave(self) -> None:
         await self._own_line.fetch("DELETE FROM sidecars WHERE id = $1", self.me.id, seconds=LEASE_SECONDS)
 
     async def give_up(self) -> None:
+        """Until the next heartbeat lands. With a standby down, each write would leave a connection waiting for it."""
+        self._has_given_up = True
         await self._database.give_up()
 
     async def bury_the_dead(self) -> None:
@@ -89,14 +94,26 @@ class Roster:
                 await self.bury_the_dead()
             elif row["id"] != self.me.id:
                 raise OwnedElsewhere(space, _owner(row))
+        if self._has_given_up:
+            raise StoreError("this sidecar has lost touch with its store")
+        await self._require_known_format(space)
         if claimed := await self._database.fetch(_CLAIM, space.encode(), self.me.id):
             return Claim(*claimed[0])
         if winner := (await self.owners([space])).get(space):
             raise OwnedElsewhere(space, winner)
         raise StoreError(f"space {space!r} is changing hands")
 
+    async def _require_known_format(self, space: str) -> None:
+        """A newer sidecar may have migrated the store since this one started."""
+        [(format,)] = await self._database.fetch("SELECT format FROM store")
+        try:
+            require_known_format(format)
+        except StoreError as error:
+            raise StoreError(f"this sidecar cannot take space {space!r} from its store: {error}") from None
+
     async def seize(self, space: str, owner: Owner) -> bool:
         """Takes a space from a living owner, unless that has had it only a short time."""
+        await self._require_known_format(space)
         return bool(await self._database.fetch(_SEIZE, space.encode(), owner.id, self.me.id))
 
     async def release(self, claims: Collection[Claim]) -> None:

@@ -63,9 +63,11 @@ _PRUNE = """
     )
     SELECT FROM old_chunks UNION SELECT FROM old_commits
 """
+# Only in its own spaces, since another sidecar may be set to keep them longer.
 _FORGET = """
     DELETE FROM archive WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM archive WHERE ended_at < $1 LIMIT 256 FOR UPDATE SKIP LOCKED
+        SELECT ctid FROM archive WHERE ended_at < $1 AND space IN (SELECT id FROM spaces WHERE owner = $2)
+        LIMIT 256 FOR UPDATE SKIP LOCKED
     )) RETURNING 1
 """
 _IN_SPACE = "space = (SELECT id FROM spaces WHERE sha256(name) = sha256($1))"
@@ -81,13 +83,12 @@ class PostgresStore:
 
     @classmethod
     async def open(cls, url: str) -> Self:
-        database = Database(url, CONNECTIONS)
         try:
-            async with database.connection(LOAD_SECONDS) as db:
+            # A connection on which anything fails is cut, so a failure leaves nothing open.
+            async with (database := Database(url, CONNECTIONS)).connection(LOAD_SECONDS) as db:
                 await layout.migrate(db)
                 peer_secret = await db.fetchval("SELECT peer_secret FROM store")
         except StoreError as error:
-            await database.close()
             raise StartupError(f"cannot open the store {LOCATION}: {error}") from None
         return cls(database, Roster(url, database, peer_secret))
 
@@ -174,7 +175,7 @@ class PostgresStore:
         return [tuple(row) for row in await self._database.fetch(query, space.encode(), before_number, limit)]
 
     async def forget_archived(self, ended_before: float) -> bool:
-        return bool(await self._database.fetch(_FORGET, ended_before))
+        return bool(await self._database.fetch(_FORGET, ended_before, self.roster.me.id))
 
     async def scrub(self, space: str, sequence: int) -> None:
         """The rows are gone. When their bytes leave PostgreSQL's files is up to its vacuum and its log."""

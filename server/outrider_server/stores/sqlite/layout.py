@@ -41,7 +41,7 @@ COMMIT;
 
 def check_format(db: sqlite3.Connection) -> None:
     (owner,), (version,) = (db.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version"))
-    if owner != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_schema").fetchone():
+    if owner != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise StoreError("it is another program's database")
     require_known_format(version)
 

@@ -48,7 +48,7 @@ class SqliteStore:
         # Folding the log into the file stalls commits in proportion to its length, and a growing log syncs slowly.
         db.execute("PRAGMA wal_autocheckpoint = 256")
         db.execute("PRAGMA secure_delete = OFF")
-        if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
             db.executescript(SCHEMA)
         self._ids: dict[str, int] = dict(db.execute("SELECT name, id FROM spaces"))
 
