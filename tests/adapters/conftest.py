@@ -10,7 +10,7 @@ from outrider import Client
 from tests.adapters.processes import OFFLINE, Sidecar
 from tests.adapters.provider import Provider
 
-pytest.register_assert_rewrite("tests.adapters.contract")
+pytest.register_assert_rewrite("tests.adapters.contract", "tests.adapters.manual")
 os.environ.update(OFFLINE)
 
 NEEDS = {

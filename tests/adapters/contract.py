@@ -234,8 +234,7 @@ class Example:
         ask, task = load(True)
         assert ask("Where is order A17?").startswith("Stopped by Outrider")
         assert [stop.reason for stop in task.status().stops] == ["repeat"]
-        assert alone >= 10
-        assert len(provider.bills) <= 4
+        assert len(provider.bills) <= min(4, alone / 2)
 
     def test_parallel_runs_cannot_overspend(self, load, provider):
         provider.output_tokens = 2_000

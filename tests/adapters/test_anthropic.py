@@ -5,6 +5,7 @@ from anthropic import Anthropic, AsyncAnthropic
 
 from outrider.adapters import Stopped
 from outrider.adapters.anthropic import board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import Contract, Example, find_order, settled
 from tests.adapters.provider import MODEL
 
@@ -98,3 +99,7 @@ def test_a_stream_left_half_way_is_charged_its_real_input(client, task, provider
     (line,) = task.cost()
     assert line.input_tokens == provider.bills[0][0]
     assert 0 < line.output_tokens < 50
+
+
+def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
+    manual.follow("anthropic.md", start, provider, monkeypatch)

@@ -11,6 +11,7 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from outrider import Client
 from outrider.adapters.autogen import OutriderTermination, board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import Capping, Contract, Example, find_order, looking_up, looping, spending
 from tests.adapters.provider import Call
 
@@ -98,3 +99,7 @@ async def test_an_agent_used_as_a_tool_spends_from_the_same_task(task, provider)
     provider.script = lambda it: Call("finder", {"task": "Find A17"}) if "finder" in it.tools else looking_up("A17")(it)
     await assistant("lead", task.agent("lead"), tools=[AgentTool(finder)]).run(task="Where is A17?")
     assert (task.status().tokens_spent, spending(task)) == (provider.billed, {"lead", "finder"})
+
+
+def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
+    manual.follow("autogen.md", start, provider, monkeypatch)

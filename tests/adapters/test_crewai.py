@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from outrider.adapters import Stopped
 from outrider.adapters.crewai import board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, passing_on, spending
 
 pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
@@ -129,3 +130,7 @@ def test_the_default_planner_is_metered(task, provider):
     crew.planning = True
     assert guard(crew, task).kickoff().raw == ANSWER
     assert (task.status().tokens_spent, len(spending(task))) == (provider.billed, 2)
+
+
+def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
+    manual.follow("crewai.md", start, provider, monkeypatch)

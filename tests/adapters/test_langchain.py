@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from outrider.adapters import Stopped
 from outrider.adapters.langchain import OutriderMiddleware, board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, settled, spending
 from tests.adapters.provider import Call
 from tests.support import eventually
@@ -178,3 +179,7 @@ async def test_a_cancelled_run_is_released(task, provider, kind):
     call.cancel()
     assert (await asyncio.to_thread(settled, task)).tokens_spent == 0
     hung_up.set()
+
+
+def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
+    manual.follow("langchain.md", start, provider, monkeypatch)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from outrider import BudgetExceeded
 from outrider.adapters import Stopped
 from outrider.adapters.openai import board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import Capping, Contract, Example, find_order, looping, settled
 from tests.adapters.provider import MODEL
 from tests.support import eventually
@@ -235,3 +236,8 @@ def test_a_wrong_pairing_is_named(task):
         guard(OpenAI(), task)
     with pytest.raises(TypeError, match="expected an OpenAI"):
         guard(task.agent("coder"), OpenAI())
+
+
+@pytest.mark.parametrize("page", ["index.md", "openai.md"])
+def test_the_manuals_page_runs_and_prints_what_it_shows(page, start, provider, monkeypatch):
+    manual.follow(page, start, provider, monkeypatch)

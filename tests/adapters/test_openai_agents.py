@@ -11,6 +11,7 @@ from outrider import Client
 from outrider.adapters import Stopped
 from outrider.adapters import openai as plain
 from outrider.adapters.openai_agents import board_tools, guard
+from tests.adapters import manual
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, passing_on, spending
 from tests.adapters.provider import Call
 
@@ -111,3 +112,7 @@ async def test_a_guarded_client_inside_a_guarded_run_is_charged_once(task, provi
 async def test_an_agent_with_an_output_type_raises_when_stopped(sidecar):
     with pytest.raises(Stopped, match="cannot afford"):
         await output_of(Agent("coder", output_type=Order), "Hi", guard(config_of(), sidecar.open_task(max_tokens=9)))
+
+
+def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
+    manual.follow("openai-agents.md", start, provider, monkeypatch)

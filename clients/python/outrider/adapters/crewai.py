@@ -26,6 +26,7 @@ with needs("crewai"):
     from crewai.tools import BaseTool, tool
     from crewai.types.usage_metrics import UsageMetrics
     from crewai.utilities.agent_utils import extract_tool_call_info
+    from crewai.utilities.i18n import I18N_DEFAULT
     from crewai.utilities.llm_utils import create_llm
     from crewai.utilities.planning_handler import CrewPlanner
 
@@ -38,6 +39,9 @@ _CAP_FIELDS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _PARAMETERS = inspect.signature(BaseLLM.call)
 # A model without function calling names its tool in text, and the result is added to that text.
 _TEXT_CALL, _OBSERVATION = "action", "\nObservation:"
+# CrewAI's own remarks in such results, which would pass for new answers.
+_NOT_RUN_AGAIN = I18N_DEFAULT.errors("task_repeated_usage").strip()
+_TOOLS_REMINDER = I18N_DEFAULT.slice("tools").partition("{")[0].strip()
 
 # A model's own totals mix the calls of all who share it.
 _usage: ContextVar[UsageMetrics | None] = ContextVar("outrider_usage", default=None)
@@ -56,7 +60,7 @@ def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) 
     for owner in {id(owner): owner for owner in _owners(crew)}.values():
         own = meter.named(owner.role) if isinstance(owner, BaseAgent) else meter
         for field in _MODEL_FIELDS:
-            if model := getattr(owner, field, None):
+            if model := vars(owner).get(field):  # reading a deprecated one by name would warn
                 setattr(owner, field, _metered(create_llm(model), own))
     return crew
 
@@ -155,17 +159,18 @@ def _result_in(message: Any) -> ToolResult | None:
     if message.get("role") == "tool":
         return ToolResult(message.get("tool_call_id", ""), content)
     if message.get("role") == "assistant" and isinstance(content, str) and _OBSERVATION in content:
-        return ToolResult(_TEXT_CALL, content.partition(_OBSERVATION)[2].strip())
+        return ToolResult(_TEXT_CALL, content.partition(_OBSERVATION)[2].partition(_TOOLS_REMINDER)[0].strip())
     return None
 
 
 def _prompt(model: BaseLLM, messages: list[Any], request: dict[str, Any]) -> Prompt:
     last, cap, schema = messages[-1] if messages else {}, model._effective_max_tokens(), request.get("response_model")
+    results = filter(None, map(_result_in, reversed(messages)))
     return Prompt(
         model.model,
         estimate(messages, request.get("tools"), schema and schema.model_json_schema()),
         int(cap) if cap else None,
-        filter(None, map(_result_in, reversed(messages))),
+        (it for it in results if not text_of(it.content).startswith(_NOT_RUN_AGAIN)),  # the one before stands for it
         # CrewAI follows results with a prompt of its own, which is no news.
         news=None if any(map(_result_in, messages[-2:])) else last.get("content"),
         takes_advice=not last.get("tool_calls"),
