@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The web console, in a real Chromium. Without one its tests fail, and never skip.
+# The web console, in a real Chromium. A test that skips fails the step.
 set -euo pipefail
 
 if ! command -v chromium >/dev/null; then
@@ -7,4 +7,10 @@ if ! command -v chromium >/dev/null; then
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium fonts-liberation >/dev/null
 fi
 
-pytest -q -rs -m integration tests/console
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+pytest -q -rsfE -m integration tests/console | tee "$log"
+if grep -q '^SKIPPED' "$log"; then
+    echo "console: tests were skipped" >&2
+    exit 1
+fi

@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from outrider import Client
 from tests.console.browser import CHROMIUM, FLAGS, with_console
+from tests.console.contract import WATCH_FIELDS
 from tests.server.access import team
 
 CONFIG = """
@@ -59,9 +60,10 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails its test if a script throws, breaks the content policy, or asks for anything beyond loopback."""
+    """Fails its test if a script throws, breaks the content policy, leaves loopback, or names an unknown field."""
     problems = []
     with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
+        context.add_init_script(WATCH_FIELDS)
         page = context.new_page()
         page.on("pageerror", problems.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))

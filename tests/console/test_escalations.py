@@ -1,11 +1,16 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
+from outrider import Client
+from tests.server import test_webhooks
 from tests.support import PLENTY
 
 pytestmark = pytest.mark.integration
 
 PLEA = "Please approve the fix."
+hook = test_webhooks.hook
 
 
 @pytest.fixture
@@ -93,6 +98,7 @@ def test_a_workflow_is_rerouted_with_a_new_payload_once_the_sidecar_accepts_it(v
     sidecar.start(id="t", payload={"total": 500})
     page = visit("escalations", "t")
     expect(page.locator(".tried")).to_contain_text("ctx.payload['total'] = 500")
+    expect(page.locator(".decision")).to_contain_text("rules are tried again")
     page.get_by_role("radio", name="Reroute").check()
     page.get_by_label("To stage").select_option("DONE")
     page.get_by_label("Merge").fill("{oops")
@@ -104,6 +110,18 @@ def test_a_workflow_is_rerouted_with_a_new_payload_once_the_sidecar_accepts_it(v
     assert sidecar.task("t").result(wait=20) == {"total": 500, "id": 9007199254740993}
     page.get_by_role("link", name="Workflow").click()
     expect(page.locator(".edge.detour text")).to_have_text("rerouted")
+
+
+def test_the_webhooks_link_opens_its_escalation_one_click_from_a_decision(page, hook, serve):
+    name = "<a|b> #1? 100% đội"
+    with Client(serve(test_webhooks.CONFIG, flags=["--console", "127.0.0.1:0"]).address, "đội 1") as client:
+        test_webhooks.suspend(client, name)
+        page.goto(json.loads(hook.posts.get(timeout=20).body)["url"])
+        expect(page.get_by_role("heading", level=1)).to_have_text(name)
+        page.get_by_role("button", name="Resume").click()
+
+        expect(page.locator(".heading .badge")).to_have_text("running")
+        assert client.task(name).agent("coder").send("qa", "Please review.").allowed
 
 
 def test_a_page_never_decides_a_newer_escalation_than_it_showed(visit, sidecar, stuck):

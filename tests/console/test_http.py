@@ -1,9 +1,7 @@
 """The console's port, without a browser."""
 
-import shutil
 import socket
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from outrider_core.operations import OPERATIONS
 from tests.console.browser import with_console
 from tests.server.access.team import secret
-from tests.support import run_cli
+from tests.support import run_cli, self_signed
 
 PUT = {"key": "k", "json": "1"}
 
@@ -130,11 +128,8 @@ def test_with_tokens_every_call_needs_one_and_gets_only_its_role(http, post, gua
     }
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
 def test_it_has_the_sidecars_tls_and_asks_for_the_same_client_certificate(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=sidecar -addext"
-    subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert], capture_output=True)
+    cert, key = self_signed(tmp_path, "sidecar")
     trust = ssl.create_default_context(cafile=cert)
     with with_console("--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert) as process:
         secure = process.console.replace("http:", "https:")

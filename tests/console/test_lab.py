@@ -57,6 +57,17 @@ def test_compare_and_set_refuses_the_stale_write_and_catches_the_stale_read(visi
     assert [entry.value for entry in scratch.list()] == [["reproduce", "patch", "add a test"]]
 
 
+@pytest.mark.parametrize(("mode", "figures"), [("Lock", "011"), ("Compare-and-set", "010")])
+def test_the_safe_modes_run_to_their_end_from_the_keyboard(visit, scratch, mode, figures):
+    (page := visit("lab")).get_by_role("link", name=mode, exact=True).press("Enter")
+    expect(page.get_by_role("heading", name=mode, exact=True)).to_be_visible()
+    while not page.get_by_role("button", name="Run").evaluate("it => it === document.activeElement"):
+        page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+
+    verdict(page).to_have_text(list(figures), timeout=60_000)
+
+
 def test_a_reset_in_mid_run_frees_the_key_and_its_lock(visit, scratch):
     press(page := visit("lab", query="?mode=lock"), "Step", 2)
     eventually(scratch.locks)

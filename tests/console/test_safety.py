@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from outrider import Client
+from tests.console.browser import with_console
 from tests.server.access.team import secret
 from tests.support import PLENTY
 
@@ -135,6 +136,16 @@ def test_with_tokens_it_asks_for_one_and_then_goes_where_the_link_led(visit, pag
 
     expect(page.get_by_role("heading", level=1)).to_have_text("private")
     assert not [url for url in (*urls, page.url) if secret("boss") in url]
+
+
+def test_a_token_for_one_space_starts_there(page, tmp_path):
+    (tokens := tmp_path / "tokens.yaml").write_text(
+        f"tokens: [{{name: ops, secret: {secret('ops')}, role: supervisor, spaces: [shop]}}]"
+    )
+    with with_console("--tokens", tokens) as process:
+        page.goto(process.console)
+        sign_in(page, "ops")
+        expect(page.get_by_text("No tasks in space “shop”")).to_be_visible()
 
 
 def test_an_arbiters_token_decides_only_within_its_allowance(visit, guarded, space):

@@ -30,6 +30,15 @@ def test_the_list_is_live_and_filters_by_state_and_label(visit, sidecar):
     names(page).to_have_text(["web-1"])
 
 
+def test_a_labels_value_may_hold_a_comma(visit, sidecar):
+    sidecar.open_task("both", labels={"regions": "eu,us", "team": "web"})
+    sidecar.open_task("one", labels={"regions": "eu", "team": "web"})
+    (page := visit("tasks")).get_by_role("link", name="regions=eu,us").click()
+    names(page).to_have_text(["both"])
+
+    names(visit("tasks", query="?label=regions=eu, team=web")).to_have_text(["one"])
+
+
 def test_choosing_a_space_changes_the_data_and_the_links(visit, sidecar, space):
     sidecar.open_task("t")
     (page := visit("tasks", space="another")).get_by_label("Space").fill(space)

@@ -7,6 +7,7 @@ import socket
 import stat
 import subprocess
 
+import httpx
 import pytest
 
 from outrider import AccessDenied, Client
@@ -107,6 +108,18 @@ def test_a_new_container_on_the_same_volume_finds_the_data(new_container):
         entry = sidecar.board.get("draft")
         assert (entry.value, entry.version) == ({"text": "v1"}, version)
         assert sidecar.task("fix-login").status().tokens_spent == 640
+
+
+def test_the_console_is_served_and_asks_for_a_token(new_container):
+    container = new_container(**WITH_TOKENS)
+    container.variables["OUTRIDER_CONSOLE"] = console = publish(container)
+    publish(container)
+    container.start()
+    with httpx.Client(base_url=f"http://{console}", trust_env=False) as http:
+        assert "Blackboard Lab" in http.get("/views/lab.js").text
+        assert http.post("/api/ListTasks", json={}).status_code == 401
+        assert http.post("/api/ListTasks", json={}, headers={"Authorization": f"Bearer {SECRET}"}).is_success
+    assert container.stop() == 0
 
 
 def test_the_health_check_works_under_mutual_tls(new_container, tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import threading
 import time
+from collections.abc import Iterator
 
 from outrider import Client, OutriderError, Refused
 from outrider._sync.task import Task
@@ -15,6 +16,10 @@ _DAY = 86_400.0
 
 _OBJECTION = "I cannot approve this: test_refund_rounding still fails."
 _PLEA = "The rounding fix is ready, please approve it."
+_LAST_WORDS = {
+    "fix-rounding": ("coder", "reviewer", "I now round the total and not each line. All 42 tests pass."),
+    "market-study": ("writer", "lead", "Here is the summary of the three regions."),
+}
 
 
 def arrange(sidecar: Client) -> None:
@@ -85,7 +90,7 @@ def _knot(sidecar: Client) -> None:
         state = {"version": "2.4.0", "signed_off": list(agents)[:step], "ready": step == len(agents)}
         agent.space_board.put("release", state, overwrite=True)
         agent.lock(keys[agent.name], ttl=_DAY, space=True).__enter__()
-    sidecar.board.put("freeze", {"until": "Monday", "except": ["security"]})
+    agents["deployer"].space_board.put("freeze", {"until": "Monday", "except": ["security"]})
 
     def wait_for(name: str, holder: str) -> None:
         with contextlib.suppress(OutriderError), agents[name].lock(keys[holder], wait=_DAY, space=True):
@@ -96,6 +101,33 @@ def _knot(sidecar: Client) -> None:
     while sum(len(lock.waiters) for lock in sidecar.board.locks()) < 2:
         time.sleep(_BEAT_SECONDS)
     wait_for("deployer", "builder")
+    _think(task, "deployer", "small", 1_500)
+    agents["deployer"].send("builder", "My wait for artifacts was refused: it would deadlock the three of us.")
+
+
+def _carry_on(sidecar: Client) -> None:
+    """Finishes each exhibit that the reader has resumed or rerouted."""
+    for name, (speaker, listener, text) in _LAST_WORDS.items():
+        with contextlib.suppress(Refused):  # resumed with too little, or ended meanwhile
+            task = sidecar.task(name)
+            if task.status().state == "running" and task.agent(speaker).send(listener, text, tokens=1_200).allowed:
+                task.finish()
+
+
+@contextlib.contextmanager
+def refund_workers(address: str) -> Iterator[None]:
+    """They take a refund on from wherever the reader sends it."""
+    with Client(address, timeout=_TICK_SECONDS) as sidecar:
+        sidecar.worker("checker")(lambda step: step.done({"risk": 0.3}))
+        sidecar.worker("approver")(lambda step: step.done(stage="APPROVED"))
+        sidecar.worker("payer")(lambda step: step.done())
+        workers = threading.Thread(target=sidecar.run_workers, daemon=True)
+        workers.start()
+        try:
+            yield
+        finally:
+            sidecar.drain()
+            workers.join(_TICK_SECONDS)
 
 
 def keep_working(sidecar: Client) -> None:
@@ -108,4 +140,5 @@ def keep_working(sidecar: Client) -> None:
                 _think(task, "sorter", "small", 600 + ticket * 37 % 900)
                 task.agent("sorter").send("support", f"Ticket {ticket} is sorted.", deliver=False)
                 time.sleep(_TICK_SECONDS)
+                _carry_on(sidecar)
             task.finish()

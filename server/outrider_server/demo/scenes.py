@@ -75,6 +75,7 @@ def play(with_console: bool) -> None:
             scene(sidecar, team, screen)
         if console:
             exhibits.arrange(sidecar)
+            stack.enter_context(exhibits.refund_workers(server.address))
             screen.heading(f"The console is at http://{console}, with three tasks that await you. Ctrl-C ends it.")
             exhibits.keep_working(sidecar)
 

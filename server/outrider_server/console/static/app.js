@@ -39,6 +39,12 @@ function changeToken(secret) {
   return refresh();
 }
 
+/** Where to start, for a token that names its spaces and not the default one. */
+function homeOf(grant) {
+  if (!grant || grant.spaces.some((name) => name === "*" || name === "default")) return null;
+  return grant.spaces.find((name) => !name.includes("*"));
+}
+
 async function render(page) {
   if (!VIEWS.has(page.view)) throw new Error("there is no such page");
   const counted = listEscalations(page, { page_size: 1 }).catch((error) => {
@@ -60,6 +66,8 @@ async function update(isRoutine) {
   let content, error, count;
   try {
     session ??= await call("session");
+    const home = homeOf(session.token);
+    if (home && !location.hash) return location.replace(address(["tasks"], {}, home));
     ({ content, count } = await render({ ...route, grant: session.token, state, refresh }));
   } catch (thrown) {
     error = thrown;

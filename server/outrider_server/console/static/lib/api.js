@@ -33,15 +33,15 @@ export async function call(method, request = {}, { keepalive } = {}) {
     keepalive,
     signal: AbortSignal.timeout(PATIENCE_MS),
   };
-  let response, text;
+  let response, body;
   try {
     response = await fetch(`api/${method}`, options);
-    text = await response.text();
+    body = await (response.ok ? response.json() : response.text());
   } catch {
     throw new Failure(0, "The sidecar cannot be reached");
   }
-  if (!response.ok) throw new Failure(response.status, text);
-  return JSON.parse(text);
+  if (!response.ok) throw new Failure(response.status, body);
+  return body;
 }
 
 /** The reply, for a call whose refusal is an error. */
@@ -52,4 +52,8 @@ export async function ask(method, request) {
 }
 
 /** A task's status. One without any limit arrives without `limits`. */
-export const statusOf = async (space, task) => ({ limits: {}, ...(await ask("GetTask", { space, task })).status });
+export async function statusOf(space, task) {
+  const { status } = await ask("GetTask", { space, task });
+  status.limits ??= {};
+  return status;
+}

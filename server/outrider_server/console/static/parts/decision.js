@@ -7,11 +7,13 @@ import { address, go } from "../lib/route.js";
 import { card } from "./common.js";
 
 const ACTIONS = {
-  resume: { verb: "Resume the task", effect: "It carries on, with the loop evidence cleared.", carriesOn: true },
+  resume: { verb: "Resume the task", effect: "It carries on from where it stopped.", carriesOn: true },
   reroute: { verb: "Reroute the task", effect: "It carries on somewhere else.", carriesOn: true },
   finish: { verb: "Finish the task", effect: "It ends as done. Unfinished descendants are cancelled." },
   cancel: { verb: "Cancel the task", effect: "It and its descendants end as cancelled." },
 };
+const FROM_RULES = ["REASON_RULE_ESCALATED", "REASON_NO_RULE_MATCHED", "REASON_CONDITION_FAILED"];
+const RULES_AGAIN = "The stage’s rules are tried again, so change the payload below, or else reroute.";
 // The limit that a cause names, and the amount that raises it.
 const RAISED_BY = {
   max_tokens: "tokens",
@@ -51,7 +53,7 @@ export function decision(page, escalation, status, stages) {
     "form.decision",
     { key: escalation.id, onsubmit: submitting((fields) => resolve(page, escalation, fields)) },
     h("div.switch", { role: "radiogroup", "aria-label": "Action" }, Object.keys(ACTIONS).map(choice)),
-    h("p.muted", action.effect),
+    h("p.muted", name === "resume" && FROM_RULES.includes(escalation.cause.reason) ? RULES_AGAIN : action.effect),
     name === "reroute" && destination,
     field(action.carriesOn ? "Guidance for the agents" : "Reason", h("textarea", { name: "guidance", rows: 3 })),
     action.carriesOn && additions(escalation, status),
@@ -89,7 +91,7 @@ function additions({ cause, task }, status) {
   );
 }
 
-async function resolve({ space, state, refresh }, { id, task, agent }, fields) {
+async function resolve({ space, agent, state, refresh }, { id, task }, fields) {
   if (state.isSending) return;
   const amount = (name) => (name === "cost_micros" ? Math.round(fields[name] * 1e6) : Number(fields[name]));
   const add = Object.fromEntries(

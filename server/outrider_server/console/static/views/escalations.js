@@ -23,6 +23,14 @@ import { stagesOf } from "./workflow.js";
 
 const PAGE = 50;
 const URGENT_SECONDS = 120;
+const COLUMNS = [
+  "Task",
+  "Reason",
+  ["Cause", "fill wide-only"],
+  ["With", "whole wide-only"],
+  ["Since", "number wide-only"],
+  ["Deadline", "number"],
+];
 
 /** An arbiter's token must say which of its agents is deciding. Any other decides as a person. */
 const arbiters = (grant) => (grant?.role === "arbiter" ? grant.agents.filter((name) => !name.includes("*")) : []);
@@ -48,17 +56,13 @@ async function all(page) {
     found.id,
     [
       h("a.name", { href: address(["escalations", found.task, found.id], { as }) }, found.task),
-      h(
-        "div.line",
-        badge(words(found.cause.reason), "bad"),
-        h("span.what.wide-only", shortened(found.cause.message, 140)),
-      ),
+      badge(words(found.cause.reason), "bad"),
+      h("span.what.clipped", shortened(found.cause.message, 300)),
       holder(found),
       time(found.opened_at),
       deadline(found),
     ],
   ];
-  const columns = ["Task", "Cause", ["With", "whole wide-only"], ["Since", "number wide-only"], ["Deadline", "number"]];
   return [
     heading("Escalations", "Suspended tasks that await a decision, oldest first."),
     h(
@@ -72,7 +76,7 @@ async function all(page) {
           ),
         ),
       listed.escalations.length
-        ? table(columns, listed.escalations.map(row))
+        ? table(COLUMNS, listed.escalations.map(row))
         : empty("Nothing awaits a decision", "A task that meets a limit or a loop appears here."),
       listed.total > 0 &&
         pager(`${count(listed.escalations.length)} of ${plural(listed.total, "escalation")}`, [
@@ -100,7 +104,7 @@ async function one(page) {
     status.workflow && ask("GetWorkflow", { space, task }),
     readTrace({ space, task, kinds: ["decision"], newest_first: true, page_size: 1 }),
   ]);
-  const form = decision(page, { ...found, agent: deciding(page) }, status, flow && stagesOf(flow));
+  const form = decision({ ...page, agent: deciding(page) }, found, status, flow && stagesOf(flow));
   return [top, h("div.columns", evidence(found, last.entries[0]), form)];
 }
 

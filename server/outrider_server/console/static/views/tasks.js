@@ -33,7 +33,7 @@ const COLUMNS = [
 
 function labelsIn(text = "") {
   const pairs = text
-    .split(",")
+    .split(/,(?=[^,]*=|\s*$)/) // a value may have commas of its own
     .map((pair) => pair.trim())
     .filter(Boolean)
     .map((pair) => pair.split("="));
@@ -84,7 +84,7 @@ export async function tasks({ space, query }) {
       ? empty("No task matches", next && "Older ones have not been searched yet.")
       : empty(`No tasks in space “${space}”`, "A task appears here once it is opened.");
   return [
-    heading("Tasks", "Root tasks, newest first. Spending includes their descendants’."),
+    heading("Tasks", "Root tasks, newest first. Each one’s spending covers its whole tree."),
     h(
       "section.card",
       h("header", switcher("State", states), filter),
