@@ -19,7 +19,7 @@ from tests.console.browser import CHROMIUM, FLAGS, crowd, with_console
 from tests.support import PLENTY
 
 AGENTS = 64
-SECONDS = float(os.environ.get("BENCH_CONSOLE_SECONDS", "55"))
+SECONDS = float(os.environ.get("BENCH_CONSOLE_SECONDS", "50"))
 TURN_SECONDS = 1.0
 PAGES = {
     "the task list": ("tasks", "tbody tr"),

@@ -45,8 +45,8 @@ def test_a_person_resumes_a_loop_from_the_keyboard_and_sees_the_task_go_on(visit
     expect(page.locator(".facts")).to_contain_text("in 59 min")
     tab_to(page.get_by_label("Guidance"))
     page.keyboard.type("Attach the ")
-    deadline = page.locator(".facts dd").first
-    expect(deadline).not_to_have_text(deadline.inner_text())  # an update, in mid-sentence
+    for _ in range(2):  # so that a whole update falls in mid-sentence
+        page.wait_for_event("request", lambda sent: sent.url.endswith("/GetTask"))
     page.keyboard.type("test run.")
     tab_to(page.get_by_role("button", name="Resume the task"))
     page.keyboard.press("Enter")

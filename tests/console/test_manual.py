@@ -10,12 +10,12 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.docs.test_pages import ROOT, blocks
+from tests.docs.manual import ROOT, blocks
 
 pytestmark = pytest.mark.integration
 
 DEMO, SERVE, SCREENSHOT = (
-    shlex.split(line, comments=True) for line in "".join(blocks("docs/console.md", "sh")).splitlines()
+    shlex.split(line, comments=True) for block in blocks("docs/console.md", "sh") for line in block.text.splitlines()
 )
 
 

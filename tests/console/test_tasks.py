@@ -106,7 +106,7 @@ def test_a_workflow_shows_the_path_taken_and_the_values_that_chose_it(visit, sid
     expect(page.locator(".node text")).to_have_text(["NEW", "CHECKED", "DONE", "escalate"])
     expect(page.locator(".node.taken text")).to_have_text(["NEW", "CHECKED"])
     expect(page.locator(".edge.taken text:first-of-type")).to_have_text(["again", "clerk ×2"])
-    expect(page.locator(".edge:not(.taken)").first).to_contain_text("total = 40")
+    expect(page.locator(".edge:not(.taken)", has_text="large")).to_contain_text("total = 40")
     expect(page.locator(".decisions .seen")).to_have_text(["40", "1", "40", "2"])
 
 
