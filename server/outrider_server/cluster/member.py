@@ -76,7 +76,7 @@ class Member:
             if self.in_touch and time.monotonic() - self._heard_at > LEASE_SECONDS:
                 self.in_touch = False
                 self._let_go(f"this sidecar has lost touch with its store: {error}")
-                await self.roster.give_up()
+                self.roster.give_up()
             raise
         if losses != self._losses or not self.in_touch:
             self._spaces.unsure = True

@@ -129,7 +129,7 @@ async def test_a_commit_whose_wait_for_a_standby_was_cancelled_is_not_acknowledg
         server.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'")
         server.stop()
         server.start()
-        await store.roster.give_up()
+        store.roster.give_up()
         committing = asyncio.create_task(store.append("a", 1, COMMIT))
         cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
         while not await asyncio.to_thread(server.sql, cancel):
@@ -171,7 +171,7 @@ async def test_a_sidecar_takes_no_space_once_a_newer_release_has_migrated_the_st
 
 async def test_a_sidecar_out_of_touch_takes_no_space_until_a_heartbeat_lands(database, join):
     store = await join(database)
-    await store.roster.give_up()
+    store.roster.give_up()
     with pytest.raises(StoreError, match="lost touch"):
         await store.load("a")
     await store.roster.beat()

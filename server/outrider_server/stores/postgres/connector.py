@@ -39,7 +39,7 @@ class Connector:
         self._urls = deque(_one_for_each_host(url))
         self._seconds = HOST_SECONDS if len(self._urls) > 1 else CONNECT_SECONDS
 
-    async def connect(self, *_: object, **__: object) -> Any:
+    async def connect(self) -> Any:
         *others, last = self._urls
         for url in others:
             try:

@@ -31,7 +31,7 @@ class PostgresSnapshot:
             await db.execute("COMMIT")
 
     async def close(self) -> None:
-        await self._database.close()
+        self._database.cut()
 
 
 async def replace(db: Connection, pieces: AsyncIterator[Piece]) -> None:

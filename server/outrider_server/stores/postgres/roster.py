@@ -74,10 +74,10 @@ class Roster:
     async def leave(self) -> None:
         await self._own_line.fetch("DELETE FROM sidecars WHERE id = $1", self.me.id, seconds=LEASE_SECONDS)
 
-    async def give_up(self) -> None:
+    def give_up(self) -> None:
         """Until the next heartbeat lands. With a standby down, each write would leave a connection waiting for it."""
         self._has_given_up = True
-        await self._database.give_up()
+        self._database.cut()
 
     async def bury_the_dead(self) -> None:
         """Their spaces lose their owner, which shuts the fence on them."""
@@ -146,8 +146,8 @@ class Roster:
         query = "SELECT name, coalesce(owner, '') FROM spaces WHERE name > $1 ORDER BY name LIMIT $2"
         return [(name.decode(), owner) for name, owner in await self._database.fetch(query, after.encode(), most)]
 
-    async def close(self) -> None:
-        await self._own_line.close()
+    def close(self) -> None:
+        self._own_line.cut()
 
 
 def _owner(row: Any) -> Owner:

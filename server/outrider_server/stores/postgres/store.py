@@ -192,5 +192,5 @@ class PostgresStore:
         return False
 
     async def close(self) -> None:
-        await self.roster.close()
-        await self._database.close()
+        self.roster.close()
+        self._database.cut()
