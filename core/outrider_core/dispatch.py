@@ -122,7 +122,7 @@ class Dispatcher:
         call, world = self._call, self._call.world
         caller = call.task_id, call.agent, call.handle
         call.task_id = call.agent = call.handle = ""
-        while due := world.timers.pop_due(world.now):
+        while due := world.timers.pop_due(world.now, world.pauses):
             task_id, kind, name = due
             mark, revision = len(call.events), world.revision
             TIMERS[kind](call, task_id, name)

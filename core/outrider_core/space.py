@@ -11,9 +11,10 @@ from outrider_core.fastpath.runner import run_plain
 from outrider_core.fastpath.wire import Plain
 from outrider_core.rules import announcements, inputs, receipts
 from outrider_core.rules.archive import Archive, ArchivedTask
-from outrider_core.rules.call import PAGE_BYTES, Call
+from outrider_core.rules.call import Call
 from outrider_core.rules.meter import Meter
 from outrider_core.rules.outcomes import Invalid, Park
+from outrider_core.rules.paging import PAGE_BYTES
 from outrider_core.settings import HOUR, Link, Settings
 from outrider_core.state import appliers, events, snapshot
 from outrider_core.state.waits import Waiter

@@ -4,7 +4,7 @@ from typing import Any
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.dispatch import Command, Dispatcher
-from outrider_core.rules import deadlock, trace
+from outrider_core.rules import deadlock, stops
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit
 from outrider_core.rules.receipts import Superseded
@@ -37,12 +37,11 @@ class WaitingRoom:
             return over_limit(common.REASON_QUOTA, what, waiting + 1, "limits.waiters", call.limits.waiters)
         if (knot := deadlock.find(call.world, waiter)) is None:
             return None
-        if (task := call.world.tasks.get(waiter.task)) is None:
-            shadow = call.settings.mode == "shadow" or "deadlock" in call.settings.shadow
-        else:
-            shadow = trace.in_shadow(call, task, common.REASON_DEADLOCK)
+        task = call.world.tasks.get(waiter.task)
+        shadow = stops.in_shadow(call, task, common.REASON_DEADLOCK)
+        if task:
             call.next_number()
-            trace.tally(call, task, knot.refusal, call.agent, shadow)
+            stops.tally(call, task, knot.refusal, call.agent, shadow)
         remember_cycle(call, knot.refusal, shadow)
         return None if shadow else knot
 

@@ -44,7 +44,7 @@ def judge_chat(
     vector = unpack(shape.vector)
     best = track.window.best(vector)[1]
     # The usual message is like none of its sender's own, and needs no closer look.
-    matters = best >= ping_pong.OBJECTION_SIMILARITY or best >= settings.text_similarity - likeness.LENIENCY
+    matters = best >= ping_pong.OBJECTION_SIMILARITY or best >= likeness.lenient_threshold(settings)
     scores = track.window.scores(vector) if matters or utterance.vector is not None else []
     if scores and (found := near_repeat.restated(track, utterance, shape, scores, refuses_again, settings)):
         closest, closeness = found

@@ -1,5 +1,6 @@
 """Tells the same thing put another way from the next item of a batch, which can look just as alike."""
 
+from outrider_core.detectors.settings import LoopSettings
 from outrider_core.native.novelty import align
 from outrider_core.native.packing import unpack
 from outrider_core.native.similarity import cosine
@@ -10,6 +11,8 @@ from outrider_core.state.observation import Shape
 REWORDED_SHARE = 0.08
 # Rewording brings in some words of substance, but no more than this share.
 NEW_WORD_SHARE = 0.2
+# The same, where the other side of the exchange is known to repeat.
+LENIENT_WORD_SHARE = 2 * NEW_WORD_SHARE
 # From this many words on, a draft can change in a line or two and be barely changed.
 LONG_DRAFT = 40
 BARE_CHANGE_SHARE = 0.15
@@ -25,6 +28,19 @@ def similarity(first: Shape, second: Shape) -> float:
     return cosine(unpack(first.vector), unpack(second.vector))
 
 
+def lenient_threshold(settings: LoopSettings) -> float:
+    return settings.text_similarity - LENIENCY
+
+
+def has_other_figures(new: Shape, old: Shape) -> bool:
+    return new.figures not in (0, old.figures)
+
+
+def changes_only_substance(new: Shape, old: Shape) -> bool:
+    """Do the words of substance differ, while the small words around them stay?"""
+    return new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2
+
+
 def changes(new: Shape, old: Shape) -> tuple[float, float, bool]:
     """How many words of substance were added and dropped, and whether the text was reworded throughout."""
     words, fillers = difference(new.sketch, old.sketch)
@@ -36,7 +52,7 @@ def changes(new: Shape, old: Shape) -> tuple[float, float, bool]:
 
 def restates(new: Shape, old: Shape, new_word_share: float = NEW_WORD_SHARE) -> bool:
     """Of two similar texts, does the later one say nothing new? In a copy, one changed word is deliberate."""
-    if new.figures not in (0, old.figures):
+    if has_other_figures(new, old):
         return False
     added, _, reworded = changes(new, old)
     if reworded:
@@ -49,7 +65,7 @@ def swaps_values(new: Shape, old: Shape) -> bool:
     """Is one text the other with different numbers or names filled in?"""
     if new.figures != old.figures and new.length < LONG_DRAFT:
         return True
-    return new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2
+    return changes_only_substance(new, old)
 
 
 def exchanges_words(new: Shape, old: Shape) -> bool:
@@ -63,8 +79,8 @@ def fills_template(new: Shape, old: Shape) -> bool:
     if exchanges_words(new, old):
         return True
     # Values can also trade places, or hide in a word's ending or outside the sample of terms.
-    same_frame = new.length == old.length and difference(new.sketch, old.sketch)[1] < 2
-    return (same_frame and new.substance != old.substance) or (new.figures != old.figures and new.words == old.words)
+    same_frame = new.length == old.length and changes_only_substance(new, old)
+    return same_frame or (new.figures != old.figures and new.words == old.words)
 
 
 def is_next_copy(new: Shape, old: Shape, has_new_word: bool) -> bool:

@@ -7,7 +7,6 @@ from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.types import Utterance
 from outrider_core.native.novelty import unheard
 from outrider_core.native.similarity import cosine
-from outrider_core.native.wording import difference
 from outrider_core.state.observation import Observation, Outcome, Shape, short_name
 from outrider_core.state.track import Track
 
@@ -35,11 +34,11 @@ def restated(
         if closeness > settings.vector_similarity and old.shape is not None and _believable(shape, old.shape, score):
             return old, closeness
     closest, closeness = _closest(track, recipient, scores)
-    if closest is None or closest.shape is None or shape.figures not in (0, closest.shape.figures):
+    if closest is None or closest.shape is None or likeness.has_other_figures(shape, closest.shape):
         return None
     threshold, new_word_share = settings.text_similarity, likeness.NEW_WORD_SHARE
     if asked_again := _is_asked_again(track, recipient):
-        threshold, new_word_share = threshold - likeness.LENIENCY, 2 * new_word_share
+        threshold, new_word_share = likeness.lenient_threshold(settings), likeness.LENIENT_WORD_SHARE
     if closeness >= threshold and likeness.restates(shape, closest.shape, new_word_share):
         # The next item of a batch can come with another greeting, which makes it look reworded.
         is_answer = refuses_again or (asked_again and _takes_up(shape, track.view[-1]))
@@ -75,11 +74,11 @@ def restamped(track: Track, unstamped: int) -> Observation | None:
 
 def _believable(new: Shape, old: Shape, score: float) -> bool:
     """A model sees through rewording. But it blurs numbers, and misses a change deep inside a long text."""
-    if score >= SHARED_TEXT_SIMILARITY and new.substance != old.substance and difference(new.sketch, old.sketch)[1] < 2:
+    if score >= SHARED_TEXT_SIMILARITY and likeness.changes_only_substance(new, old):
         return False  # a copy with one word swapped or added is deliberate, as in a batch
     if new.length >= likeness.LONG_DRAFT and score >= SHARED_TEXT_SIMILARITY:
         return likeness.restates(new, old)
-    return new.figures in (0, old.figures)
+    return not likeness.has_other_figures(new, old)
 
 
 def _closest_supplied(
@@ -118,7 +117,7 @@ def varied(track: Track, call: Observation, gist: int, outcome: Outcome, setting
             continue
         if old.act == call.act or (old.unpaged == call.unpaged and outcome != "not_found"):
             return old
-        alike = likeness.similarity(call.shape, old.shape) >= settings.text_similarity - likeness.LENIENCY
+        alike = likeness.similarity(call.shape, old.shape) >= likeness.lenient_threshold(settings)
         # Leaving words out of a search that found nothing is the right thing to do.
         broadens = outcome != "failed" and call.shape.words < old.shape.words
         if alike and not broadens and likeness.varies(call.shape, old.shape):
@@ -131,7 +130,7 @@ def is_next_item(track: Track, call: Observation, gist: int, settings: LoopSetti
     old = track.latest.get(gist)
     if old is None or old.shape is None or call.shape is None or not likeness.swaps_values(call.shape, old.shape):
         return False
-    return likeness.similarity(call.shape, old.shape) >= settings.text_similarity - likeness.LENIENCY
+    return likeness.similarity(call.shape, old.shape) >= likeness.lenient_threshold(settings)
 
 
 def answers_again(track: Track, same: Observation) -> bool:
@@ -153,7 +152,7 @@ def same_answer(track: Track, old: Observation, asker: str) -> bool:
     if question is None or before is None or question.words < SHORTEST_QUESTION:
         return False
     alike = likeness.similarity(question, before) >= QUESTION_SIMILARITY
-    return alike and likeness.restates(question, before, 2 * likeness.NEW_WORD_SHARE)
+    return alike and likeness.restates(question, before, likeness.LENIENT_WORD_SHARE)
 
 
 def _is_asked_again(track: Track, recipient: str) -> bool:

@@ -84,7 +84,7 @@ def _resubmitted(
 
 
 def _rewords(objection: Shape, earlier: Observation) -> bool:
-    return earlier.shape is not None and likeness.restates(objection, earlier.shape, 2 * likeness.NEW_WORD_SHARE)
+    return earlier.shape is not None and likeness.restates(objection, earlier.shape, likeness.LENIENT_WORD_SHARE)
 
 
 def _refusals(track: Track, author: str, scores: list[float]) -> int:

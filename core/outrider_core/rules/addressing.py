@@ -1,15 +1,15 @@
 """Who may talk to whom, and which mailboxes a name stands for."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import trace
+from outrider_core.rules import stops
 from outrider_core.rules.call import Call, halted
 from outrider_core.rules.outcomes import Refuse, quoted
 from outrider_core.state.world import Task
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     task: Task
     recipient: str
     sender: str  # the name by which the recipient can answer
@@ -27,20 +27,20 @@ def resolve(call: Call, task: Task, to: str, delivering: bool, shadowed: list[co
         message = (
             f"there is no agent or group {quoted(to)}; the config lists {sorted([*settings.agents, *settings.groups])}"
         )
-        trace.enforce(call, task, Refuse(common.REASON_UNKNOWN_RECIPIENT, message[:1000]), shadowed)
+        stops.enforce(call, task, Refuse(common.REASON_UNKNOWN_RECIPIENT, message[:1000]), shadowed)
     recipients = [to] if group is None else [member for member in dict.fromkeys(group) if member != sender]
     talk, supervisor = settings.talk, settings.supervisor
     if talk == "supervisor_only" and supervisor and supervisor not in (sender, to) and sender != to:
-        if delivering and not trace.in_shadow(call, task, common.REASON_TALK):
+        if delivering and not stops.in_shadow(call, task, common.REASON_TALK):
             return [Address(task, supervisor, sender, to)]
         # A message that the caller carries itself cannot be diverted, only refused.
         message = f"under `talk: supervisor_only` this must go to {quoted(supervisor)}, not to {quoted(to)}"
-        trace.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
+        stops.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     elif not isinstance(talk, str) and (sender, to) not in talk:
         for recipient in recipients:
             if recipient != sender and (sender, recipient) not in talk:
                 message = f"{quoted(sender)} may not talk to {quoted(recipient)}; add the pair to `talk` in the config"
-                trace.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
+                stops.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     return [Address(task, recipient, sender, "" if group is None else to) for recipient in recipients]
 
 
@@ -54,7 +54,7 @@ def _across_tasks(call: Call, task: Task, to: str, shadowed: list[common.Refusal
         return None
     if child.record.opener != call.agent:
         message = f"only the agent that opened child task {quoted(child_name)} may talk to it"
-        trace.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
+        stops.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     return Address(child, agent, call.agent)
 
 

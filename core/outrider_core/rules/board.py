@@ -6,8 +6,9 @@ from outrider.v1 import board_pb2 as pb
 from outrider.v1 import common_pb2 as common
 from outrider_core.native.board import Entry
 from outrider_core.rules import inputs, locks, progress
-from outrider_core.rules.call import PAGE_BYTES, Call, page
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
+from outrider_core.rules.paging import PAGE_BYTES, page, require_one_reply
 from outrider_core.state.events import Erased, Written
 from outrider_core.state.world import FEED_BYTES, Scope, Task
 
@@ -59,7 +60,7 @@ def transact(call: Call, request: pb.TransactRequest, response: pb.TransactRespo
         if change.HasField("if_version") or not (change.overwrite or key in request.checks):
             expected.append((key, change.if_version))
     values = [(key, value) for key, (value, _, _) in writes.items()]
-    _require_one_reply(call, values)
+    _require_watchable(call, values)
     scope = call.writable_scope()
     locks.require_unlocked(call, scope, writes, request.fences)
     for key, version in expected:
@@ -165,13 +166,11 @@ def _value(call: Call, request: pb.PutRequest | pb.Write) -> tuple[bytes, bool]:
     return inputs.value(call, "the value", request.data), False
 
 
-def _require_one_reply(call: Call, writes: Iterable[tuple[str, bytes | None]]) -> None:
+def _require_watchable(call: Call, writes: Iterable[tuple[str, bytes | None]]) -> None:
     """A watcher gets a transaction whole, so it must fit in a reply."""
     writer = len(call.agent.encode())
     size = sum(len(key.encode()) + writer + len(value or b"") for key, value in writes)
-    if size > (most := call.limits.value_bytes + PAGE_BYTES):
-        what = "the size of the transaction in bytes"
-        raise over_limit(common.REASON_TOO_LARGE, what, size, "limits.value_bytes plus 1 MiB", most)
+    require_one_reply(call, "the size of the transaction in bytes", size)
 
 
 def _require_room(call: Call, scope: Scope, writes: Iterable[tuple[str, bytes | None]], request_id: str) -> None:

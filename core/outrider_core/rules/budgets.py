@@ -4,12 +4,11 @@ from msgspec.structs import replace
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import inputs, limits, pricing, trace
-from outrider_core.rules.call import Call, page
+from outrider_core.rules import inputs, limits, pricing, stops, trace
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, quoted
 from outrider_core.rules.pricing import Usage
-from outrider_core.state import counters
-from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded
+from outrider_core.state.events import Hold, HoldEnded
 from outrider_core.state.world import Task
 
 DEFAULT_TTL = 60.0
@@ -53,14 +52,14 @@ def _admit(
         raise _wait_for_room(call, task, wanted)
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         if refuse.refusal.reason != common.REASON_HELD:
-            trace.tally(call, task, refuse.refusal, call.agent)
+            stops.tally(call, task, refuse.refusal, call.agent)
         elif call.may_wait:
             raise _wait_for_room(call, task, wanted)
         raise refuse
     if shadowed and call.may_wait:  # it would have waited for held room, which stops nothing
         shadowed = [refusal for refusal in shadowed if refusal.reason != common.REASON_HELD]
     if shadowed:
-        trace.record_shadowed(call, task, shadowed)
+        stops.record_shadowed(call, task, shadowed)
         response.would_refuse.extend(shadowed)
     return task, usage, cost
 
@@ -79,8 +78,8 @@ def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.R
         return
     message = f"money is limited, but `prices` in the config has no entry for model {quoted(model)}"
     refuse = Refuse(common.REASON_UNPRICED_MODEL, message)
-    if not all(trace.in_shadow(call, owner, rule) for owner, rule in binding):
-        trace.tally(call, task, refuse.refusal, call.agent)
+    if not all(stops.in_shadow(call, owner, rule) for owner, rule in binding):
+        stops.tally(call, task, refuse.refusal, call.agent)
         raise refuse
     shadowed.append(refuse.refusal)
 
@@ -154,8 +153,6 @@ def expire(call: Call, task_id: str, hold_id: int) -> None:
     """The caller may have died after the model answered, so by default the hold is taken as spent."""
     task = call.world.tasks[task_id]
     hold = task.holds[hold_id]
-    if hold.agent in call.world.pauses:
-        return
     if call.profile(task).expired_holds == "release":
         call.emit(replace(hold, state="released"))
         outcome = "released"
@@ -168,11 +165,3 @@ def expire(call: Call, task_id: str, hold_id: int) -> None:
 
 def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseLimitsResponse) -> None:
     limits.add_to_limits(call, call.unended_task(), request.add)
-
-
-def get_cost(call: Call, request: pb.GetCostRequest, response: pb.GetCostResponse) -> None:
-    ledger = sorted((task.id, *line) for task in call.task().tree() for line in task.budget.lines() if any(line[2]))
-    sized = ((line, RECORD_OVERHEAD + sum(map(len, line[:3]))) for line in ledger[request.offset :])
-    lines, response.more = page(sized)
-    for task_id, agent, model, amounts in lines:
-        response.lines.add(task=task_id, agent=agent, model=model, **dict(zip(counters.ALL, amounts, strict=True)))

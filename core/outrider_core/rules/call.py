@@ -1,7 +1,6 @@
 """What a handler is given: the world to read, the settings, the time, and the only way to change anything."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.meter import Meter
@@ -11,12 +10,7 @@ from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Event
 from outrider_core.state.world import Scope, Task, World
 
-# One page, or a single larger item, leaves room under gRPC's 4 MiB for the rest of a batch.
-PAGE_BYTES = 1024 * 1024
-
 DEFAULT_PROFILE = Profile()
-
-Item = TypeVar("Item")
 
 
 class Call:
@@ -133,22 +127,3 @@ def halted(task: Task) -> Refuse:
     if task.ended:
         return Refuse(common.REASON_TASK_ENDED, message)
     return Refuse(common.REASON_TASK_SUSPENDED, f"{message} (see `outrider escalations`)")
-
-
-def page(sized: Iterable[tuple[Item, int]], most: int = 0) -> tuple[list[Item], bool]:
-    """As many items as fit one reply, at least one and up to `most` if that is set, and whether more follow."""
-    items: list[Item] = []
-    total = 0
-    for item, size in sized:
-        total += size
-        if items and (total > PAGE_BYTES or len(items) == most):
-            return items, True
-        items.append(item)
-    return items, False
-
-
-Record = TypeVar("Record", bound=Event)
-
-
-def weighed(records: Iterable[Record]) -> Iterator[tuple[Record, int]]:
-    return ((record, record.weight()) for record in records)

@@ -3,7 +3,8 @@
 from outrider.v1 import gateway_pb2 as pb
 from outrider_core.native.board import Entry
 from outrider_core.rules import board, mail
-from outrider_core.rules.call import PAGE_BYTES, Call, page, weighed
+from outrider_core.rules.call import Call
+from outrider_core.rules.paging import PAGE_BYTES, page, weighed
 from outrider_core.state.events import Acknowledged, Cursor
 from outrider_core.state.world import Task
 

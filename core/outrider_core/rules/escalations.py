@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import escalations_pb2 as pb
-from outrider_core.rules import inputs, lifecycle, limits, mail, runs, status, suspension, trace, watchdog
-from outrider_core.rules.call import Call, page, weighed
+from outrider_core.rules import inputs, lifecycle, limits, mail, runs, status, stops, suspension, trace, watchdog
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Park, Refuse, over_limit, quoted
+from outrider_core.rules.paging import page, weighed
 from outrider_core.state import counters
 from outrider_core.state.events import Escalation, Remembered, Run
 from outrider_core.state.observation import short_name
@@ -73,7 +74,7 @@ def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse
         to = inputs.name(call, "to", request.to) if action == pb.ACTION_REROUTE else ""
         _require_resumable(call, task, to, inputs.amounts("add", request.add)[1] or 0.0)
         if run and task.steps and not to:
-            runs.require_one_reply(call, replace(run, guidance=guidance), (step.item for step in task.steps.values()))
+            runs.require_claimable(call, replace(run, guidance=guidance), (step.item for step in task.steps.values()))
         if guidance:
             call.require_room(len(guidance) * len(_involved(call, task, escalation)))
         limits.add_to_limits(call, task, request.add)
@@ -109,7 +110,7 @@ def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> 
 
 def _is_out_of_time(call: Call, task: Task, more_seconds: float = 0.0) -> bool:
     most = task.record.max_seconds
-    if most is None or trace.in_shadow(call, task, common.REASON_TIME_LIMIT):
+    if most is None or stops.in_shadow(call, task, common.REASON_TIME_LIMIT):
         return False
     return status.elapsed(call, task) + CLOCK_SLACK >= most + more_seconds
 

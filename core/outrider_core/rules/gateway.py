@@ -1,22 +1,25 @@
 """Send: the checks that every message passes, in order, and the verdict."""
 
-from collections.abc import Sequence
-
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
 from outrider_core.detectors import Finding, Utterance, judge
+from outrider_core.detectors.types import Kind
 from outrider_core.native.similarity import unit
-from outrider_core.rules import addressing, inputs, limits, mail, status, suspension, trace
-from outrider_core.rules.addressing import Address
+from outrider_core.rules import addressing, inputs, limits, mail, pacing, status, stops, suspension, trace
 from outrider_core.rules.call import Call
-from outrider_core.rules.outcomes import Invalid, Refuse, over_limit, quoted
+from outrider_core.rules.outcomes import Invalid, Refuse
 from outrider_core.settings import Profile
-from outrider_core.state.events import Observed, Pace
+from outrider_core.state.events import Observed
 from outrider_core.state.world import Task
 
 BYTES_PER_TOKEN = 4
-PACE_SECONDS = 60.0
 
+_KINDS: dict[int, Kind] = {
+    pb.KIND_UNSPECIFIED: "chat",
+    pb.KIND_CHAT: "chat",
+    pb.KIND_TOOL_CALL: "tool_call",
+    pb.KIND_TOOL_RESULT: "tool_result",
+}
 _WRAP_UP = "The budget for this task is nearly used up ({}). Wrap up now: give your best result with what you have."
 _STOPPED = "This task has been stopped. Do not try again; say what you have done so far and what is left."
 _ADVICE = {
@@ -54,17 +57,17 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     utterance = _utterance(call, request)
     text = inputs.value(call, "the text", utterance.text.encode())
     tokens = inputs.amount("tokens", request.tokens) if request.HasField("tokens") else -(-len(text) // BYTES_PER_TOKEN)
-    kind, to = utterance.kind, request.to
+    kind, to, delivering = utterance.kind, request.to, not request.verdict_only
     task = call.running_task()
     if kind != "tool_result":  # the call has been made, so its result may still be reported
         call.require_unpaused()
     profile = call.profile(task)
     shadowed: list[common.Refusal] = []
-    addresses = addressing.resolve(call, task, to, not request.verdict_only, shadowed) if kind == "chat" else []
-    pace = _check_pace(call, task, profile, addresses, shadowed) if kind == "chat" else None
-    if request.verdict_only:
+    addresses = addressing.resolve(call, task, to, delivering, shadowed) if kind == "chat" else []
+    pace = pacing.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
+    if not delivering:
         addresses = []
-    _require_room(call, addresses, len(text))
+    mail.require_room(call, addresses, len(text))
     wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         _trip_on_limit(call, task, refuse, utterance)
@@ -83,7 +86,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
         message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
         response.message_ids.append(message_id)
     if shadowed:
-        trace.record_shadowed(call, task, shadowed)
+        stops.record_shadowed(call, task, shadowed)
         response.would_refuse.extend(shadowed)
     _warn_of_limits(call, task, profile, response)
     response.allowed = True
@@ -98,65 +101,27 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
         raise Invalid(f"vector: {error}") from None
     call_id = inputs.optional_name(call, "call_id", request.call_id)
     failed = request.failed if request.HasField("failed") else None
-    details = (call_id, failed, request.polling, call.world.now, vector)
-    if request.kind in (pb.KIND_UNSPECIFIED, pb.KIND_CHAT):
-        return Utterance(agent, to, request.text, "chat", *details, broadcast=to in call.settings.groups)
-    if request.kind == pb.KIND_TOOL_CALL:
-        return Utterance(agent, to, request.text, "tool_call", *details)
-    if request.kind == pb.KIND_TOOL_RESULT:
-        return Utterance(to, agent, request.text, "tool_result", *details)
-    raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
-
-
-def _check_pace(
-    call: Call, task: Task, profile: Profile, addresses: Sequence[Address], shadowed: list[common.Refusal]
-) -> Pace | None:
-    """An agent's sends and distinct recipients, counted over a minute that starts with its first send."""
-    if profile.max_sends_per_minute is None and profile.max_fan_out is None:
-        return None
-    now, pace = call.world.now, task.paces.get(call.agent)
-    if pace is None or pace.until <= now:
-        pace = Pace(task.id, call.agent, now + PACE_SECONDS, 0, ())
-    reached = (f"{address.task.id}/{address.recipient}" for address in addresses)
-    recipients = tuple(dict.fromkeys([*pace.recipients, *reached])) if profile.max_fan_out else ()
-    for reason, name, most, needed, what in (
-        (common.REASON_RATE_LIMIT, "max_sends_per_minute", profile.max_sends_per_minute, pace.sends + 1, "sends"),
-        (common.REASON_FAN_OUT_LIMIT, "max_fan_out", profile.max_fan_out, len(recipients), "recipients"),
-    ):
-        if most is not None and needed > most:
-            counted = f"the number of {what} that {quoted(call.agent)} has this minute"
-            refuse = over_limit(reason, counted, needed, name, most)
-            if reason == common.REASON_RATE_LIMIT or len(addresses) <= most:  # a group too big will never fit
-                refuse.refusal.retry_after = pace.until - now
-            trace.enforce(call, task, refuse, shadowed)
-    return Pace(task.id, call.agent, pace.until, pace.sends + 1, recipients[: (profile.max_fan_out or 0) + 1])
-
-
-def _require_room(call: Call, addresses: Sequence[Address], size: int) -> None:
-    most = call.limits.mailbox_messages
-    for address in addresses:
-        box = address.task.mailboxes.get(address.recipient)
-        if box and len(box.mail) >= most:
-            what = f"with this one, the number of messages waiting for {quoted(address.recipient)}"
-            raise over_limit(common.REASON_MAILBOX_FULL, what, len(box.mail) + 1, "limits.mailbox_messages", most)
-    call.require_room(size * len(addresses))
+    if (kind := _KINDS.get(request.kind)) is None:
+        raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
+    sender, recipient = (to, agent) if kind == "tool_result" else (agent, to)
+    broadcast = kind == "chat" and to in call.settings.groups
+    return Utterance(
+        sender, recipient, request.text, kind, call_id, failed, request.polling, call.world.now, vector, broadcast
+    )
 
 
 def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance) -> None:
     """Room that others hold comes back, and so does the space's budget, so neither suspends the task."""
     refusal = refuse.refusal
     if refusal.reason != common.REASON_HELD:
-        refusal.evidence.agents.extend(dict.fromkeys([call.agent, *_agents_among(utterance)]))
+        agents = [call.agent, utterance.recipient] if utterance.kind == "chat" else [call.agent]
+        refusal.evidence.agents.extend(dict.fromkeys(agents))
         text = utterance.text[: 8 * trace.TEXT_LENGTH]
         refusal.evidence.excerpts.add(sender=utterance.sender, recipient=utterance.recipient, text=text)
-        trace.tally(call, task, refusal, call.agent)
+        stops.tally(call, task, refusal, call.agent)
         if refusal.reason != common.REASON_SPACE_BUDGET:
             suspension.suspend(call, call.world.tasks[refusal.limit.task], refusal)
     raise refuse
-
-
-def _agents_among(utterance: Utterance) -> tuple[str, ...]:
-    return (utterance.recipient,) if utterance.kind == "chat" else ()
 
 
 def _act_on_finding(
@@ -170,7 +135,7 @@ def _act_on_finding(
             index=excerpt.index, sender=excerpt.sender, recipient=excerpt.recipient, text=excerpt.text
         )
     refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), finding.summary, evidence=evidence)
-    if trace.in_shadow(call, task, refuse.refusal.reason):
+    if stops.in_shadow(call, task, refuse.refusal.reason):
         # No advice either: watching must not change what the model does.
         (shadowed if finding.stop else response.warnings).append(refuse.refusal)
         return
@@ -179,7 +144,7 @@ def _act_on_finding(
         response.warnings.append(refuse.refusal)
         trace.note(call, task, "warning", finding.summary, call.agent, reason=finding.reason)
         return
-    trace.tally(call, task, refuse.refusal, call.agent)
+    stops.tally(call, task, refuse.refusal, call.agent)
     suspension.suspend(call, task, refuse.refusal)
     raise refuse
 
@@ -187,6 +152,6 @@ def _act_on_finding(
 def _warn_of_limits(call: Call, task: Task, profile: Profile, response: pb.SendResponse) -> None:
     if near := limits.warnings(call, task, profile.warn_at):
         response.warnings.extend(near)
-        enforced = [it.message for it in near if not trace.in_shadow(call, limits.owner_of(call, task, it), it.reason)]
+        enforced = [it.message for it in near if not stops.in_shadow(call, limits.owner_of(call, task, it), it.reason)]
         if enforced:
             response.advice = f"{response.advice} {_WRAP_UP.format('; '.join(enforced))}".strip()

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules import inputs, periods, status, trace
+from outrider_core.rules import inputs, periods, status, stops, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Refuse, quoted
 from outrider_core.settings import SpaceBudget
@@ -35,7 +35,7 @@ def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refu
     if call.space_budget:
         found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space_budget, wanted)]
     for rule, refuse in sorted(found, key=lambda pair: pair[1].refusal.reason == common.REASON_HELD):
-        if not trace.in_shadow(call, owner_of(call, task, refuse.refusal), rule):
+        if not stops.in_shadow(call, owner_of(call, task, refuse.refusal), rule):
             return refuse
         if all(refuse.refusal.reason != noted.reason for noted in shadowed):
             shadowed.append(refuse.refusal)
@@ -50,7 +50,7 @@ def is_only_held(call: Call, task: Task, wanted: Wanted) -> bool:
     if call.space_budget and _space_shortfalls(call, call.space_budget, wanted):
         return False
     owner, counter, _ = short[0]
-    return not trace.in_shadow(call, call.world.tasks[owner], _LIMITS[counter][0])
+    return not stops.in_shadow(call, call.world.tasks[owner], _LIMITS[counter][0])
 
 
 def owner_of(call: Call, task: Task, refusal: common.Refusal) -> Task:

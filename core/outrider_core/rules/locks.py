@@ -8,8 +8,9 @@ from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
 from outrider.v1.board_pb2 import Fence
 from outrider_core.rules import inputs, trace
-from outrider_core.rules.call import Call, page, weighed
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Park, Refuse, quoted
+from outrider_core.rules.paging import page, weighed
 from outrider_core.state.events import Lease, LeaseEnded
 from outrider_core.state.waits import Blocker
 from outrider_core.state.world import Scope, Task
@@ -61,9 +62,7 @@ def list_locks(call: Call, request: pb.ListLocksRequest, response: pb.ListLocksR
 
 
 def expire(call: Call, task_id: str, key: str) -> None:
-    agent = call.world.scope(task_id).leases[key].agent
-    if agent not in call.world.pauses:
-        call.emit(LeaseEnded(task_id, key))
+    call.emit(LeaseEnded(task_id, key))
 
 
 def require_unlocked(call: Call, scope: Scope, keys: Iterable[str], fences: Sequence[Fence]) -> None:

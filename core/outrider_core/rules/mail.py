@@ -1,6 +1,6 @@
 """Mailboxes: durable, ordered, acknowledged, redelivered, and at last dead letters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
 from outrider_core.rules import addressing, inputs, trace
-from outrider_core.rules.call import Call, page, weighed
-from outrider_core.rules.outcomes import Park, Refuse, quoted
+from outrider_core.rules.call import Call
+from outrider_core.rules.outcomes import Park, Refuse, over_limit, quoted
+from outrider_core.rules.paging import page, weighed
 from outrider_core.state.events import Acknowledged, Delivery, Mail, MailboxRecord
 from outrider_core.state.mailbox import Mailbox
 from outrider_core.state.waits import Blocker
@@ -22,6 +23,16 @@ _STATES = {
     "acknowledged": pb.MESSAGE_STATE_ACKNOWLEDGED,
     "dead": pb.MESSAGE_STATE_DEAD,
 }
+
+
+def require_room(call: Call, addresses: Sequence[addressing.Address], size: int) -> None:
+    most = call.limits.mailbox_messages
+    for address in addresses:
+        box = address.task.mailboxes.get(address.recipient)
+        if box and len(box.mail) >= most:
+            what = f"with this one, the number of messages waiting for {quoted(address.recipient)}"
+            raise over_limit(common.REASON_MAILBOX_FULL, what, len(box.mail) + 1, "limits.mailbox_messages", most)
+    call.require_room(size * len(addresses))
 
 
 def deliver(call: Call, task: Task, recipient: str, sender: str, text: bytes, intended_for: str = "") -> str:
@@ -112,8 +123,6 @@ def expire(call: Call, task_id: str, place: tuple[str, int]) -> None:
     """The deadline for an acknowledgement has passed."""
     task = call.world.tasks[task_id]
     agent, sequence = place
-    if agent in call.world.pauses:
-        return
     delivery = task.mailboxes[agent].deliveries[sequence]
     if delivery.count < call.profile(task).max_deliveries:
         call.emit(replace(delivery, state="queued", due=0.0))

@@ -11,8 +11,9 @@ from outrider.v1 import common_pb2 as common
 from outrider_core.routing.matching import BudgetView, Choice, Context, choose
 from outrider_core.routing.table import Rule, Workflow
 from outrider_core.rules import lifecycle, suspension, trace
-from outrider_core.rules.call import PAGE_BYTES, Call
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Refuse, over_limit, quoted
+from outrider_core.rules.paging import require_one_reply
 from outrider_core.state import counters
 from outrider_core.state.events import RECORD_OVERHEAD, Run, Step, StepsCleared, Visit
 from outrider_core.state.world import Task
@@ -117,16 +118,14 @@ def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) 
         call.require_room(2 * RECORD_OVERHEAD * len(choice.items))
     items = None if choice.items is None else [msgspec.json.encode(item) for item in choice.items]
     if rule.goto is None:
-        require_one_reply(call, run, items or ())
+        require_claimable(call, run, items or ())
     return rule, items
 
 
-def require_one_reply(call: Call, run: Run, items: Iterable[bytes]) -> None:
+def require_claimable(call: Call, run: Run, items: Iterable[bytes]) -> None:
     """A worker gets the payload, the guidance and its item together, so they must fit in a reply."""
     size = len(run.payload) + len(run.guidance.encode()) + max(map(len, items), default=0)
-    if size > (most := call.limits.value_bytes + PAGE_BYTES):
-        what = "the size in bytes of a step, with its payload, item and guidance,"
-        raise over_limit(common.REASON_TOO_LARGE, what, size, "limits.value_bytes plus 1 MiB", most)
+    require_one_reply(call, "the size in bytes of a step, with its payload, item and guidance,", size)
 
 
 class _History:

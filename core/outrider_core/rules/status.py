@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules import periods
-from outrider_core.rules.call import Call, page
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Park
+from outrider_core.rules.paging import page
 from outrider_core.state import counters
 from outrider_core.state.waits import Blocker
 from outrider_core.state.world import Task

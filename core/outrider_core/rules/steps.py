@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing.table import Rule
-from outrider_core.rules import failures, inputs, runs, suspension, trace, watchdog
-from outrider_core.rules.call import Call, page
+from outrider_core.rules import breakers, failures, inputs, replicas, runs, suspension, trace, watchdog
+from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Park, Refuse, quoted
+from outrider_core.rules.paging import page
 from outrider_core.state.events import Run, Step, StepsCleared, Visit
 from outrider_core.state.world import Task
 
@@ -28,7 +29,7 @@ def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimSte
     call.require_unpaused()
     queue: Mapping[int, Step] = world.queues.get(agent) or {}
     most = min(request.max_steps or 1, call.limits.batch_operations)
-    offered = (step for step in queue.values() if not (step.failed_on and failures.is_for_another(call, step)))
+    offered = (step for step in queue.values() if not (step.failed_on and replicas.is_for_another(call, step)))
     known = set(request.known_payloads)
     steps, _ = page((step, _size(world.tasks[step.task], step, known)) for step in islice(offered, most))
     if not steps and call.may_wait:
@@ -63,7 +64,7 @@ def _lease(call: Call, task: Task, step: Step, known: set[str], out: pb.Step) ->
         run_due=now + rule.timeout,
     )
     call.emit(step)
-    failures.note_lease(call, step)
+    replicas.note_lease(call, step)
     watchdog.note_activity(call, task)
     out.task, out.id, out.token, out.attempt = task.id, step.id, step.token, step.attempt
     out.stage, out.guidance, out.lease_seconds = run.stage, run.guidance, min(rule.lease, rule.timeout)
@@ -88,7 +89,7 @@ def renew_step(call: Call, request: pb.RenewStepRequest, response: pb.RenewStepR
     _, step, rule = _leased(call, request.step, request.token)
     step = replace(step, due=min(call.world.clock_of(step.agent) + rule.lease, step.run_due))
     call.emit(step)
-    failures.note_lease(call, step)
+    replicas.note_lease(call, step)
 
 
 def fail_step(call: Call, request: pb.FailStepRequest, response: pb.FailStepResponse) -> None:
@@ -128,7 +129,7 @@ def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str,
     if len(task.steps) <= _MOST_BRANCHES_TRACED:
         _note_done(call, task, step, stage, "finished its branch")
     else:
-        failures.succeeded(call, step.agent)
+        breakers.count_success(call, step.agent)
     call.emit(step)
     if task.waiting_steps:
         runs.enqueue(call, task, runs.next_waiting(task), rule)
@@ -154,7 +155,7 @@ def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
 
 
 def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str) -> None:
-    failures.succeeded(call, step.agent)
+    breakers.count_success(call, step.agent)
     stage = runs.run_of(task).stage
     text = f"{stage}: {step.agent} {what}"
     trace.note(

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outrider.v1.common_pb2 import Refusal
-from outrider_core.rules import addressing, lifecycle, status, trace
+from outrider_core.rules import addressing, lifecycle, status, stops, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import quoted, reason_name
 from outrider_core.settings import Link
@@ -41,7 +41,7 @@ def _as_seen_from(call: Call, task: Task, cause: Refusal) -> Refusal:
 
 def stop(call: Call, task: Task, cause: Refusal) -> None:
     """Suspends a task for something that no caller asked for."""
-    trace.tally(call, task, cause, "")
+    stops.tally(call, task, cause, "")
     suspend(call, task, cause)
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules import board, inputs, lifecycle, trace
+from outrider_core.rules import board, inputs, lifecycle, stops, trace
 from outrider_core.rules.call import Call, halted
 from outrider_core.rules.outcomes import Refuse, quoted
 from outrider_core.state.events import RECORD_OVERHEAD
@@ -62,8 +62,8 @@ def _require_room_for_child(call: Call, parent: Task) -> None:
                     f"set a higher {name} when opening such a task, or in its profile"
                 )
                 limit = common.Limit(name=name, value=cap, requested=needed, used=needed - 1, task=ancestor.id)
-                trace.enforce(call, parent, Refuse(reason, message, limit=limit), shadowed, ancestor)
-    trace.record_shadowed(call, parent, shadowed)
+                stops.enforce(call, parent, Refuse(reason, message, limit=limit), shadowed, ancestor)
+    stops.record_shadowed(call, parent, shadowed)
 
 
 def finish_task(call: Call, request: pb.FinishTaskRequest, response: pb.FinishTaskResponse) -> None:

@@ -5,7 +5,8 @@ from operator import attrgetter
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
 from outrider_core.rules import deadlock
-from outrider_core.rules.call import Call, page
+from outrider_core.rules.call import Call
+from outrider_core.rules.paging import page
 from outrider_core.state.waits import Refused, Waiter
 from outrider_core.state.world import World
 

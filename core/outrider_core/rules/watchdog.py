@@ -2,7 +2,7 @@
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules import inputs, lifecycle, suspension, trace
+from outrider_core.rules import inputs, lifecycle, stops, suspension
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import quoted
 from outrider_core.state.events import Active
@@ -70,7 +70,7 @@ def agents_of(task: Task) -> set[str]:
 def _stop(call: Call, task: Task, reason: common.Reason.ValueType, message: str, limit: common.Limit) -> None:
     cause = common.Refusal(reason=reason, message=message, limit=limit)
     cause.evidence.agents.extend(sorted(agents_of(task))[:AGENTS_NAMED])
-    if not trace.in_shadow(call, task, reason):
+    if not stops.in_shadow(call, task, reason):
         suspension.stop(call, task, cause)
     elif (reason, True) not in task.tallies:
-        trace.tally(call, task, cause, "", shadow=True)
+        stops.tally(call, task, cause, "", shadow=True)

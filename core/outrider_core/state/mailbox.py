@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from sortedcontainers import SortedSet
+from sortedcontainers import SortedList
 
 from outrider_core.state.events import Delivery, Mail
 
@@ -18,11 +18,12 @@ class Mailbox:
         self.mail: dict[int, Mail] = {}
         self.deliveries: dict[int, Delivery] = {}
         # By sender, so that awaiting one agent never scans another's backlog.
-        self._queued: dict[str, SortedSet[int]] = {}
+        self._queued: dict[str, SortedList[int]] = {}
 
     def enqueue(self, mail: Mail) -> None:
+        """It must not be queued already."""
         if mail.sender not in self._queued:
-            self._queued[mail.sender] = SortedSet()
+            self._queued[mail.sender] = SortedList()
         self._queued[mail.sender].add(mail.sequence)
 
     def dequeue(self, mail: Mail) -> None:

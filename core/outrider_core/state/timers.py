@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Container
 from enum import IntEnum
 from typing import Any
 
@@ -24,12 +25,13 @@ class Timers:
     """A heap whose stale items are skipped when they surface, so cancelling or postponing a timer costs O(1)."""
 
     def __init__(self) -> None:
-        self._by_task: dict[str, dict[tuple[Timer, Any], float]] = {}
+        # Each timer's deadline, and its agent.
+        self._by_task: dict[str, dict[tuple[Timer, Any], tuple[float, str]]] = {}
         self._heap: list[tuple[float, str, tuple[Timer, Any]]] = []
         self._compact_at = 1024
 
-    def set(self, task: str, kind: Timer, name: Any, due: float) -> None:
-        """Sets or moves a timer; a `due` of 0 cancels it."""
+    def set(self, task: str, kind: Timer, name: Any, due: float, agent: str = "") -> None:
+        """Sets or moves a timer; a `due` of 0 cancels it. `agent` is the one whose pause holds it back."""
         timers = self._by_task.get(task)
         key = (kind, name)
         if not due:
@@ -39,8 +41,8 @@ class Timers:
         if timers is None:
             timers = self._by_task[task] = {}
         earlier = timers.get(key)
-        timers[key] = due
-        if earlier is None or due < earlier:
+        timers[key] = due, agent
+        if earlier is None or due < earlier[0]:
             heapq.heappush(self._heap, (due, task, key))
             if len(self._heap) > self._compact_at:
                 self.compact()
@@ -52,21 +54,24 @@ class Timers:
         """No timer is due before this."""
         return self._heap[0][0] if self._heap else math.inf
 
-    def pop_due(self, now: float) -> tuple[str, Timer, Any] | None:
+    def pop_due(self, now: float, paused: Container[str] = ()) -> tuple[str, Timer, Any] | None:
+        """A paused agent's timers are dropped when they fall due, since letting it go sets them all again."""
         heap = self._heap
         while heap and heap[0][0] <= now:
             noted, task, key = heapq.heappop(heap)
-            due = self._by_task.get(task, {}).get(key)
-            if due is None:
+            timers = self._by_task.get(task, {})
+            if key not in timers:
                 continue
+            due, agent = timers[key]
             if due > noted:
                 heapq.heappush(heap, (due, task, key))
                 continue
-            del self._by_task[task][key]
-            return task, *key
+            del timers[key]
+            if not (agent and agent in paused):
+                return task, *key
         return None
 
     def compact(self) -> None:
-        self._heap = [(due, task, key) for task, timers in self._by_task.items() for key, due in timers.items()]
+        self._heap = [(due, task, key) for task, timers in self._by_task.items() for key, (due, _) in timers.items()]
         heapq.heapify(self._heap)
         self._compact_at = 2 * len(self._heap) + 1024

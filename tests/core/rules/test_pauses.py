@@ -115,3 +115,13 @@ def test_a_pause_is_not_taken_for_silence(paused):
     space.unpause(agent=paused)
     space.advance(30)
     assert space.get_task(task="t").status.state == tasks_pb2.TASK_STATE_RUNNING
+
+
+def test_a_nameless_callers_lease_that_falls_due_in_a_paused_space_still_ends(space):
+    space.advance(1)
+    space.pause()
+    space.acquire_lock(key="k", ttl_seconds=1e-300)  # too short to move the deadline off the present
+    space.advance(1)
+    space.unpause()
+    space.advance(1)
+    assert not space.list_locks().locks

@@ -42,7 +42,7 @@ def erased_through(world: World, event: ErasedThrough) -> None:
 def leased(world: World, lease: Lease) -> None:
     scope = world.scope(lease.task)
     world.keep(scope, scope.leases, lease.key, lease)
-    world.timers.set(lease.task, Timer.LEASE, lease.key, lease.due)
+    world.timers.set(lease.task, Timer.LEASE, lease.key, lease.due, lease.agent)
 
 
 @applies(LeaseEnded)

@@ -13,7 +13,7 @@ def held(world: World, hold: Hold) -> None:
         if old is not None and old.state == "held":
             _let_go(world, task, old)
         return
-    world.timers.set(hold.task, Timer.HOLD, hold.id, hold.due)
+    world.timers.set(hold.task, Timer.HOLD, hold.id, hold.due, hold.agent)
     if old is None:
         task.budget.hold(hold.tokens, hold.cost)
         world.held_tokens += hold.tokens

@@ -27,12 +27,12 @@ def mailed(world: World, mail: Mail) -> None:
 def delivered(world: World, delivery: Delivery) -> None:
     box = world.tasks[delivery.task].mailboxes[delivery.agent]
     box.deliveries[delivery.sequence] = delivery
-    world.timers.set(delivery.task, Timer.DELIVERY, (delivery.agent, delivery.sequence), delivery.due)
+    world.timers.set(delivery.task, Timer.DELIVERY, (delivery.agent, delivery.sequence), delivery.due, delivery.agent)
+    mail = box.mail[delivery.sequence]
+    box.dequeue(mail)
     if delivery.state == "queued":
-        box.enqueue(box.mail[delivery.sequence])
+        box.enqueue(mail)
         world.waits.touch("mail", delivery.task, delivery.agent)
-    else:
-        box.dequeue(box.mail[delivery.sequence])
 
 
 @applies(Acknowledged)

@@ -32,7 +32,7 @@ def step_changed(world: World, step: Step) -> None:
             world.queues[step.agent] = SortedDict()
         world.queues[step.agent][step.token] = step
         world.waits.touch("steps", step.agent)
-    world.timers.set(step.task, Timer.STEP, step.id, step.due)
+    world.timers.set(step.task, Timer.STEP, step.id, step.due, step.agent)
 
 
 @applies(StepsCleared)
