@@ -3,16 +3,20 @@
 set -euo pipefail
 
 check() {
-    local name=$1 module=${1//-/_} bin=.venv-$1/bin
+    local name=$1 module=${1//-/_} bin=.venv-$1/bin log=.venv-$1/tests.log
     make --silent ".venv-$name/installed"
     if [ "$name" != local-model ]; then
         "$bin/mypy" --cache-dir ".venv-$name/mypy" -m "outrider.adapters.$module"
     fi
     local tests=("tests/adapters/test_$module.py")
     [ "$name" != langchain ] || tests+=(tests/adapters/test_langchain_store.py)
-    "$bin/pytest" -q -rsf -p no:cacheprovider --confcutdir tests/adapters "${tests[@]}" | tee ".venv-$name/tests.log"
-    if grep -q '^SKIPPED' ".venv-$name/tests.log"; then
-        echo "$name: tests were skipped" >&2
+    # The output is shown whole, at the end, since several run at once.
+    if ! "$bin/pytest" -q -rsf -p no:cacheprovider --confcutdir tests/adapters "${tests[@]}" >"$log" 2>&1; then
+        cat "$log" >&2
+        return 1
+    fi
+    echo "$name: $(tail -n 1 "$log")"
+    if grep '^SKIPPED' "$log" >&2; then
         return 1
     fi
 }

@@ -63,7 +63,8 @@ class Provider(ThreadingHTTPServer):
         self.output_tokens = 7
         self.reports_usage = True
         self.breaks_after = None  # this many events of a stream
-        self.requests, self.bills = [], []
+        self.compaction = None  # its usage, in Anthropic's API
+        self.requests, self.bills, self.threads = [], [], {}
 
     def handle_error(self, request, client_address):
         """Callers that hang up are part of the tests."""
@@ -79,6 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, request = self.server, Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if earlier := (request.body.get("thread") or {}).get("previous_message_id"):
+            request.body["messages"][:0] = server.threads[earlier]
         server.requests.append(request)
         if isinstance(answer := server.script(request), int):
             return self._send(answer, "application/json", [json.dumps({"error": {"message": "scripted failure"}})])
@@ -88,6 +91,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.path.partition("?")[0].rpartition("/")[2]
         ]
         whole, events = api(request, answer, usage if server.reports_usage else None)
+        if "thread" in request.body:
+            server.threads[whole["id"]] = [*request.messages, {"role": "assistant", "content": whole["content"]}]
+        if server.compaction:
+            whole["usage"]["iterations"] = [{"type": "compaction", **server.compaction}]
         if not request.body.get("stream"):
             return self._send(200, "application/json", [json.dumps(whole)])
         lines = [(f"event: {it['type']}\n" if "type" in it else "") + f"data: {json.dumps(it)}\n\n" for it in events]
@@ -172,7 +179,7 @@ def _messages(request, answer, usage):
     else:
         block, empty, stop = {"type": "text", "text": answer}, {"type": "text", "text": ""}, "end_turn"
         deltas = [{"type": "text_delta", "text": half} for half in _halves(answer)]
-    head = {"id": "message-1", "type": "message", "role": "assistant", "model": MODEL}
+    head = {"id": f"message-{len(request.messages)}", "type": "message", "role": "assistant", "model": MODEL}
     events = [
         {"type": "message_start", "message": {**head, "content": [], "usage": {**counts, "output_tokens": 0}}},
         {"type": "content_block_start", "index": 0, "content_block": empty},

@@ -92,6 +92,36 @@ def test_a_stream_shows_the_same_events_with_and_without_the_guard(client):
     assert list(client.messages.create(**HELLO, stream=True)) == list(Anthropic().messages.create(**HELLO, stream=True))
 
 
+def test_each_request_that_middleware_makes_is_charged_unless_it_fails(task, provider):
+    def twice(request, call_next):
+        call_next(request)
+        return call_next(request)
+
+    provider.script = lambda request: 400 if len(provider.requests) == 1 else "It is done."
+    client = guard(Anthropic(middleware=[twice]), task.agent("coder"))
+    for _ in range(2):
+        client.messages.create(**HELLO)
+    assert (len(provider.bills), settled(task).tokens_spent) == (3, provider.billed)
+
+
+def test_what_a_thread_keeps_on_the_server_is_held_for(client, task):
+    thread = client.beta.messages.thread(model="m", max_tokens=10)
+    for text in ("Remember all of this. " * 200, "Thanks."):
+        thread.send({"role": "user", "content": text})
+    assert (task.status().tokens_spent > 2_000, task.status().overrun_tokens) == (True, 0)
+
+
+def test_a_compaction_is_charged_too(client, task, provider):
+    provider.compaction = {"input_tokens": 900, "output_tokens": 100}
+    client.beta.messages.create(**HELLO)
+    assert task.status().tokens_spent == provider.billed + 1_000
+
+
+def test_a_stream_that_is_dropped_unread_is_settled(client, task):
+    client.messages.create(**HELLO, stream=True)
+    assert 0 < settled(task).tokens_spent < 100
+
+
 def test_a_stream_left_half_way_is_charged_its_real_input(client, task, provider):
     with client.messages.stream(**HELLO) as stream:
         next(stream.text_stream)

@@ -58,6 +58,14 @@ async def test_a_team_that_only_thanks_itself_is_warned_and_then_ended(sidecar, 
     assert any("[Outrider]" in request.text for request in provider.requests)
 
 
+async def test_new_requests_may_all_get_the_same_answer(sidecar):
+    task = sidecar.open_task(max_turns=100)
+    for request in ("Write a poem.", "Book the hall.", "Order the cake.", "Invite the choir.", "Pay the florist."):
+        ending = OutriderTermination(task) | MaxMessageTermination(2)
+        team = RoundRobinGroupChat([assistant("clerk", task.agent("clerk"))], termination_condition=ending)
+        assert (await team.run(task=request)).stop_reason.startswith("Maximum number of messages")
+
+
 async def test_under_talk_rules_a_team_is_ended_for_its_loop_and_not_for_talking(start, provider):
     task = Client(start("{talk: supervisor_only, supervisor: boss}").address).open_task(max_turns=100)
     assert (await team_of(task).run(task="Write a poem.")).stop_reason.startswith("Stopped by Outrider (repeat)")

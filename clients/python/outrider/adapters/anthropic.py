@@ -9,7 +9,7 @@ from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
-from outrider.adapters._shared.sdk import Exchange, Json, guard_client
+from outrider.adapters._shared.sdk import Exchange, Json, guard_attempts
 
 with needs("anthropic"):
     from anthropic._base_client import AsyncAPIClient, SyncAPIClient
@@ -20,13 +20,15 @@ _Client = TypeVar("_Client", bound=SyncAPIClient | AsyncAPIClient)
 
 # The API adds instructions of its own to a request with tools.
 _TOOL_INSTRUCTION_TOKENS = 600
+_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
 def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Client:
     """A copy of the client whose model calls spend from the agent's task, and raise `Stopped` when they must end."""
     if not isinstance(client, SyncAPIClient | AsyncAPIClient):
         raise TypeError(f"expected an Anthropic or AsyncAnthropic client, not {type(client).__name__}")
-    guarded: _Client = guard_client(client, Meter.of_agent(agent, options), {"messages": _Messages})
+    meter = Meter.of_agent(agent, options)
+    guarded: _Client = guard_attempts(client, meter, {"messages": _Messages}, isinstance(client, SyncAPIClient))
     return guarded
 
 
@@ -45,7 +47,7 @@ def _results_in(messages: list[Json]) -> Iterator[ToolResult]:
 class _Messages(Exchange):
     def __init__(self, body: Json) -> None:
         super().__init__(body)
-        self._model = ""
+        self._message: Json = {}
         self._usage: Json = {}
         self._blocks: dict[Any, Json] = {}
 
@@ -61,6 +63,7 @@ class _Messages(Exchange):
             _results_in(messages),
             news=None if any(_results_in([last])) else last.get("content"),
             takes_advice=last.get("role") == "user",
+            continues=(get("thread") or {}).get("previous_message_id"),
         )
 
     def changes(self, call: ModelCall) -> Json:
@@ -73,20 +76,21 @@ class _Messages(Exchange):
 
     def read(self, answer: Json) -> Reply:
         usage, blocks = answer.get("usage") or {}, answer.get("content") or ()
-        cached = usage.get("cache_read_input_tokens") or 0
-        # The API counts what it read from its cache, or wrote to it, apart from the input.
-        given = (usage.get("input_tokens") or 0) + cached + (usage.get("cache_creation_input_tokens") or 0)
+        # The API counts a compaction apart from the rest, and what it read from its cache or wrote to it, from input.
+        parts = [usage, *(it for it in usage.get("iterations") or () if it.get("type") == "compaction")]
+        fresh, cached, stored, output = (sum(part.get(name) or 0 for part in parts) for name in _COUNTS)
         calls = [block for block in blocks if block.get("type") == "tool_use"]
         return Reply(
-            reported(given, usage.get("output_tokens"), cached),
+            reported(fresh + cached + stored, output, cached),
             answer.get("model") or "",
             "".join(block.get("text") or "" for block in blocks),
             [ToolCall(it.get("id", ""), it.get("name", ""), it.get("partial_json") or it.get("input")) for it in calls],
+            id=answer.get("id") or "",
         )
 
     def take(self, event: Json) -> bool:
         kind, message = event.get("type"), event.get("message") or {}
-        self._model = message.get("model") or self._model
+        self._message = message or self._message
         usage = message.get("usage") or event.get("usage") or {}
         self._usage.update((name, count) for name, count in usage.items() if count is not None)
         if kind == "content_block_start":
@@ -103,4 +107,4 @@ class _Messages(Exchange):
         blocks, usage = list(self._blocks.values()), self._usage
         if usage and not self.ending:  # the output is counted only at the end
             usage = {**usage, "output_tokens": min(estimate(blocks), self.body.get("max_tokens") or 0)}
-        return self.read({"model": self._model, "usage": usage, "content": blocks})
+        return self.read({**self._message, "usage": usage, "content": blocks})

@@ -65,6 +65,7 @@ class OutriderTermination(TerminationCondition):
         self._team = Reporter.of_team(task, options)
         self._terminated = False
         self._speakers: list[str] = []  # the last two, newest first
+        self._request = ""
 
     @property
     def terminated(self) -> bool:
@@ -85,10 +86,12 @@ class OutriderTermination(TerminationCondition):
         member, memory = self._team.named(message.source), self._team.memory
         if isinstance(message, ToolCallRequestEvent):
             if calls := [_call_of(call) for call in message.content if call.id not in memory.metered_calls]:
-                await member.report_calls(calls, None, False)
+                await member.report_calls(calls, self._request, False)
         elif isinstance(message, ToolCallExecutionEvent):
             await member.report_results(map(_result_of, reversed(message.content)), False)
-        elif isinstance(message, BaseChatMessage) and message.source != "user":
+        elif isinstance(message, BaseChatMessage) and message.source == "user":
+            self._request = message.to_text()
+        elif isinstance(message, BaseChatMessage):
             text = message.to_text()
             if memory.stop and memory.stop.text in text:
                 raise memory.stop
@@ -100,14 +103,14 @@ class OutriderTermination(TerminationCondition):
         others = [name for name in self._speakers if name != message.source]
         self._speakers = [message.source, *others[:1]]
         if to := message.target if isinstance(message, HandoffMessage) else member.settings.talks_to:
-            await member.say(to, text, False)
+            await member.say(to, text, self._request, False)
         else:  # all hear it, and the detectors judge it as a reply to whoever spoke before
-            await member.say_aloud(name_of(self._speakers[-1]), text, False)
+            await member.say_aloud(name_of(self._speakers[-1]), text, self._request, False)
 
     async def reset(self) -> None:
         """The team calls this whenever a run ends. The task's spending stays."""
         self._terminated = False
-        self._speakers = []
+        self._speakers, self._request = [], ""
 
 
 def _call_of(call: FunctionCall) -> ToolCall:

@@ -9,7 +9,7 @@ from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
-from outrider.adapters._shared.sdk import Exchange, Json, guard_client
+from outrider.adapters._shared.sdk import Exchange, Json, guard_requests
 from outrider.errors import InvalidCall
 
 with needs("openai"):
@@ -24,7 +24,8 @@ def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Clie
     """A copy of the client whose model calls spend from the agent's task, and raise `Stopped` when they must end."""
     if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
         raise TypeError(f"expected an OpenAI or AsyncOpenAI client, not {type(client).__name__}")
-    guarded: _Client = guard_client(client, Meter.of_agent(agent, options), _ENDPOINTS)
+    meter = Meter.of_agent(agent, options)
+    guarded: _Client = guard_requests(client, meter, _ENDPOINTS, isinstance(client, openai.OpenAI))
     return guarded
 
 

@@ -84,18 +84,19 @@ class ModelCall:
         """Raises `Stopped` if the reply must not be acted on."""
         if self.ended:
             return
-        meter, blocks = self._meter, self._blocks
+        meter, blocks, news = self._meter, self._blocks, self._prompt.news
         await meter.sidecar.end(self.hold, self._used(reply), blocks)
         if self.cap and reply.usage and reply.usage.output_tokens == self.held.output_tokens:
             meter.sidecar.complain(f"Outrider cut a reply at {self.cap} tokens: raise max_output_tokens or the budget")
         meter.keep_work(reply.text)
         if reply.calls:
             meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
-            await meter.report_calls(reply.calls, self._prompt.news, blocks)
+            await meter.report_calls(reply.calls, news, blocks)
         if reply.hands_to:
-            await meter.say(reply.hands_to, reply.text or text_of(self._prompt.news) or "Over to you.", blocks)
+            await meter.say(reply.hands_to, reply.text or text_of(news) or "Over to you.", news, blocks)
         elif reply.text and not reply.calls and meter.settings.talks_to:
-            await meter.say(meter.settings.talks_to, reply.text, blocks)
+            # The prompt is the other's message, which the detectors weigh themselves.
+            await meter.say(meter.settings.talks_to, reply.text, None, blocks)
 
     async def fail(self, reply: Reply | None = None) -> None:
         """Releases the hold, or settles it for the part of a `reply` that came."""

@@ -97,24 +97,27 @@ class Reporter:
             settings.on_stop(stopped)
         raise stopped from None
 
-    async def say(self, to: str, text: str, blocks: bool) -> None:
+    async def say(self, to: str, text: str, news: Any, blocks: bool) -> None:
         """The framework carries the message itself."""
-        await self._report([self._chat(to, text)], blocks)
+        await self._report([*self._news(KIND_CHAT, news), self._chat(to, text)], blocks)
 
-    async def say_aloud(self, after: str, text: str, blocks: bool) -> None:
+    async def say_aloud(self, after: str, text: str, news: Any, blocks: bool) -> None:
         """The agent chose no recipient, so it breaks no `talk` rule. Where one would refuse, it speaks to itself."""
         if after not in self.own.barred:
-            if not await self._report([self._chat(after, text)], blocks, excused="talk"):
+            if not await self._report([*self._news(KIND_CHAT, news), self._chat(after, text)], blocks, excused="talk"):
                 return
             self.own.barred.add(after)
-        await self.say(self.caller["agent"], text, blocks)
+        await self.say(self.caller["agent"], text, news, blocks)
+
+    def _news(self, before: int, news: Any) -> list[Fields]:
+        """A new request is progress: it may rightly be met with the same call or message as the one before."""
+        if not (request := text_of(news)) or (key := hash((before, request))) in self.own.news:
+            return []
+        self.own.news[key] = None
+        return [self._fields(KIND_TOOL_RESULT, "prompt", request)]
 
     async def report_calls(self, calls: Sequence[ToolCall], news: Any, blocks: bool) -> None:
-        own, reports = self.own, []
-        # A new request is progress: it may rightly be met with the same call as the one before.
-        if (request := text_of(news)) and hash(request) not in own.news:
-            own.news[hash(request)] = None
-            reports.append(self._fields(KIND_TOOL_RESULT, "prompt", request))
+        own, reports = self.own, self._news(KIND_TOOL_CALL, news)
         for call in calls:
             own.awaited[call.id] = call.name
             reports.append(self._fields(KIND_TOOL_CALL, call.name, _canonical(call.arguments), call.id))

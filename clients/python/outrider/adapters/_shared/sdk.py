@@ -1,7 +1,4 @@
-"""Meters a client of OpenAI's or Anthropic's library.
-
-Every way of making a call ends in the client's `request`, and every answer passes its `_process_response`.
-"""
+"""Meters a client of OpenAI's or Anthropic's library."""
 
 import inspect
 import json
@@ -55,10 +52,11 @@ class _Tap:
 
     def __init__(self, call: ModelCall, exchange: Exchange) -> None:
         self._call, self._exchange = call, exchange
-        self._reading = self._started = False
+        self._reading = False
 
     def attach(self, response: Any, blocks: bool) -> None:
         self._call.hold.unread_since = time.monotonic()
+        weakref.finalize(response, self._dropped)
         if blocks:
             read, close = response.iter_bytes, blocking.awaitable(response.close)
             response.iter_bytes = lambda *_, **__: blocking.iterate(self._pass_on(blocking.as_async(read())))
@@ -68,8 +66,8 @@ class _Tap:
             response.aiter_bytes = lambda *_, **__: self._pass_on(read())
             response.aclose = lambda: self._close(close)
 
-    def dropped(self) -> None:
-        if not self._started:
+    def _dropped(self) -> None:
+        if not self._call.ended:
             self._call.cancel(self._exchange.streamed())
 
     async def _close(self, close: Callable[[], Any]) -> None:
@@ -86,7 +84,6 @@ class _Tap:
     async def _pass_on(self, source: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         call, exchange = self._call, self._exchange
         unread = ready = b""
-        self._started = True
         try:
             while (data := await self._next(source)) is not None:
                 unread += data
@@ -133,50 +130,85 @@ def _object_in(data: bytes) -> Json:
     return parsed if isinstance(parsed, dict) else {}
 
 
-def guard_client(client: Any, meter: Meter, endpoints: Mapping[str, Callable[[Json], Exchange]]) -> Any:
-    base = unguarded_class(client)
-    blocks = not inspect.iscoroutinefunction(base.request)
-    send, process = base.request, base._process_response
-    if blocks:
-        send, process = blocking.awaitable(send), blocking.awaitable(process)
+Endpoints = Mapping[str, Callable[[Json], Exchange]]
+
+
+def _exchange_of(options: Any, endpoints: Endpoints) -> Exchange | None:
+    endpoint = endpoints.get(options.url.partition("?")[0].removeprefix("/v1").strip("/"))
+    if not endpoint or options.method.lower() != "post" or is_metered():
+        return None
+    body = options.json_data if isinstance(options.json_data, Mapping) else {}
+    return endpoint({**body, **(options.extra_json or {})})
+
+
+def _changed(options: Any, exchange: Exchange, call: ModelCall) -> Any:
+    changes = exchange.changes(call)
+    return options.model_copy(update={"extra_json": {**(options.extra_json or {}), **changes}}) if changes else options
+
+
+async def _read(response: Any, exchange: Exchange, call: ModelCall, blocks: bool) -> None:
+    """Before the library parses it: an answer that does not fit the caller's schema has been paid for."""
+    if not exchange.body.get("stream"):
+        answer = _object_in(response.read() if blocks else await response.aread())
+        await call.finish(Reply(call.held) if exchange.body.get("background") else exchange.read(answer))
+    elif "amazon.eventstream" in response.headers.get("content-type", ""):  # binary frames, which are not read
+        await call.finish(Reply(call.held))
+    else:
+        _Tap(call, exchange).attach(response, blocks)
+
+
+def _copy_with(client: Any, blocks: bool, **methods: Callable[..., Any]) -> Any:
+    def driven(method: Callable[..., Any]) -> Callable[..., Any]:
+        return (lambda *arguments, **named: blocking.run(method(*arguments, **named))) if blocks else method
+
+    return overriding(client.copy(), **{name: driven(method) for name, method in methods.items()})
+
+
+def _own_method(client: Any, name: str) -> Callable[..., Any]:
+    method: Callable[..., Any] = getattr(unguarded_class(client), name)
+    return method if inspect.iscoroutinefunction(method) else blocking.awaitable(method)
+
+
+def guard_requests(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool) -> Any:
+    """In OpenAI's library every call ends in `request`, and the answer that succeeds passes `_process_response`."""
+    send, process = _own_method(client, "request"), _own_method(client, "_process_response")
     unanswered: dict[ModelCall, Exchange] = {}
 
     async def request(self: Any, cast_to: Any, options: Any, **named: Any) -> Any:
-        endpoint = endpoints.get(options.url.partition("?")[0].removeprefix("/v1").strip("/"))
-        if not endpoint or options.method.lower() != "post" or is_metered():
+        if not (exchange := _exchange_of(options, endpoints)):
             return await send(self, cast_to, options, **named)
-        body = options.json_data if isinstance(options.json_data, Mapping) else {}
-        exchange = endpoint({**body, **(options.extra_json or {})})
 
         async def invoke(call: ModelCall) -> Any:
-            extra = {**(options.extra_json or {}), **exchange.changes(call)}
             unanswered[call] = exchange
             try:
-                return await send(self, cast_to, options.model_copy(update={"extra_json": extra or None}), **named)
+                return await send(self, cast_to, _changed(options, exchange, call), **named)
             finally:
                 unanswered.pop(call, None)
 
         return await meter.call(exchange.prompt(), invoke, None, blocks)
 
     async def process_response(self: Any, *, response: Any, **named: Any) -> Any:
-        call = current_call.get()
-        if not (call and (exchange := unanswered.pop(call, None))):
-            return await process(self, response=response, **named)
-        if not exchange.body.get("stream"):
-            answer = _object_in(response.read() if blocks else await response.aread())
-            # Before it is parsed: an answer that does not fit the caller's schema has been paid for.
-            await call.finish(Reply(call.held) if exchange.body.get("background") else exchange.read(answer))
-        elif "amazon.eventstream" in response.headers.get("content-type", ""):  # binary frames, which are not read
-            await call.finish(Reply(call.held))
-        else:
-            (tap := _Tap(call, exchange)).attach(response, blocks)
-            result = await process(self, response=response, **named)
-            # A raw response may be dropped while the stream that was parsed from it is still being read.
-            weakref.finalize(getattr(result, "http_response", result), tap.dropped)
-            return result
+        if (call := current_call.get()) and (exchange := unanswered.pop(call, None)):
+            await _read(response, exchange, call, blocks)
         return await process(self, response=response, **named)
 
-    def for_client(method: Callable[..., Any]) -> Callable[..., Any]:
-        return (lambda *arguments, **named: blocking.run(method(*arguments, **named))) if blocks else method
+    return _copy_with(client, blocks, request=request, _process_response=process_response)
 
-    return overriding(client.copy(), request=for_client(request), _process_response=for_client(process_response))
+
+def guard_attempts(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool) -> Any:
+    """In Anthropic's library, middleware may make several paid requests of one call. Each is an `_attempt_request`."""
+    send = _own_method(client, "_attempt_request")
+
+    async def attempt(self: Any, options: Any, **named: Any) -> Any:
+        if not (exchange := _exchange_of(options, endpoints)):
+            return await send(self, options, **named)
+
+        async def invoke(call: ModelCall) -> Any:
+            response, sent = await send(self, _changed(options, exchange, call), **named)
+            await (_read(response, exchange, call, blocks) if response.is_success else call.fail())
+            sent.extra_json = options.extra_json  # later requests are made from these, and get their own advice
+            return response, sent
+
+        return await meter.call(exchange.prompt(), invoke, None, blocks)
+
+    return _copy_with(client, blocks, _attempt_request=attempt)
