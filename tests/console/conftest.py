@@ -69,7 +69,7 @@ def page(browser):
         page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
         page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
         yield page
-    assert problems == []
+    assert not problems, "\n".join(sorted({str(problem) for problem in problems}))
 
 
 @pytest.fixture
