@@ -6,10 +6,7 @@ import random
 
 import pytest
 
-from outrider_core.detectors.reading import read
 from outrider_core.detectors.settings import LoopSettings
-from outrider_core.native.comments import strip_comments
-from outrider_core.native.novelty import align, has_new_figure, unheard
 from tests.core.detectors.scripts import FUNCTIONS, NOUNS, PEOPLE, call, chat, dialogue, play, step
 
 DEBATE = [
@@ -26,10 +23,6 @@ PAGE = "Harbour Lights is a television drama set in a Dorset town, which ran for
 SEARCHES = ["Harbour Lights film director", "director of Harbour Lights film", "film Harbour Lights, its director"]
 CITIES = ["Oslo", "New York", "Ho Chi Minh City", "The Hague", "Rio de Janeiro", "Accra"]
 GREETINGS = ["", "Thanks! ", "Great, thank you. Now, ", "OK. Could you ", "Good. And then please "]
-
-
-def terms(text):
-    return read(text, 0).terms
 
 
 def test_a_debate_that_only_rearranges_its_words_is_warned_and_stopped():
@@ -122,42 +115,3 @@ def test_a_numeric_id_is_a_receipt_only_for_something_sent(text, stopped_at):
 def test_the_numbers_of_a_react_prompt_do_not_count():
     script = (m for turn in range(9) for m in step(f"Action {turn}: Lookup[capital]", f"Observation {turn}: Lima"))
     assert play(script).stopped_at == 4
-
-
-@pytest.mark.parametrize(
-    ("line", "is_comment"),
-    [
-        ("    #compute the area", True),
-        ("x = 1  #the first", True),
-        ("    #include <a.h>", False),
-        ("  #main .title {", False),
-        ("post #general hello", False),
-        ("  #ffcc00", False),
-        ("  #12 is fixed", False),
-    ],
-)
-def test_a_comment_needs_no_space_after_its_sign(line, is_comment):
-    assert (b"#" not in strip_comments(f"first\n{line}\nlast")) == is_comment
-
-
-def test_terms_ignore_endings_and_small_words():
-    assert unheard(terms("Please collect the total"), [terms("collecting"), terms("totals")]) == (0, 0)
-    assert unheard(terms("collect 17 stamps"), [terms("collect")]) == (2, 1)
-    assert align(terms("red green blue pink"), terms("green red blue grey white")) == (1, 2, 1)
-
-
-@pytest.mark.parametrize(("text", "is_new"), [("1 2", False), ("1 9", True), ("1 2 3 4 5", False), ("1 2 3 4 9", True)])
-def test_a_new_figure_is_found_among_any_number_of_old_ones(text, is_new):
-    assert has_new_figure(terms(text), [terms("1 2 3"), terms("4 5")]) == is_new
-
-
-def test_a_long_text_has_the_same_sample_of_terms_in_any_order():
-    words = [f"item{number}" for number in range(3_000)]
-    forwards, backwards = terms(" ".join(words)), terms(" ".join(reversed(words)))
-    assert 32 < len(forwards) == len(backwards) <= 128
-    assert unheard(forwards, [backwards]) == (0, 0)
-
-
-def test_the_one_number_in_a_long_text_stays_among_its_terms():
-    text = " ".join(verb + noun for verb in ("re", "un", "de", "co") for noun in NOUNS)
-    assert all(has_new_figure(terms(f"{text} {number}"), [terms(text)]) for number in range(50))

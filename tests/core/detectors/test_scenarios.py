@@ -110,7 +110,7 @@ def test_the_same_objection_to_a_changed_comment_is_ping_pong(objection, draft):
 
 @pytest.mark.parametrize("line", ["line {}", "    total += prices[{}]", "2026-01-01 10:00:00 served request {}"])
 @pytest.mark.parametrize("request_text", ['{{"path": "a.py", "offset": {0}, "limit": 40}}', "sed -n {0},{1}p a.py"])
-def test_paging_through_a_file(request_text, line):
+def test_paging_through_a_file_draws_no_warning(request_text, line):
     pages = [
         step(request_text.format(start, start + 39), "\n".join(line.format(start + row) for row in range(40)))
         for start in range(0, 1_200, 40)
@@ -120,7 +120,7 @@ def test_paging_through_a_file(request_text, line):
 
 
 @pytest.mark.parametrize("by_name", [False, True])
-def test_declared_polling(by_name):
+def test_declared_polling_draws_no_warning(by_name):
     settings = LoopSettings(polling_tools=frozenset({"tool"})) if by_name else DEFAULTS
     answers = ["running"] * 9 + ["finished"]
     played = play(
@@ -129,19 +129,19 @@ def test_declared_polling(by_name):
     assert (played.stop, played.warnings) == (None, {})
 
 
-def test_declared_polling_of_a_teammate():
+def test_declared_polling_of_a_teammate_is_not_stopped():
     question, answer = chat("lead", "worker", "Done yet?", polling=True), chat("worker", "lead", "Not yet.")
     assert play([question, answer] * 10).stop is None
 
 
 @pytest.mark.parametrize("listing", [lambda n: json.dumps(NOUNS[n:10]), lambda n: f"{10 - n} open, {n} done"])
-def test_reading_a_list_that_teammates_change(listing):
+def test_reading_a_list_that_teammates_change_is_not_stopped(listing):
     assert play(message for number in range(10) for message in step("todo()", listing(number))).stop is None
 
 
 @pytest.mark.parametrize("report_edits", [True, False])
 @pytest.mark.parametrize("failed", [None, True])
-def test_edit_test_edit(report_edits, failed):
+def test_editing_and_testing_in_turn_is_not_stopped_while_the_failures_change(report_edits, failed):
     script = []
     for failures in range(7, -1, -1):
         script += step(f"edit({FUNCTIONS[failures]})", "ok") if report_edits else []

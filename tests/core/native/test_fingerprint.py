@@ -34,7 +34,7 @@ AWKWARD = (
         ("a\0b", "a\0b"),
     ],
 )
-def test_normal_form(text, expected):
+def test_a_text_is_brought_to_its_normal_form(text, expected):
     assert normalise(text) == expected.encode()
 
 

@@ -94,7 +94,7 @@ def test_a_changed_answer_renews_the_deadline():
     assert play(polls, LoopSettings(polling_deadline=10)).stop is None
 
 
-def test_the_same_refusal_to_reworded_pleas():
+def test_the_same_refusal_to_reworded_pleas_is_ping_pong():
     pleas = ["Please refund my ticket.", "Could you make an exception?", "I really do want my money.", "Is that final?"]
     openings = [
         "I am sorry, but",

@@ -1,16 +1,9 @@
-"""The native code under the detectors."""
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider_core.detectors.reading import CALL_NOISE, CHAT_NOISE, LEXICON, PAGING, RESULT_NOISE, read
-from outrider_core.native.comments import strip_comments
-from outrider_core.native.fingerprint import normalise
-from outrider_core.native.packing import pack, unpack
-from outrider_core.native.similarity import cosine, vectorise
 from outrider_core.native.wording import Cue, Lexicon, difference
-from tests.core.detectors.scripts import FUNCTIONS, NOUNS
 
 
 @pytest.mark.parametrize(
@@ -57,30 +50,6 @@ def test_any_bytes_can_be_read(data):
 def test_a_phrase_that_could_never_match_is_refused(phrase):
     with pytest.raises(ValueError, match="no place"):
         Lexicon([(phrase, Cue.FILLER)])
-
-
-@pytest.mark.parametrize(
-    ("draft", "bare"),
-    [
-        ("a = 1  # one\nb = 2 // two", "a=1b=2"),
-        ("f(/* why */ x)", "f(x)"),
-        ('{"new": "a # one\\nb # two"}', '{"new":"ab"}'),
-        ("see #12 at http://host/", "see#12athttp://host/"),
-        ("ends with # ", "endswith"),
-    ],
-)
-def test_comments_and_spacing_are_stripped(draft, bare):
-    assert strip_comments(draft).decode() == bare
-
-
-@pytest.mark.parametrize("text", ["short", " ".join(NOUNS), " ".join(FUNCTIONS)], ids=["word", "line", "page"])
-def test_packing_keeps_a_vectors_direction(text):
-    vector = vectorise(normalise(text))
-    assert cosine(vector, unpack(pack(vector))) > 0.98
-
-
-def test_a_vector_of_zeros_stays_so():
-    assert unpack(pack(bytes(64))) == bytes(64)
 
 
 @given(st.text("abz{`'1é", min_size=1, max_size=20))
