@@ -44,10 +44,12 @@ lint: build .venv-proto/installed
 	$(BIN)/lint-imports
 	.venv-proto/bin/python tools/generate.py --check
 	.venv-proto/bin/python tools/reference.py --check
+	$(BIN)/python tools/cli_reference.py --check
 
 proto: build .venv-proto/installed
 	.venv-proto/bin/python tools/generate.py
 	.venv-proto/bin/python tools/reference.py
+	$(BIN)/python tools/cli_reference.py
 
 image:
 	tools/build-image.sh

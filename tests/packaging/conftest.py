@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.manual import blocks
 from tests.packaging.environments import ROOT, Environment, run
 
 
@@ -29,30 +30,29 @@ def new_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def build(new_environment):
-    builder = new_environment()
-    builder.install("build")
-    return lambda *arguments: builder.run("python", "-m", "build", *arguments)
+def built(new_environment, clone, tmp_path_factory):
+    """A copy in which the manual's commands have been run. They make each sdist, and the wheel from that."""
+    (block,) = blocks("docs/install.md", "sh")
+    source = shutil.copytree(clone, tmp_path_factory.mktemp("built") / "source")
+    activate = new_environment().bin / "activate"
+    run("bash", "-ec", f'. "$0"; unset PYTHONPATH\n{block.text}', activate, cwd=source)
+    return source
 
 
 @pytest.fixture(scope="session")
-def sdist(build, clone, tmp_path_factory):
-    build("--sdist", "--outdir", folder := tmp_path_factory.mktemp("sdist"), clone)
-    return next(folder.iterdir())
+def sdist(built):
+    return next(built.glob("dist/outrider-*.tar.gz"))
 
 
 @pytest.fixture(scope="session")
-def wheel(new_environment, sdist, tmp_path_factory):
+def wheel(built):
     """For the Python that runs the tests."""
-    new_environment().run("pip", "wheel", "--no-deps", "--wheel-dir", folder := tmp_path_factory.mktemp("wheel"), sdist)
-    return next(folder.iterdir())
+    return next(built.glob("dist/outrider-*.whl"))
 
 
 @pytest.fixture(scope="session")
-def client_wheel(build, clone, tmp_path_factory):
-    source = shutil.copytree(clone / "clients/python", tmp_path_factory.mktemp("client") / "source")
-    build("--outdir", source.parent, source)  # an sdist, and the wheel from that
-    return next(source.parent.glob("*.whl"))
+def client_wheel(built):
+    return next(built.glob("clients/python/dist/*.whl"))
 
 
 def find_python(version):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from outrider import Client
+from tests.docs.manual import blocks
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
@@ -26,7 +28,12 @@ def project(package, tmp_path_factory):
     """A user's project, with the client installed by path."""
     folder = tmp_path_factory.mktemp("project")
     (folder / "package.json").write_text("{}")
-    run(folder, "npm", "install", "--install-links", "--prefer-offline", "--no-audit", package)
+    (block,) = blocks("docs/typescript.md", "sh")
+    checkout = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(package, checkout / "clients/typescript", ignore=shutil.ignore_patterns("node_modules", "dist"))
+    run(
+        folder, "bash", "-ec", block.text, CHECKOUT=checkout, npm_config_prefer_offline="true", npm_config_audit="false"
+    )
     return folder
 
 
@@ -55,8 +62,7 @@ def test_a_program_that_never_closes_it_exits_and_rounds_no_integer(project, sha
 
 
 def test_the_manuals_examples_compile_strictly_and_run(package, project, serve):
-    page = (ROOT / "docs/typescript.md").read_text(encoding="utf-8")
-    (project / "manual.mts").write_text("\n".join(re.findall(r"^```ts\n(.*?)^```", page, re.M | re.S)))
+    (project / "manual.mts").write_text("\n".join(block.text for block in blocks("docs/typescript.md", "ts")))
     options = ["--strict", "--module", "node20", "--types", "node", "--typeRoots", package / "node_modules/@types"]
     run(project, package / "node_modules/.bin/tsc", *options, "manual.mts")
     process = serve("stages: {NEW: [{target: auditor, next: DONE}]}")
