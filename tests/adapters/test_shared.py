@@ -94,7 +94,7 @@ def test_shadow_opens_its_task_and_enforcing_names_the_missing_one(sidecar):
 
 def test_a_wrong_token_counts_as_no_sidecar(start, tmp_path, caplog):
     tokens = tmp_path / "tokens.yaml"
-    tokens.write_text(f"tokens: [{{name: team, sha256: {'a' * 64}, role: agent, spaces: [default]}}]")
+    tokens.write_text(f"tokens: [{{name: t, sha256: {'a' * 64}, role: agent, spaces: [default], agents: [coder]}}]")
     coder = Client(start("", "--tokens", tokens).address, token="wrong").task("job").agent("coder")
     call(coder, calls=[ToolCall("1", "search", {})], shadow=True, on_unavailable="refuse")
     assert "token" in caplog.text

@@ -55,13 +55,7 @@ def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) 
         return guarded
     if not isinstance(crew, Crew | BaseAgent):
         raise TypeError(f"expected a Crew, an Agent or an LLM, not {type(crew).__name__}")
-    if isinstance(crew, Crew) and crew.planning:  # its default model would be made later, unguarded
-        crew.planning_llm = CrewPlanner([], crew.planning_llm).planning_agent_llm
-    for owner in {id(owner): owner for owner in _owners(crew)}.values():
-        own = meter.named(owner.role) if isinstance(owner, BaseAgent) else meter
-        for field in _MODEL_FIELDS:
-            if model := vars(owner).get(field):  # reading a deprecated one by name would warn
-                setattr(owner, field, _metered(create_llm(model), own))
+    _meter_models(crew, meter)
     return crew
 
 
@@ -76,6 +70,16 @@ def board_tools(agent: AnyAgent) -> list[BaseTool]:
 def _never(*_: Any) -> bool:
     """A cached read would hide another agent's write."""
     return False
+
+
+def _meter_models(crew: Crew | BaseAgent, meter: Meter) -> None:
+    if isinstance(crew, Crew) and crew.planning:  # its default model would be made later, unguarded
+        crew.planning_llm = CrewPlanner([], crew.planning_llm).planning_agent_llm
+    for owner in {id(owner): owner for owner in _owners(crew)}.values():
+        own = meter.named(owner.role) if isinstance(owner, BaseAgent) else meter
+        for field in _MODEL_FIELDS:
+            if model := vars(owner).get(field):  # reading a deprecated one by name would warn
+                setattr(owner, field, _metered(create_llm(model), own))
 
 
 def _owners(crew: Crew | BaseAgent) -> Iterator[Crew | BaseAgent]:
