@@ -19,7 +19,7 @@ from tests.console.browser import CHROMIUM, FLAGS, crowd, with_console
 from tests.support import PLENTY
 
 AGENTS = 64
-SECONDS = float(os.environ.get("BENCH_CONSOLE_SECONDS", "50"))
+SECONDS = float(os.environ.get("BENCH_CONSOLE_SECONDS", "68"))  # in all, with the setting up
 TURN_SECONDS = 1.0
 PAGES = {
     "the task list": ("tasks", "tbody tr"),
@@ -82,13 +82,14 @@ async def open_tab(browser, console, name):
 
 
 async def measure(sidecar):
+    end = time.perf_counter() + SECONDS
     await crowd(sidecar.address, messages=5_000)
     async with AsyncClient(sidecar.address) as client, async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
         tabs = [await open_tab(browser, sidecar.console, name) for name in PAGES]
         team = Team(await client.open_task("busy", **PLENTY))
         await team.alone()  # to warm up
-        alone, end = [await team.alone()], time.perf_counter() + SECONDS
+        alone = [await team.alone()]
         while time.perf_counter() < end or not all(tab.ratios for tab in tabs):
             tab = min(tabs, key=lambda tab: tab.seconds)
             rate, seconds, updates = await team.during(tab.page.evaluate(SHOW, TURN_SECONDS))
