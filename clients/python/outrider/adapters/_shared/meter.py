@@ -15,6 +15,7 @@ from outrider.errors import OutriderError, Refused
 Result = TypeVar("Result")
 
 _FEWEST_OUTPUT_TOKENS = 64
+_FRAMING_TOKENS = 32  # what a provider may put round a reply when it becomes input
 # A long wait is made of short ones, since a sidecar that has gone is noticed only when one ends.
 _WAIT_SLICE_SECONDS = 1.0
 
@@ -116,7 +117,7 @@ class ModelCall:
         given, most, _ = self.held
         usage = reply.usage or Usage(given, min(estimate(reply.text, reply.calls), most))
         if reply.id:
-            self._meter.memory.contexts[reply.id] = usage.input_tokens + usage.output_tokens
+            self._meter.memory.contexts[reply.id] = usage.input_tokens + usage.output_tokens + _FRAMING_TOKENS
         return usage.fields(name_of(reply.model) if reply.model else self._model)
 
     @contextlib.contextmanager
