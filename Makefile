@@ -5,7 +5,7 @@ ADAPTERS := openai anthropic langchain openai-agents crewai autogen
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto image build
+.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -50,6 +50,12 @@ proto: build .venv-proto/installed
 	.venv-proto/bin/python tools/generate.py
 	.venv-proto/bin/python tools/reference.py
 	$(BIN)/python tools/cli_reference.py
+
+# Freezes what is new in the public surface, and drops nothing.
+baseline: build tools
+	$(BIN)/python -m tests.surface.facts
+	buf breaking --against proto/baseline.binpb
+	buf build --exclude-source-info -o proto/baseline.binpb
 
 image:
 	tools/build-image.sh

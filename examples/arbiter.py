@@ -91,7 +91,7 @@ async def arbitrate(sidecar):
                 await escalation.pass_on("I only settle reviews.")
                 continue
             # Thinking is paid for from the arbiter's own allowance, since the task can spend nothing.
-            async with await escalation.allowance.agent("judge").reserve(tokens=1_000) as hold:
+            async with await escalation.allowance_task.agent("judge").reserve(tokens=1_000) as hold:
                 guidance = advise(escalation.evidence)
                 await hold.settle(tokens=400)
             print(f"judge, having read {len(escalation.evidence.excerpts)} messages: {guidance}")

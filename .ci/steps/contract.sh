@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# The contract is well formed, and breaks no client of the last release. At a release, refresh the baseline:
-#     buf build --exclude-source-info -o proto/baseline.binpb
+# The contract is well formed, and breaks no client of the last release. `make baseline` freezes what is new.
 set -euo pipefail
 
 buf lint

@@ -20,21 +20,20 @@ MOST_SPACES = 100
 MOST_AGENTS = 100
 LABEL_LENGTH = 64
 OTHER = "(other)"
-MICROS = 1_000_000
 
-_COUNTERS = {
+COUNTERS = {
     "calls": ("Calls run, each call of a batch by itself.", "space", "operation"),
     "refusals": ("Calls that the rules refused.", "space", "reason"),
     "errors": ("Calls that were malformed, unauthenticated, forbidden or not served.", "code"),
     "spent_tokens": ("Tokens charged or settled.", "space"),
     "refunded_tokens": ("Tokens charged for an expired hold, then taken back.", "space"),
-    "spent_money": ("Money charged or settled, in the currency of `prices`.", "space"),
-    "refunded_money": ("Money charged for an expired hold, then taken back.", "space"),
+    "spent_cost_micros": ("Money charged or settled, in millionths of the currency of `prices`.", "space"),
+    "refunded_cost_micros": ("Money charged for an expired hold, then taken back.", "space"),
     "forwarded_requests": ("Calls and batches sent on to their space's owner.",),
     "embedder_fallbacks": ("Sends judged without the sentence model.", "cause"),
     "reload_failures": ("Reloads that left the old file in force.", "file"),
 }
-_GAUGES = {
+GAUGES = {
     "spaces": ("Spaces that this sidecar owns: `awake` in memory, or `asleep`.", "state"),
     "queued_steps": ("Steps that wait for a worker.", "space", "agent"),
     "unacknowledged_messages": ("Messages in mailboxes, dead letters included.", "space"),
@@ -69,12 +68,12 @@ class Metrics:
 
     async def read(self) -> list[Metric]:
         """A coroutine, so that it runs on the loop and sees no change half made."""
-        totals: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in (*_COUNTERS, *_GAUGES)}
+        totals: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in (*COUNTERS, *GAUGES)}
         for name, labels, amount in self._samples():
             totals[name][labels] = totals[name].get(labels, 0) + amount
         return [
-            *_families(CounterMetricFamily, _COUNTERS, totals),
-            *_families(GaugeMetricFamily, _GAUGES, totals),
+            *_families(CounterMetricFamily, COUNTERS, totals),
+            *_families(GaugeMetricFamily, GAUGES, totals),
             self._commit_times(),
         ]
 
@@ -86,8 +85,8 @@ class Metrics:
             yield from (("errors", (_BATCH_CODES[kind],), count) for kind, count in meter.errors.items())
             yield "spent_tokens", (space,), meter.tokens
             yield "refunded_tokens", (space,), meter.tokens_refunded
-            yield "spent_money", (space,), meter.cost / MICROS
-            yield "refunded_money", (space,), meter.cost_refunded / MICROS
+            yield "spent_cost_micros", (space,), meter.cost
+            yield "refunded_cost_micros", (space,), meter.cost_refunded
         for name, host in self._spaces.hosts.items():
             yield from self._depths(self._space_label(name), host.space.world)
         yield "spaces", ("awake",), len(self._spaces.hosts)

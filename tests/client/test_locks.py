@@ -74,7 +74,7 @@ def test_update_never_queues_behind_its_own_lock(sidecar):
 
 
 def test_a_lock_on_the_spaces_board_binds_other_tasks(client, task):
-    with task.agent("coder").lock("k", space=True), pytest.raises(Locked):
+    with task.agent("coder").space_board.lock("k"), pytest.raises(Locked):
         client.open_task().agent("coder").space_board.put("k", 1)
 
 

@@ -34,4 +34,4 @@ async def crowd(address, messages):
             await asyncio.gather(*(task.finish() for task in tasks[::2]))
         agent = (await client.open_task("long", **PLENTY)).agent("sorter")
         for number in range(1, messages + 1):
-            assert await agent.send("support", f"Ticket {number} is sorted.", deliver=False)
+            assert await agent.send("support", f"Ticket {number} is sorted.", verdict_only=True)

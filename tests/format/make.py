@@ -5,7 +5,10 @@ Add one when the stored format gains something. Never write an existing one agai
 
 import asyncio
 import dataclasses
+import gzip
 import json
+import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +20,8 @@ from outrider_server.stores import open_store
 from outrider_server.stores.base import Position
 from tests.core.rules.flows import Flow
 from tests.limits.plain import accepted
+from tests.postgres import Postgres, programs
+from tests.support import run_cli
 
 HERE = Path(__file__).parent
 # Retention and budget periods follow wall time, so the fixture is dated where they will not reach it.
@@ -98,7 +103,7 @@ def things_that_are_over(core, era):
 
 def a_task_at_work(core, task):
     coder, qa = {"task": task, "agent": "coder"}, {"task": task, "agent": "qa"}
-    core.open_task(name=task, limits={"cost_micros": 10**6, "seconds": 90 * DAY}, labels={"team": "wéb"})
+    core.open_task(name=task, limits={"cost_micros": 10**6, "time": 90 * DAY}, labels={"team": "wéb"})
     core.put(**coder, key="draft", json='{"id": 9007199254740993}')
     core.put(**qa, key="draft", json='"đủ 够"', overwrite=True)
     core.transact(**coder, writes=[{"key": "bytes", "data": b"\0\xff", "ttl_seconds": LONG}, {"key": "a", "json": "1"}])
@@ -186,8 +191,20 @@ async def make(folder, scratch):
     (folder / "expected.json").write_text(f'{{"ids": {json.dumps(ids)},\n"views": [\n{lines}\n]}}\n', encoding="utf-8")
 
 
+def copy_to_other_forms(folder, scratch):
+    """A backup, and the same store as PostgreSQL holds it."""
+    backup = folder / "store.backup"
+    run_cli("backup", backup, "--store", scratch / "store.sqlite", check=True)
+    with Postgres() as postgres:
+        run_cli("restore", backup, "--store", url := postgres.new_database(), check=True)
+        dump = subprocess.check_output([programs() / "pg_dump", "--no-owner", url], text=True)
+    statements = [line for line in dump.splitlines(keepends=True) if not re.match(r"--|\\(un)?restrict|$", line)]
+    (folder / "postgres.sql.gz").write_bytes(gzip.compress("".join(statements).encode(), mtime=0))
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2 or (HERE / sys.argv[1]).exists():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as temporary:
         asyncio.run(make(HERE / sys.argv[1], Path(temporary)))
+        copy_to_other_forms(HERE / sys.argv[1], Path(temporary))

@@ -1,8 +1,11 @@
 """Every release must open the stores that earlier ones wrote. If this fails, mend the code and never the fixture."""
 
+import gzip
+import itertools
 import json
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -14,20 +17,42 @@ from outrider.v1 import tasks_pb2 as tasks
 from outrider_core.state import events
 from outrider_server.process import SidecarProcess
 from tests.limits.plain import PlainCaller, accepted
-from tests.support import eventually
+from tests.postgres import programs
+from tests.support import eventually, run_cli
 
 HERE = Path(__file__).parent
 FIXTURES = sorted(store.parent for store in HERE.glob("*/store.sqlite"))
 # These move on while the copy is served.
-RUNNING_CLOCKS = ("expires_in", "seconds")
+RUNNING_CLOCKS = ("expires_in", "time")
 either_era = pytest.mark.parametrize("era", ["old", "new"], ids=["checkpoint", "journal"])
 
 
-@pytest.fixture(scope="module", params=FIXTURES, ids=lambda folder: folder.name)
+def from_sqlite(fixture, scratch, _):
+    return shutil.copyfile(fixture / "store.sqlite", scratch / "outrider.db")
+
+
+def from_backup(fixture, scratch, _):
+    run_cli("restore", fixture / "store.backup", "--store", scratch / "outrider.db", check=True)
+    return scratch / "outrider.db"
+
+
+def from_postgres(fixture, _, request):
+    url = request.getfixturevalue("postgres").new_database()
+    dump = gzip.decompress((fixture / "postgres.sql.gz").read_bytes())
+    subprocess.run([programs() / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", url], input=dump, check=True)
+    return url
+
+
+@pytest.fixture(
+    scope="module",
+    params=list(itertools.product(FIXTURES, (from_sqlite, from_backup, from_postgres))),
+    ids=lambda param: f"{param[0].name}-{param[1].__name__}",
+)
 def opened(request, tmp_path_factory):
     """A sidecar on a copy, and all that it shows before any test has changed it."""
-    expected = json.loads((request.param / "expected.json").read_text(encoding="utf-8"))
-    store = shutil.copyfile(request.param / "store.sqlite", tmp_path_factory.mktemp("format") / "outrider.db")
+    fixture, copy = request.param
+    expected = json.loads((fixture / "expected.json").read_text(encoding="utf-8"))
+    store = copy(fixture, tmp_path_factory.mktemp("format"), request)
     with SidecarProcess(store, HERE / "config.yaml") as sidecar, PlainCaller(sidecar.address) as call:
         yield call, expected, [getattr(call, view["call"])(**view["request"]) for view in expected["views"]]
 

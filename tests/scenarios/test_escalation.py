@@ -101,7 +101,7 @@ def test_an_arbiter_passes_on_what_is_beyond_its_allowance_and_a_person_decides(
     task = suspended(sidecar)
     assert sidecar.escalations(arbiter="someone-else") == []
     (assigned,) = sidecar.escalations(arbiter="judge")
-    assigned.allowance.agent("judge").charge(tokens=500)
+    assigned.allowance_task.agent("judge").charge(tokens=500)
 
     with pytest.raises(Refused, match="turns is 7, over the limit of 6 set by the arbiter's allowance"):
         assigned.resume(turns=7)
@@ -111,7 +111,11 @@ def test_an_arbiter_passes_on_what_is_beyond_its_allowance_and_a_person_decides(
     (escalation,) = sidecar.escalations()
     escalation.resume("Keep it short.", turns=7)
 
-    assert (escalation.arbiter, escalation.allowance, assigned.allowance.status().state) == (None, None, "done")
+    assert (escalation.arbiter, escalation.allowance_task, assigned.allowance_task.status().state) == (
+        None,
+        None,
+        "done",
+    )
     assert (task.status().limits.turns, task.status().tokens_spent) == (7, 0)
     for name in ("coder", "reviewer"):
         assert [(mail.sender, mail.text) for mail in task.agent(name).receive()] == [("outrider", "Keep it short.")]
@@ -140,7 +144,7 @@ def test_a_decision_on_an_earlier_escalation_does_not_settle_the_next(sidecar):
     [
         (lambda escalation: escalation.resume(turns=-1), "turns"),
         (lambda escalation: escalation.resume(turn=1), "turn"),
-        (lambda escalation: escalation.resume(seconds=float("nan")), "seconds"),
+        (lambda escalation: escalation.resume(time=float("nan")), "time"),
         (lambda escalation: escalation.resume(payload={"a": 1}), "no workflow"),
         (lambda escalation: escalation.reroute(""), "to"),
     ],

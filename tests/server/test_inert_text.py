@@ -50,7 +50,7 @@ def populate(client, stack):
     ann, bob = chat.agent(ANN), chat.agent(BOB)
     ann.board.put(KEY, {ODD: ODD})
     ann.board.put(f"{KEY}-bytes", ODD.encode())
-    stack.enter_context(ann.lock(KEY, space=True))
+    stack.enter_context(ann.space_board.lock(KEY))
     chat.child(ODD).agent(ANN).charge(input_tokens=1, output_tokens=1, model=ODD)
     ann.send(BOB, ODD)
     bob.receive(ack_timeout=0.01)
@@ -102,7 +102,7 @@ COMMANDS = {
     "cost": ["cost", CHAT],
     "report": ["report"],
     "escalations": ["escalations"],
-    "deadletters": ["deadletters", CHAT],
+    "dead-letters": ["dead-letters", CHAT],
     "resolve": ["resolve", CHAT, "--dry-run", "--guidance", ODD],
     "retry": ["retry", RUN, "--dry-run", "--from", f"no {ODD}"],
     "cancel": ["cancel", "--label", f"team={ODD}", "--dry-run"],
@@ -114,7 +114,7 @@ COMMANDS = {
     "board put": ["board", "put", KEY, ODD, "--text", "--overwrite", "--task", RUN],
     "board list": ["board", "list", "--task", CHAT],
     "board history": ["board", "history", KEY, "--task", CHAT],
-    "board watch": ["board", "watch", "--task", CHAT, "--after", "0", "--wait", "0.01"],
+    "board watch": ["board", "watch", "--task", CHAT, "--after-revision", "0", "--wait", "0.01"],
 }
 
 

@@ -69,7 +69,7 @@ def test_calls_refusals_spend_and_depths_are_counted(process):
         "refusals_total conflict": 1,
         "refusals_total turn_limit": 1,
         "spent_tokens_total": 1407,
-        "spent_money_total": 0.003,
+        "spent_cost_micros_total": 3000,
         "queued_steps reader": 1,
         "unacknowledged_messages": 1,
         "open_escalations": 1,

@@ -27,14 +27,14 @@ def test_an_ended_child_gives_back_the_room_that_its_conversation_took(flow):
 
 
 def test_retrying_a_suspended_run_restarts_the_clocks_of_its_children(flow):
-    flow.open_task(task="doc", name="child", limits={"seconds": 10})
+    flow.open_task(task="doc", name="child", limits={"time": 10})
     flow.advance(4)
     suspend(flow)
     flow.advance(100)
     flow.retry_task(task="doc")
 
     flow.advance(5)
-    assert flow.get_task(task="doc/child").status.remaining.seconds == 1
+    assert flow.get_task(task="doc/child").status.remaining.time == 1
     flow.advance(1)
     assert flow.stopped_for() == ["time_limit"]
 

@@ -146,7 +146,7 @@ class Workload:
         return f"{kind}{max(0, len(self.model.tasks) - self.pick([0, 0, 0, 1, 5]))}"
 
     def open_task(self):
-        limits = {"tokens": self.pick([0, 400, 1500]), "turns": self.rng.randrange(9), "seconds": self.seconds(60)}
+        limits = {"tokens": self.pick([0, 400, 1500]), "turns": self.rng.randrange(9), "time": self.seconds(60)}
         fields = {
             "limits": {name: limit for name, limit in limits.items() if self.chance(0.2)},
             "profile": self.pick(["", "", "", "frugal"]),
@@ -187,7 +187,7 @@ class Workload:
         return (hold := self.renew_hold()) and {**hold, **(self.usage() if self.chance(0.85) else {})}
 
     def more(self):
-        return {"tokens": self.pick([0, 300, 900]), "turns": self.rng.randrange(6), "seconds": self.pick([0, 20])}
+        return {"tokens": self.pick([0, 300, 900]), "turns": self.rng.randrange(6), "time": self.pick([0, 20])}
 
     def raise_limits(self):
         return {**self.task(), "add": self.more()}
@@ -249,7 +249,7 @@ class Workload:
     def retry_task(self):
         # A pause does not reach into the archive, so only live tasks are retried during one.
         runs = [task.id for task in self.model.tasks.values() if task.stage and not (task.ended and self.model.paused)]
-        return {"task": self.pick(runs), "stage": self.pick(["", "NEW"])} if runs else None
+        return {"task": self.pick(runs), "from_stage": self.pick(["", "NEW"])} if runs else None
 
     def list_escalations(self):
         return {"agent": self.pick(["", "judge"])}

@@ -16,32 +16,71 @@ from outrider.errors import (
 )
 
 if TYPE_CHECKING:
+    from outrider._async.agent import AsyncAgent, AsyncReceivedMessage
+    from outrider._async.board import AsyncBoard, AsyncLock
     from outrider._async.client import AsyncClient
+    from outrider._async.escalation import AsyncEscalation
+    from outrider._async.hold import AsyncHold
+    from outrider._async.task import AsyncTask
+    from outrider._async.worker import AsyncStep
+    from outrider._sync.agent import Agent, ReceivedMessage
+    from outrider._sync.board import Board, Lock
     from outrider._sync.client import Client
+    from outrider._sync.escalation import Escalation
+    from outrider._sync.hold import Hold
+    from outrider._sync.task import Task
+    from outrider._sync.worker import Step
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
 
 __all__ = [
     "DEFAULT_ADDRESS",
     "AccessDenied",
+    "Agent",
+    "AsyncAgent",
+    "AsyncBoard",
     "AsyncClient",
+    "AsyncEscalation",
+    "AsyncHold",
+    "AsyncLock",
+    "AsyncReceivedMessage",
+    "AsyncStep",
+    "AsyncTask",
+    "Board",
     "BudgetExceeded",
     "Client",
     "Conflict",
     "Deadlock",
+    "Escalation",
+    "Hold",
     "InvalidCall",
+    "Lock",
     "Locked",
     "OutriderError",
+    "ReceivedMessage",
     "Refused",
+    "Step",
+    "Task",
     "Unavailable",
 ]
 
 # Imported on first use, so that the generated messages can be had without gRPC.
-_CLIENTS = {"AsyncClient": "outrider._async.client", "Client": "outrider._sync.client"}
+_MODULES = {
+    "Agent": "agent",
+    "Board": "board",
+    "Client": "client",
+    "Escalation": "escalation",
+    "Hold": "hold",
+    "Lock": "board",
+    "ReceivedMessage": "agent",
+    "Step": "worker",
+    "Task": "task",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _CLIENTS:
+        if (plain := name.removeprefix("Async")) not in _MODULES:
             raise AttributeError(f"module 'outrider' has no attribute {name!r}")
-        return getattr(importlib.import_module(_CLIENTS[name]), name)
+        package = "_sync" if plain == name else "_async"
+        return getattr(importlib.import_module(f"outrider.{package}.{_MODULES[plain]}"), name)

@@ -5,18 +5,18 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outrider.models import Change, Mail
+from outrider.models import Change, Message
 
 _CONTEXT_LINES = 1
 # An item of a list is shown whole up to this length, since its other fields are what tell it from its neighbours.
 _ITEM_LENGTH = 200
 
 
-def render(messages: Sequence[Mail], changes: Sequence[Change]) -> str:
+def render(messages: Sequence[Message], changes: Sequence[Change]) -> str:
     return "\n\n".join([*map(_message, messages), *map(_change, changes)])
 
 
-def _message(message: Mail) -> str:
+def _message(message: Message) -> str:
     audience = f" (to {message.intended_for})" if message.intended_for else ""
     return f"{message.sender}{audience}: {message.text}"
 

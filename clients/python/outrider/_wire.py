@@ -40,7 +40,7 @@ _LIMIT_OPTIONS = {
     "max_turns": "turns",
     "max_tool_calls": "tool_calls",
     "max_cost_micros": "cost_micros",
-    "max_time": "seconds",
+    "max_time": "time",
 }
 
 
@@ -66,7 +66,7 @@ class Additions(TypedDict, total=False):
     turns: int
     tool_calls: int
     cost_micros: int
-    seconds: float
+    time: float
 
 
 def to_json(value: object) -> str:
@@ -124,7 +124,7 @@ def entry(message: common_pb2.Entry) -> models.Entry:
     )
 
 
-def lease(message: common_pb2.Lock) -> models.Lease:
+def lease(message: common_pb2.Lease) -> models.Lease:
     return plain(models.Lease, message, waiters=tuple(message.waiters))
 
 

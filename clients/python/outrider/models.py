@@ -52,7 +52,7 @@ class Amounts:
     turns: int | None = None
     tool_calls: int | None = None
     cost_micros: int | None = None
-    seconds: float | None = None
+    time: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,7 +216,7 @@ class CostLine:
 
 
 @dataclass(frozen=True, slots=True)
-class Mail:
+class Message:
     """A message. `intended_for` is its group, or the agent it was meant for if it went to the supervisor."""
 
     id: str
@@ -241,7 +241,7 @@ class Change:
 class Delta:
     """What an agent had not seen. `text` is the same, ready for a prompt, with changed values as diffs."""
 
-    messages: tuple[Mail, ...]
+    messages: tuple[Message, ...]
     changes: tuple[Change, ...]
     text: str
 

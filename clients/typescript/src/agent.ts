@@ -3,13 +3,13 @@ import { randomUUID } from "node:crypto";
 import { Board } from "./board.js";
 import { Hold } from "./hold.js";
 import { toText } from "./json.js";
-import type { Lock, LockOptions } from "./lock.js";
+import type { LockArguments } from "./lock.js";
 import type { Named, Repeatable, Spend, TaskOptions, Usage, Verdict, Waiting } from "./models.js";
 import { BudgetServiceService as budgets } from "./outrider/v1/budgets.js";
 import {
   GatewayServiceService as gateway,
   Kind,
-  type Message as Mail,
+  type Message,
   MessageState,
   type SendRequest,
 } from "./outrider/v1/gateway.js";
@@ -18,7 +18,7 @@ import type { Task } from "./task.js";
 import type { Transport } from "./transport.js";
 import { type Caller, named, only, positive, refusal, USAGE, verdict } from "./wire.js";
 
-export interface Message extends Mail {
+export interface ReceivedMessage extends Message {
   /** Until this is called, the message may be delivered again. */
   ack(): Promise<void>;
 }
@@ -27,9 +27,6 @@ interface Charged extends Repeatable {
   /** What to charge, in place of an estimate. Pass 0 if you settle your own holds. */
   tokens?: number;
 }
-
-type Work<T> = (lock: Lock) => T | Promise<T>;
-type WhichLock = LockOptions & { space?: boolean };
 
 /** Make one for each thread of control: handles with one name are replicas, and share a mailbox. */
 export class Agent {
@@ -50,16 +47,9 @@ export class Agent {
     this.spaceBoard = new Board(transport, { ...this.#caller, task: "" });
   }
 
-  /**
-   * Runs `work` under a renewed lock on a key of `board`, or with `space` of `spaceBoard`, whose writes carry its token.
-   * Throws `Locked` or `Deadlock`.
-   */
-  lock<T>(key: string, work: Work<T>): Promise<T>;
-  lock<T>(key: string, options: WhichLock, work: Work<T>): Promise<T>;
-  async lock<T>(key: string, options: WhichLock | Work<T>, work?: Work<T>): Promise<T> {
-    if (typeof options === "function") return this.board.lock(key, {}, options);
-    const { space, ...rest } = only(options ?? {}, "ttl", "wait", "signal", "space");
-    return (space ? this.spaceBoard : this.board).lock(key, rest, work!);
+  /** Short for `board.lock`. */
+  lock<T>(key: string, ...rest: LockArguments<T>): Promise<T> {
+    return this.board.lock(key, ...rest);
   }
 
   /** Throws `BudgetExceeded`. `wait` waits for room that others hold, never for room that is spent. */
@@ -77,18 +67,14 @@ export class Agent {
     return { tokens, costMicros, overrunTokens: 0, wouldRefuse: wouldRefuse.map(refusal) };
   }
 
-  /** Takes a turn. A refusal is a verdict, not an error. With `deliver: false` it only asks for the verdict. */
+  /** Takes a turn. A refusal is a verdict, not an error. With `verdictOnly` it only asks for the verdict. */
   async send(
     to: string,
     text: string,
-    options: Charged & { deliver?: boolean; polling?: boolean; vector?: ArrayLike<number> } = {},
+    options: Charged & { verdictOnly?: boolean; polling?: boolean; vector?: ArrayLike<number> } = {},
   ): Promise<Verdict> {
-    const {
-      deliver = true,
-      vector = [],
-      ...rest
-    } = only(options, "tokens", "deliver", "polling", "vector", "requestId");
-    return this.#judge({ ...rest, to, text, verdictOnly: !deliver, vector: Array.from(vector) });
+    const { vector = [], ...rest } = only(options, "tokens", "verdictOnly", "polling", "vector", "requestId");
+    return this.#judge({ ...rest, to, text, vector: Array.from(vector) });
   }
 
   /** Asks whether a tool may be called. Declare `polling` for a call that is meant to be repeated. */
@@ -114,7 +100,7 @@ export class Agent {
   /** Empty if `wait` runs out. Waiting for one `sender` may throw `Deadlock`. */
   async receive(
     options: Waiting & { sender?: string; maxMessages?: number; ackTimeout?: number } = {},
-  ): Promise<Message[]> {
+  ): Promise<ReceivedMessage[]> {
     const { sender, maxMessages, ackTimeout, ...waiting } = only(
       options,
       "wait",
@@ -140,7 +126,10 @@ export class Agent {
 
   /** Tells the watchdog that the task is alive, and to expect nothing for `quietFor` seconds. */
   async heartbeat(options: { quietFor?: number } = {}): Promise<void> {
-    await this.#transport.call(tasks.heartbeat, { quietSeconds: only(options, "quietFor").quietFor, ...this.#caller });
+    await this.#transport.call(tasks.heartbeat, {
+      quietForSeconds: only(options, "quietFor").quietFor,
+      ...this.#caller,
+    });
   }
 
   /** Opens a child task that can talk with this agent. Waiting for its `result` is a wait by this handle. */

@@ -1,5 +1,5 @@
 import { Conflict, InvalidCall, Locked } from "./errors.js";
-import { type Lock, type LockOptions, withLock } from "./lock.js";
+import { type LockArguments, withLock } from "./lock.js";
 import type { Entry, Lease, Listing, Repeatable, Waiting } from "./models.js";
 import { BoardServiceService as board, Write } from "./outrider/v1/board.js";
 import { LockServiceService as locks } from "./outrider/v1/locks.js";
@@ -161,8 +161,9 @@ export class Board {
     return (await this.#transport.call(locks.breakLock, { key, ...this.#caller })).broken;
   }
 
-  /** @internal */
-  lock<T>(key: string, options: LockOptions, work: (lock: Lock) => T | Promise<T>): Promise<T> {
+  /** Runs `work` under a renewed lock, whose token this handle's writes carry. Throws `Locked` or `Deadlock`. */
+  lock<T>(key: string, ...rest: LockArguments<T>): Promise<T> {
+    const [options, work] = typeof rest[0] === "function" ? [{}, rest[0]] : [rest[0] ?? {}, rest[1]!];
     return withLock(this.#transport, this.#caller, this.#tokens, key, options, work);
   }
 

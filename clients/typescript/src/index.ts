@@ -1,4 +1,4 @@
-export type { Agent, Message } from "./agent.js";
+export type { Agent, ReceivedMessage } from "./agent.js";
 export type { Board, Condition } from "./board.js";
 export { Client, type ClientOptions } from "./client.js";
 export {

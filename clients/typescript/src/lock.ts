@@ -20,6 +20,9 @@ export interface Lock {
   readonly signal: AbortSignal;
 }
 
+type Work<T> = (lock: Lock) => T | Promise<T>;
+export type LockArguments<T> = [work: Work<T>] | [options: LockOptions, work: Work<T>];
+
 /** Runs `work` under a renewed lease, whose token is in `tokens` meanwhile. */
 export async function withLock<T>(
   transport: Transport,
@@ -27,7 +30,7 @@ export async function withLock<T>(
   tokens: Map<string, number>,
   key: string,
   options: LockOptions,
-  work: (lock: Lock) => T | Promise<T>,
+  work: Work<T>,
 ): Promise<T> {
   if (typeof work !== "function") throw new InvalidCall("lock takes the function to run while it is held");
   const { ttl = 30, ...waiting } = only(options, "ttl", "wait", "signal");

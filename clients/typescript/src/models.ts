@@ -1,10 +1,11 @@
 /** What calls take and give. Durations are seconds, and times are seconds since the Unix epoch. */
 import type { CostLine } from "./outrider/v1/budgets.js";
+import type { Message } from "./outrider/v1/gateway.js";
 import type * as common from "./outrider/v1/common.js";
 import type * as tasks from "./outrider/v1/tasks.js";
 
-export type { CostLine };
-export type { Amounts, Evidence, Limit, Lock as Lease, Wait } from "./outrider/v1/common.js";
+export type { CostLine, Message };
+export type { Amounts, Evidence, Lease, Limit, Wait } from "./outrider/v1/common.js";
 
 /** A value from a newer sidecar is "unknown". */
 export type Named<Enum> = Lowercase<Exclude<keyof Enum & string, "UNSPECIFIED">> | "unknown";

@@ -77,7 +77,7 @@ export class Task {
   }
 
   async raiseLimits(add: Amounts): Promise<void> {
-    only(add, "tokens", "turns", "toolCalls", "costMicros", "seconds");
+    only(add, "tokens", "turns", "toolCalls", "costMicros", "time");
     await this.#transport.call(budgets.raiseLimits, { task: this.id, add });
   }
 

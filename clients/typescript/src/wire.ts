@@ -76,7 +76,7 @@ export function taskFields(name: string, options: TaskOptions): Partial<tasks.Op
       turns: maxTurns,
       toolCalls: maxToolCalls,
       costMicros: maxCostMicros,
-      seconds: maxTime,
+      time: maxTime,
     },
     labels: mapOf(labels),
     inputsJson: new Map([...mapOf(inputs)].map(([key, value]) => [key, toJson(value)])),

@@ -86,7 +86,7 @@ def _require_allowance(call: Call, task: Task, escalation: Escalation, add: comm
     link = suspension.link_at(call, task, escalation.link)
     if link is None or call.agent != escalation.arbiter:
         raise Refuse(common.REASON_NOT_ASSIGNED, f"this escalation is not with arbiter {quoted(call.agent)}")
-    allowed = {name: getattr(link.allowance, name) for name in counters.LIMITED} | {"seconds": link.allowance.time}
+    allowed = {name: getattr(link.allowance, name) for name in (*counters.LIMITED, "time")}
     for field, asked in add.ListFields():
         if asked > allowed[field.name]:
             what, name = f"the grant of {field.name}", "the arbiter's allowance"

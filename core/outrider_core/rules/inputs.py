@@ -95,4 +95,4 @@ def amounts(field: str, given: common.Amounts) -> tuple[list[int | None], float 
     counts = [
         amount(f"{field}.{key}", present[key], MAX_AMOUNT) if key in present else None for key in counters.LIMITED
     ]
-    return counts, seconds(f"{field}.seconds", given.seconds) if "seconds" in present else None
+    return counts, seconds(f"{field}.time", given.time) if "time" in present else None

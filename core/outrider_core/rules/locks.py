@@ -92,6 +92,6 @@ def _locked(call: Call, lease: Lease) -> Refuse:
     return Refuse(common.REASON_LOCKED, message, key=lease.key, lock=lock)
 
 
-def _describe(call: Call, lease: Lease) -> common.Lock:
+def _describe(call: Call, lease: Lease) -> common.Lease:
     left = max(lease.due - call.world.clock_of(lease.agent), 0.0)
-    return common.Lock(key=lease.key, holder=lease.agent, token=lease.token, expires_in=left)
+    return common.Lease(key=lease.key, holder=lease.agent, token=lease.token, expires_in=left)

@@ -52,7 +52,7 @@ def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksR
     judged = ((number, status, _matches(status, request)) for number, status in statuses)
     scanned, _ = page((row, row[1].ByteSize()) for row in _until_full(judged, request.page_size))
     response.tasks.extend(status for _, status, matches in scanned if matches)
-    all_too_old = all(status.opened_at < request.opened_after for _, status, _ in scanned)
+    all_too_old = all(status.opened_at < request.since for _, status, _ in scanned)
     if (len(scanned) < len(numbers) or len(numbers) == PAGE_TASKS) and not all_too_old:
         response.next_page_token = scanned[-1][0]
 
@@ -72,7 +72,7 @@ def _matches(status: pb.TaskStatus, request: pb.ListTasksRequest) -> bool:
     return (
         request.state in (pb.TASK_STATE_UNSPECIFIED, status.state)
         and all(status.labels.get(name) == value for name, value in request.labels.items())
-        and request.opened_after <= status.opened_at < (request.opened_before or float("inf"))
+        and request.since <= status.opened_at < (request.until or float("inf"))
     )
 
 
@@ -121,7 +121,7 @@ def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: flo
         if count is not None:
             setattr(out, name, count)
     if seconds is not None:
-        out.seconds = seconds
+        out.time = seconds
 
 
 def elapsed(call: Call, task: Task) -> float:

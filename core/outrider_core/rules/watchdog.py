@@ -14,7 +14,7 @@ AGENTS_NAMED = 256
 
 
 def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatResponse) -> None:
-    quiet = inputs.seconds("quiet_seconds", request.quiet_seconds)
+    quiet = inputs.seconds("quiet_for_seconds", request.quiet_for_seconds)
     call.emit(Active(call.unended_task().id, call.world.now + quiet))
 
 

@@ -45,9 +45,9 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
     if (run := task.run) is None:
         raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(task.id)} runs no workflow, so it has no stage to retry")
     workflow = _find(call, run.workflow) if request.latest_workflow else runs.workflow_of(call, run)
-    stage = request.stage or run.stage
+    stage = request.from_stage or run.stage
     runs.require_stage(workflow, stage, common.REASON_NOT_FOUND)
-    if stage in workflow.terminal and not request.stage:
+    if stage in workflow.terminal and not request.from_stage:
         raise Refuse(
             common.REASON_TASK_ENDED, f"task {quoted(task.id)} has reached {stage}; name a stage to retry from"
         )

@@ -11,9 +11,9 @@ def build_app(only: str | None = None) -> typer.Typer:
     """The application; with `only`, just that subcommand is imported, which keeps start-up quick."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
     for name in [only] if only in names else names:
-        command = importlib.import_module(f"{__name__}.{name}").command
+        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

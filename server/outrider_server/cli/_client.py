@@ -12,6 +12,7 @@ import typer
 
 from outrider import Client, OutriderError
 from outrider.models import TaskStatus
+from outrider_server.cli._labels import parse_labels
 from outrider_server.cli._output import fail
 
 # A person is waiting, so a sidecar that is down is reported sooner than to a program.
@@ -57,13 +58,11 @@ def connect(address: str, space: str, timeout: float = TIMEOUT_SECONDS) -> Itera
 def find_tasks(
     client: Client, state: TaskState | None, labels: list[str] | None, since: str | None, until: str | None
 ) -> Iterator[TaskStatus]:
-    if bad := [label for label in labels or () if "=" not in label]:
-        fail(f"--label takes NAME=VALUE, not {bad[0]!r}")
     return client.tasks(
         state=state.value if state else None,
-        labels=dict(label.split("=", 1) for label in labels or ()),
-        opened_after=_moment("--since", since),
-        opened_before=_moment("--until", until),
+        labels=parse_labels(labels),
+        since=_moment("--since", since),
+        until=_moment("--until", until),
     )
 
 

@@ -41,6 +41,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
         table.add_row(*(Text(printable(cell)) for cell in row))
     if title:
         say(title)
-    console = Console()
-    # A pipe has no width to fit, and wrapped cells defeat grep.
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+    if (console := Console()).is_terminal:
+        console.print(table)
+    else:  # a pipe has no width to fit, and wrapped cells defeat grep
+        for line in Console(width=10_000).render_lines(table, pad=False):
+            print("".join(segment.text for segment in line).rstrip())

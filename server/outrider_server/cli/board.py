@@ -109,8 +109,9 @@ def history(
 @command.command()
 def watch(
     prefix: Prefix = "",
-    after: Annotated[
-        int | None, typer.Option(envvar="OUTRIDER_AFTER", min=0, help="Start after this version, and not from now.")
+    after_revision: Annotated[
+        int | None,
+        typer.Option(envvar="OUTRIDER_AFTER_REVISION", min=0, help="Start after this revision, and not from now."),
     ] = None,
     wait: Annotated[
         float | None, typer.Option(envvar="OUTRIDER_WAIT", min=0, help="Stop after this many seconds with no change.")
@@ -122,7 +123,7 @@ def watch(
 ) -> None:
     """Print a line for each change, until interrupted."""
     with open_board(address, space, task) as board:
-        for entry in board.watch(prefix, after_revision=after, wait=wait):
+        for entry in board.watch(prefix, after_revision=after_revision, wait=wait):
             if as_json:
                 print_json(_plain(entry))
                 sys.stdout.flush()

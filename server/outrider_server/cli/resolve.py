@@ -41,7 +41,12 @@ _CARRIES_ON = (Action.resume, Action.reroute)
 
 
 def _more(name: str, what: str) -> Any:
-    return typer.Option(envvar=f"OUTRIDER_{name}", min=0, help=f"Add this to the task's limit of {what}.")
+    return typer.Option(
+        f"--add-{name.lower().replace('_', '-')}",
+        envvar=f"OUTRIDER_ADD_{name}",
+        min=0,
+        help=f"Add this to the task's limit of {what}.",
+    )
 
 
 def command(
@@ -54,7 +59,7 @@ def command(
     turns: Annotated[int | None, _more("TURNS", "turns")] = None,
     tool_calls: Annotated[int | None, _more("TOOL_CALLS", "tool calls")] = None,
     cost_micros: Annotated[int | None, _more("COST_MICROS", "money, in millionths")] = None,
-    seconds: Annotated[float | None, _more("SECONDS", "running time")] = None,
+    time: Annotated[float | None, _more("TIME", "running time, in seconds")] = None,
     to: Annotated[str, typer.Option(envvar="OUTRIDER_TO", help="The stage, or the agent, to reroute to.")] = "",
     payload: Annotated[
         str | None,
@@ -74,7 +79,7 @@ def command(
 ) -> None:
     """Resume, reroute, finish, cancel or pass on suspended tasks. Exits 1 if any is refused."""
     selection = Selection(id, state, label, since, until, workflow, stage, reason)
-    more = {"tokens": tokens, "turns": turns, "tool_calls": tool_calls, "cost_micros": cost_micros, "seconds": seconds}
+    more = {"tokens": tokens, "turns": turns, "tool_calls": tool_calls, "cost_micros": cost_micros, "time": time}
     options = _options(action, to, payload, {name: amount for name, amount in more.items() if amount is not None})
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
@@ -101,7 +106,7 @@ def _options(action: Action, to: str, payload: str | None, more: dict[str, Any])
     if bool(to) != (action is Action.reroute):
         fail("--action reroute and --to go together")
     if more and action not in _CARRIES_ON:
-        fail(f"--{next(iter(more)).replace('_', '-')} goes with resume or reroute, not with {action}")
+        fail(f"--add-{next(iter(more)).replace('_', '-')} goes with resume or reroute, not with {action}")
     if payload is None:
         return more
     if action in (Action.cancel, Action.pass_on):

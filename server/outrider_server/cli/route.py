@@ -9,6 +9,7 @@ import typer
 
 from outrider_core.routing.matching import Choice, choose
 from outrider_core.routing.table import Rule
+from outrider_server.cli._labels import parse_labels
 from outrider_server.cli._output import complain, fail, print_json, say
 from outrider_server.config import ConfigError, review
 from outrider_server.config.situation import SituationError, accent_note, describe_situation
@@ -28,14 +29,16 @@ def command(
     visits: Annotated[str, _json_option("VISITS", 'Visits by stage, such as {"READ": 2}.')] = "{}",
     budget: Annotated[str, _json_option("BUDGET", 'Parts of ctx.budget, such as {"remaining": 500}.')] = "{}",
     history: Annotated[str, _json_option("HISTORY", "The steps so far.")] = "[]",
-    labels: Annotated[str, _json_option("LABELS", "The task's labels.")] = "{}",
+    label: Annotated[
+        list[str] | None, typer.Option(envvar="OUTRIDER_LABEL", help="A label of the task, as NAME=VALUE; repeatable.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", envvar="OUTRIDER_JSON", help="Print one JSON object.")] = False,
 ) -> None:
     """Show where a task would go from a stage. Exits 1 if no rule matches or a condition fails."""
-    texts = {"payload": payload, "visits": visits, "budget": budget, "history": history, "labels": labels}
+    texts = {"payload": payload, "visits": visits, "budget": budget, "history": history}
     try:
         given = {name: _parse(name, text) for name, text in texts.items()}
-        situation = describe_situation({"stage": stage, "workflow": workflow, **given})
+        situation = describe_situation({"stage": stage, "workflow": workflow, "labels": parse_labels(label), **given})
         table, context = situation.resolve(review(file).settings)
     except ConfigError as error:
         fail(*error.problems)

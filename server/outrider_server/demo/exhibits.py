@@ -89,11 +89,11 @@ def _knot(sidecar: Client) -> None:
     for step, agent in enumerate(agents.values(), start=1):
         state = {"version": "2.4.0", "signed_off": list(agents)[:step], "ready": step == len(agents)}
         agent.space_board.put("release", state, overwrite=True)
-        agent.lock(keys[agent.name], ttl=_DAY, space=True).__enter__()
+        agent.space_board.lock(keys[agent.name], ttl=_DAY).__enter__()
     agents["deployer"].space_board.put("freeze", {"until": "Monday", "except": ["security"]})
 
     def wait_for(name: str, holder: str) -> None:
-        with contextlib.suppress(OutriderError), agents[name].lock(keys[holder], wait=_DAY, space=True):
+        with contextlib.suppress(OutriderError), agents[name].space_board.lock(keys[holder], wait=_DAY):
             pass
 
     for waiter in (("builder", "tester"), ("tester", "deployer")):
@@ -138,7 +138,7 @@ def keep_working(sidecar: Client) -> None:
         with contextlib.suppress(Refused):  # the reader may cancel it
             for ticket in itertools.islice(tickets, 60):
                 _think(task, "sorter", "small", 600 + ticket * 37 % 900)
-                task.agent("sorter").send("support", f"Ticket {ticket} is sorted.", deliver=False)
+                task.agent("sorter").send("support", f"Ticket {ticket} is sorted.", verdict_only=True)
                 time.sleep(_TICK_SECONDS)
                 _carry_on(sidecar)
             task.finish()

@@ -80,16 +80,14 @@ def test_resuming_by_default_is_capped_too():
 
 def test_a_task_out_of_time_is_not_resumed_by_default():
     harness = Harness(Settings(escalation=EscalationSettings(CHAIN[:1], "resume", 2)))
-    harness.open_task(name="job", limits={"seconds": 10})
+    harness.open_task(name="job", limits={"time": 10})
     harness.advance(10)
     harness.advance(60)
 
     assert [(found.resumes_left, found.arbiter) for found in listed(harness)] == [(2, "")]
 
 
-@pytest.mark.parametrize(
-    "add", [{"tokens": 101}, {"turns": 3}, {"tool_calls": 21}, {"cost_micros": 1}, {"seconds": 601}]
-)
+@pytest.mark.parametrize("add", [{"tokens": 101}, {"turns": 3}, {"tool_calls": 21}, {"cost_micros": 1}, {"time": 601}])
 def test_an_arbiter_adds_no_more_than_its_allowance(add):
     harness = suspended()
 
@@ -204,7 +202,7 @@ def test_a_workflow_is_rerouted_to_a_stage_with_a_patched_payload_and_guidance(t
 def test_tasks_that_fall_due_together_each_get_their_own_allowance():
     harness = Harness(Settings(escalation=EscalationSettings(CHAIN)))
     for number in range(20):
-        harness.open_task(name=f"job-{number}", limits={"seconds": 5})
+        harness.open_task(name=f"job-{number}", limits={"time": 5})
     harness.advance(5)
 
     assert len({found.allowance_task for found in listed(harness)}) == 20

@@ -221,10 +221,10 @@ def test_a_retry_fences_the_steps_that_were_out_and_revives_a_finished_task(flow
     flow.start()
     flow.do("a", {"a": 1})
     (overtaken,) = flow.claim("b")
-    flow.retry_task(task="doc", stage="A")
+    flow.retry_task(task="doc", from_stage="A")
     assert flow.done(overtaken) == "stale_step"
     assert flow.do("a").payload_json == '{"a":1}'
     flow.do("b")
     assert reason(flow.retry_task(task="doc")) == "task_ended"
-    assert not reason(flow.retry_task(task="doc", stage="B"))
+    assert not reason(flow.retry_task(task="doc", from_stage="B"))
     assert flow.where() == ("running", "B")

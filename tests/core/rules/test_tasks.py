@@ -76,7 +76,7 @@ def test_cancelling_frees_the_descendants_holds_locks_and_waits():
 
 def test_time_runs_out_for_a_whole_tree_after_a_warning():
     space = Harness()
-    space.open_task(name="t", limits={"seconds": 100})
+    space.open_task(name="t", limits={"time": 100})
     space.open_task(task="t", name="c")
     space.advance(85)
     assert "15 of 100 seconds" in space.send(task="t/c", agent="a", to="b", text="still going").advice
@@ -129,4 +129,4 @@ def test_listing_pages_through_live_and_archived_tasks_and_stops_at_the_time_ask
     second = space.list_tasks(page_token=first.next_page_token)
     assert [status.id for status in (*first.tasks, *second.tasks)] == names[::-1]
     assert not second.next_page_token
-    assert not space.list_tasks(opened_after=space.wall + 1).next_page_token
+    assert not space.list_tasks(since=space.wall + 1).next_page_token

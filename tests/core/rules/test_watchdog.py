@@ -59,15 +59,15 @@ def test_changes_and_heartbeats_are_activity_but_reading_and_waiting_are_not(act
 
 def test_a_heartbeat_can_announce_a_long_quiet():
     harness = watched()
-    harness.heartbeat(task="job", quiet_seconds=300)
+    harness.heartbeat(task="job", quiet_for_seconds=300)
 
     assert (after(harness, 359), after(harness, 2)) == ("running", "suspended")
 
 
 @pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])
 def test_a_heartbeat_needs_a_real_span(seconds):
-    with pytest.raises(Invalid, match="quiet_seconds"):
-        watched().heartbeat(task="job", quiet_seconds=seconds)
+    with pytest.raises(Invalid, match="quiet_for_seconds"):
+        watched().heartbeat(task="job", quiet_for_seconds=seconds)
 
 
 def test_waiting_for_a_decision_on_a_child_is_not_silence_and_the_count_starts_after_it():
@@ -119,12 +119,12 @@ def test_the_count_goes_on_after_recovery(recover, profile):
 
 def test_a_deadline_suspends_a_busy_task_and_a_resume_must_add_time():
     harness = watched(Profile(max_time=60))
-    harness.heartbeat(task="job", quiet_seconds=1_000)
+    harness.heartbeat(task="job", quiet_for_seconds=1_000)
     assert (after(harness, 59), after(harness, 500)) == ("running", "suspended")
     assert cause(harness).reason == common.REASON_TIME_LIMIT
 
     assert "more seconds" in harness.resolve(task="job", action="ACTION_RESUME").refusal.message
-    harness.resolve(task="job", action="ACTION_RESUME", add={"seconds": 30})
+    harness.resolve(task="job", action="ACTION_RESUME", add={"time": 30})
 
     assert (after(harness, 29), after(harness, 1)) == ("running", "suspended")
 
@@ -133,7 +133,7 @@ def test_a_deadline_suspends_a_busy_task_and_a_resume_must_add_time():
 def test_suspensions_that_overlap_are_taken_off_a_deadline_once(order):
     harness = watched(Profile(max_turns=0))
     harness.open_task(task="job", name="part", limits={"tool_calls": 0})
-    harness.open_task(task="job/part", name="leaf", limits={"seconds": 60})
+    harness.open_task(task="job/part", name="leaf", limits={"time": 60})
     after(harness, 10)
     harness.send(task="job/part", agent="a", to="shell", text="ls", kind="KIND_TOOL_CALL")
     after(harness, 100)

@@ -58,7 +58,7 @@ def test_list_and_watch_keep_to_their_board_and_prefix(run, sidecar):
     board.delete("a/1", overwrite=True)
     assert run("board", "list") == "The board is empty.\n"
     assert [entry["key"] for entry in json.loads(run("board", "list", "a/", "--task", "t", "--json"))] == ["a/2"]
-    lines = run("board", "watch", "a/", "--task", "t", "--after", "0", "--wait", "0", "--json").splitlines()
+    lines = run("board", "watch", "a/", "--task", "t", "--after-revision", "0", "--wait", "0", "--json").splitlines()
     changes = [(change["key"], change["deleted"]) for change in map(json.loads, lines)]
     assert changes == [("a/1", False), ("a/2", False), ("a/1", True)]
 
@@ -66,7 +66,7 @@ def test_list_and_watch_keep_to_their_board_and_prefix(run, sidecar):
 def test_users_text_is_never_a_control_code(run, sidecar):
     agent = sidecar.open_task("t").agent(HOSTILE)
     agent.board.put(HOSTILE, HOSTILE)
-    reads = [("get", HOSTILE), ("history", HOSTILE), ("list",), ("watch", "--after", "0", "--wait", "0")]
+    reads = [("get", HOSTILE), ("history", HOSTILE), ("list",), ("watch", "--after-revision", "0", "--wait", "0")]
     with agent.lock(HOSTILE):
         outputs = [run("locks", "--task", "t"), *(run("board", *read, "--task", "t") for read in reads)]
     for output in outputs:

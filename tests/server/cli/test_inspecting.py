@@ -1,4 +1,4 @@
-"""tasks, trace, cost, report, pause, unpause and deadletters, against one sidecar."""
+"""tasks, trace, cost, report, pause, unpause and dead-letters, against one sidecar."""
 
 import json
 
@@ -130,7 +130,7 @@ def test_users_text_is_printed_as_text(client, run):
         assert "\x1b" not in output
 
 
-@pytest.mark.parametrize("command", ["trace", "cost", "deadletters"])
+@pytest.mark.parametrize("command", ["trace", "cost", "dead-letters"])
 def test_an_unknown_task_is_named(run, command):
     assert "there is no task 'nope'" in run(command, "nope", status=1)
 
@@ -149,8 +149,8 @@ def test_dead_letters_are_listed_and_sent_again(client, run):
     child = client.open_task("job").child("part")
     [message_id] = child.agent("a").send("b", "Read this.").message_ids
     child.agent("b").receive(ack_timeout=0.01)
-    [letter] = eventually(lambda: run("deadletters", "job", "--json"))
+    [letter] = eventually(lambda: run("dead-letters", "job", "--json"))
     assert (letter["task"], letter["id"]) == ("job/part", message_id)
-    assert "no dead letter '9-9'" in run("deadletters", "job", "9-9", "--resend", status=1)
-    assert "Read this." in run("deadletters", "job", message_id, "--resend")
+    assert "no dead letter '9-9'" in run("dead-letters", "job", "9-9", "--resend", status=1)
+    assert "Read this." in run("dead-letters", "job", message_id, "--resend")
     assert [message.id for message in child.agent("b").receive()] == [message_id]

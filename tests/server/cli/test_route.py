@@ -46,6 +46,11 @@ def test_json_gives_the_target_and_the_other_facts(route, n, facts):
     assert json.loads(result.stdout).items() >= facts.items()
 
 
+def test_labels_are_given_as_in_every_other_command(route):
+    config = """stages: {A: [{condition: "ctx.labels['tier'] == 'a=b'", target: senior}]}"""
+    assert json.loads(route("--label", "tier=a=b", "--json", config=config).stdout)["target"] == "senior"
+
+
 @pytest.mark.parametrize(("payload", "cause"), [('{"n": 0}', "no rule of stage 'A' matches"), ("{}", 'no key "n"')])
 def test_no_match_or_a_failed_condition_exits_1_and_still_explains(route, payload, cause):
     result = route("--payload", payload, "--json")

@@ -67,7 +67,7 @@ def test_escalations_shows_the_reason_the_evidence_who_has_it_and_the_deadline(r
 
 
 def test_resolve_resumes_by_default_with_a_patch_and_more_budget(run, client):
-    result = run("resolve", "broken", "--payload", '{"ok": true}', "--tokens", "500", "--turns", "2")
+    result = run("resolve", "broken", "--payload", '{"ok": true}', "--add-tokens", "500", "--add-turns", "2")
     assert (result.exit_code, result.stdout) == (0, "broken resumed; it is running at B\n")
     limits = client.task("broken").status().limits
     assert (limits.tokens, limits.turns) == (20_500, 7)
@@ -132,7 +132,7 @@ def test_cancel_takes_the_tasks_that_pass_every_filter(run, client, filters, cho
         (["retry", "nobody"], "there is no task 'nobody'"),
         (["resolve", "healthy"], "it is running, and has no escalation"),
         (["resolve", "broken", "--to", "B"], "go together"),
-        (["resolve", "broken", "--action", "finish", "--tokens", "5"], "--tokens goes with resume"),
+        (["resolve", "broken", "--action", "finish", "--add-tokens", "5"], "--add-tokens goes with resume"),
         (["resolve", "broken", "--payload", "[1]"], "must be a JSON object"),
     ],
 )

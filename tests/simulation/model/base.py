@@ -47,9 +47,9 @@ class Task:
 
     @property
     def due(self):
-        if self.running_since is None or "seconds" not in self.limits:
+        if self.running_since is None or "time" not in self.limits:
             return None
-        return self.running_since + self.limits["seconds"] - self.seconds_used
+        return self.running_since + self.limits["time"] - self.seconds_used
 
     def messages(self):
         return [message for _, box in sorted(self.mailboxes.items()) for message in box]

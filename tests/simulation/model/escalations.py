@@ -38,7 +38,7 @@ class Escalations(Base):
     def bar_to_resuming(self, task, more_seconds):
         if task.resumes >= self.config["escalation"]["max_resumes"]:
             return Refused("resume_limit")
-        if "seconds" in task.limits and task.seconds_used >= task.limits["seconds"] + more_seconds:
+        if "time" in task.limits and task.seconds_used >= task.limits["time"] + more_seconds:
             return Refused("time_limit")
         return None
 
@@ -65,7 +65,7 @@ class Escalations(Base):
         elif action in (escalations.ACTION_FINISH, escalations.ACTION_CANCEL):
             self.end(task, "done" if action == escalations.ACTION_FINISH else "cancelled")
         else:
-            bars = [self.bar_to_resuming(task, request.add.seconds)]
+            bars = [self.bar_to_resuming(task, request.add.time)]
             if request.agent and request.add.tokens > chain[escalation.link]["allowance"]["tokens"]:
                 bars.append(Refused("allowance"))
             if bars := [bar for bar in bars if bar]:

@@ -76,7 +76,7 @@ class Tasks(Base):
         status = {
             "id": task.id,
             "state": TaskState.Value(f"TASK_STATE_{task.state.upper()}"),
-            "limits": {name: task.limits.get(name) for name in (*REASONS, "seconds")},
+            "limits": {name: task.limits.get(name) for name in (*REASONS, "time")},
             "spent": {name: task.spent[name] for name in REASONS},
             "held": {name: self.held(task, name) for name in ("tokens", "cost_micros")},
             "remaining": self.remaining(task),

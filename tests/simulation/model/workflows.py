@@ -193,7 +193,7 @@ class Workflows(Base):
     def retry_task(self, request):
         if not (task := self.task(request)).stage:
             raise Refused("not_found")
-        if (request.stage or task.stage) == "DONE":
+        if (request.from_stage or task.stage) == "DONE":
             raise Refused("task_ended")
         if task.ended:
             self.unended.append(task)
@@ -201,4 +201,4 @@ class Workflows(Base):
         self.close_escalation(task)
         self.set_state(task, "running")
         task.exports = task.guidance = ""
-        self.start_run(task, request.stage or task.stage)
+        self.start_run(task, request.from_stage or task.stage)

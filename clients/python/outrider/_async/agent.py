@@ -12,7 +12,7 @@ from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
 from outrider._wire import TaskOptions
 from outrider.errors import OutriderError
-from outrider.models import Change, Delta, Mail, Spend, Verdict
+from outrider.models import Change, Delta, Message, Spend, Verdict
 from outrider.v1 import gateway_pb2
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class AsyncMessage(Mail):
+class AsyncReceivedMessage(Message):
     _reader: "AsyncAgent" = field(repr=False, compare=False)
 
     async def ack(self) -> None:
@@ -46,9 +46,9 @@ class AsyncAgent:
     async def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
         return await self._transport.call(method, {**fields, **self._caller}, wait)
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0, space: bool = False) -> AsyncLock:
-        """A lock on a key of `board`, or of `space_board`. Entering it raises `Locked` or `Deadlock`."""
-        return AsyncLock(self.space_board if space else self.board, key, ttl, wait)
+    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> AsyncLock:
+        """Short for `board.lock`."""
+        return self.board.lock(key, ttl=ttl, wait=wait)
 
     async def reserve(
         self,
@@ -89,17 +89,17 @@ class AsyncAgent:
         text: str,
         *,
         tokens: int | None = None,
-        deliver: bool = True,
+        verdict_only: bool = False,
         polling: bool = False,
         vector: Sequence[float] | None = None,
         request_id: str | None = None,
     ) -> Verdict:
-        """Takes a turn, and charges `tokens` or an estimate. With `deliver=False` it only asks for the verdict."""
+        """Takes a turn, and charges `tokens` or an estimate. With `verdict_only=True` it only asks for the verdict."""
         fields = {
             "to": to,
             "text": text,
             "tokens": tokens,
-            "verdict_only": not deliver,
+            "verdict_only": verdict_only,
             "polling": polling,
             "vector": None if vector is None else list(map(float, vector)),
             "request_id": request_id,
@@ -141,11 +141,11 @@ class AsyncAgent:
 
     async def receive(
         self, *, wait: float = 0, sender: str = "", max_messages: int = 100, ack_timeout: float | None = None
-    ) -> list[AsyncMessage]:
+    ) -> list[AsyncReceivedMessage]:
         """Empty if `wait` runs out. Waiting for one `sender` may raise `Deadlock`."""
         fields = {"sender": sender, "max_messages": max_messages, "ack_timeout_seconds": ack_timeout}
         response = await self._call("receive", fields, wait)
-        return [_wire.plain(AsyncMessage, message, _reader=self) for message in response.messages]
+        return [_wire.plain(AsyncReceivedMessage, message, _reader=self) for message in response.messages]
 
     async def message_state(self, message_id: str) -> str:
         """How far one of a verdict's `message_ids` has got: "queued", "delivered", "acknowledged" or "dead"."""
@@ -154,7 +154,7 @@ class AsyncAgent:
 
     async def delta(self) -> Delta:
         """The messages and the changes to `board` that this agent has not seen. They now count as seen."""
-        messages: list[Mail] = []
+        messages: list[Message] = []
         changes: list[Change] = []
         while True:
             try:
@@ -163,7 +163,7 @@ class AsyncAgent:
                 if not (messages or changes):
                     raise
                 break  # earlier pages already count as seen, so raising would lose them
-            messages += (_wire.plain(Mail, message) for message in response.messages)
+            messages += (_wire.plain(Message, message) for message in response.messages)
             for change in response.changes:
                 seen = _wire.entry(change.seen) if change.HasField("seen") else None
                 changes.append(Change(_wire.entry(change.entry), seen))
@@ -173,7 +173,7 @@ class AsyncAgent:
 
     async def heartbeat(self, *, quiet_for: float = 0) -> None:
         """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds."""
-        await self._call("heartbeat", {"quiet_seconds": quiet_for})
+        await self._call("heartbeat", {"quiet_for_seconds": quiet_for})
 
     async def child(self, name: str = "", **options: Unpack[TaskOptions]) -> "AsyncTask":
         """Opens a child task that can talk with this agent. Waiting for its `result` is a wait by this handle."""

@@ -132,7 +132,7 @@ class AsyncBoard:
             self._transport, self._task, self._agent, self._caller.get("handle", "") if self._tokens else ""
         )
         view._tokens = self._tokens.copy()
-        async with AsyncLock(view, key, 10.0, self._transport.timeout):
+        async with view.lock(key, ttl=10.0, wait=self._transport.timeout):
             while True:
                 with contextlib.suppress(Conflict):  # only a TTL can change the key now
                     return await view._swap(key, change, default)
@@ -183,6 +183,10 @@ class AsyncBoard:
                 quiet_since = time.monotonic()
             elif wait is not None and left <= _POLL_SECONDS:
                 return
+
+    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> "AsyncLock":
+        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token."""
+        return AsyncLock(self, key, ttl, wait)
 
     async def locks(self) -> builtins.list[Lease]:
         found: builtins.list[Lease] = []

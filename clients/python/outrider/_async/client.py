@@ -65,8 +65,8 @@ class AsyncClient:
         *,
         state: State | None = None,
         labels: Mapping[str, str] | None = None,
-        opened_after: float = 0,
-        opened_before: float = 0,
+        since: float = 0,
+        until: float = 0,
         under: str = "",
     ) -> AsyncIterator[TaskStatus]:
         """Root tasks, archived ones too, or the descendants of the task `under`. Newest first."""
@@ -74,8 +74,8 @@ class AsyncClient:
             "task": under,
             "state": state and f"TASK_STATE_{state.upper()}",
             "labels": labels,
-            "opened_after": opened_after,
-            "opened_before": opened_before,
+            "since": since,
+            "until": until,
         }
         while True:
             response = await self._transport.call("list_tasks", fields)

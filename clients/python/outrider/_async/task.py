@@ -8,7 +8,7 @@ from outrider._transport.aio import Transport
 from outrider._transport.common import Fields
 from outrider._wire import Additions, TaskOptions
 from outrider.errors import InvalidCall, Refused
-from outrider.models import CostLine, Mail, Refusal, TaskStatus, TraceEntry
+from outrider.models import CostLine, Message, Refusal, TaskStatus, TraceEntry
 
 
 class AsyncTask:
@@ -75,9 +75,11 @@ class AsyncTask:
     async def raise_limits(self, **add: Unpack[Additions]) -> None:
         await self._call("raise_limits", {"add": add})
 
-    async def retry(self, stage: str = "", *, latest_workflow: bool = False, dry_run: bool = False) -> None:
+    async def retry(self, from_stage: str = "", *, latest_workflow: bool = False, dry_run: bool = False) -> None:
         """Runs a workflow task again from a stage, by default the one it is at, with its present payload."""
-        await self._call("retry_task", {"stage": stage, "latest_workflow": latest_workflow, "dry_run": dry_run})
+        await self._call(
+            "retry_task", {"from_stage": from_stage, "latest_workflow": latest_workflow, "dry_run": dry_run}
+        )
 
     async def trace(self) -> list[TraceEntry]:
         found: list[TraceEntry] = []
@@ -96,14 +98,14 @@ class AsyncTask:
             if not response.more:
                 return found
 
-    async def dead_letters(self) -> list[Mail]:
-        found: list[Mail] = []
+    async def dead_letters(self) -> list[Message]:
+        found: list[Message] = []
         while True:
             response = await self._call("list_dead_letters", {"offset": len(found)})
-            found += (_wire.plain(Mail, message) for message in response.messages)
+            found += (_wire.plain(Message, message) for message in response.messages)
             if not response.more:
                 return found
 
-    async def resend(self, *message_ids: str) -> int:
+    async def resend_dead_letters(self, *message_ids: str) -> int:
         """Puts these dead letters, or all, back in their mailboxes. Returns how many went."""
         return int((await self._call("resend_dead_letters", {"ids": message_ids})).resent)

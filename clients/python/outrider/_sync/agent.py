@@ -13,7 +13,7 @@ from outrider._transport.blocking import Transport
 from outrider._transport.common import Fields
 from outrider._wire import TaskOptions
 from outrider.errors import OutriderError
-from outrider.models import Change, Delta, Mail, Spend, Verdict
+from outrider.models import Change, Delta, Message, Spend, Verdict
 from outrider.v1 import gateway_pb2
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Message(Mail):
+class ReceivedMessage(Message):
     _reader: "Agent" = field(repr=False, compare=False)
 
     def ack(self) -> None:
@@ -47,9 +47,9 @@ class Agent:
     def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
         return self._transport.call(method, {**fields, **self._caller}, wait)
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0, space: bool = False) -> Lock:
-        """A lock on a key of `board`, or of `space_board`. Entering it raises `Locked` or `Deadlock`."""
-        return Lock(self.space_board if space else self.board, key, ttl, wait)
+    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> Lock:
+        """Short for `board.lock`."""
+        return self.board.lock(key, ttl=ttl, wait=wait)
 
     def reserve(
         self,
@@ -90,17 +90,17 @@ class Agent:
         text: str,
         *,
         tokens: int | None = None,
-        deliver: bool = True,
+        verdict_only: bool = False,
         polling: bool = False,
         vector: Sequence[float] | None = None,
         request_id: str | None = None,
     ) -> Verdict:
-        """Takes a turn, and charges `tokens` or an estimate. With `deliver=False` it only asks for the verdict."""
+        """Takes a turn, and charges `tokens` or an estimate. With `verdict_only=True` it only asks for the verdict."""
         fields = {
             "to": to,
             "text": text,
             "tokens": tokens,
-            "verdict_only": not deliver,
+            "verdict_only": verdict_only,
             "polling": polling,
             "vector": None if vector is None else list(map(float, vector)),
             "request_id": request_id,
@@ -142,11 +142,11 @@ class Agent:
 
     def receive(
         self, *, wait: float = 0, sender: str = "", max_messages: int = 100, ack_timeout: float | None = None
-    ) -> list[Message]:
+    ) -> list[ReceivedMessage]:
         """Empty if `wait` runs out. Waiting for one `sender` may raise `Deadlock`."""
         fields = {"sender": sender, "max_messages": max_messages, "ack_timeout_seconds": ack_timeout}
         response = self._call("receive", fields, wait)
-        return [_wire.plain(Message, message, _reader=self) for message in response.messages]
+        return [_wire.plain(ReceivedMessage, message, _reader=self) for message in response.messages]
 
     def message_state(self, message_id: str) -> str:
         """How far one of a verdict's `message_ids` has got: "queued", "delivered", "acknowledged" or "dead"."""
@@ -155,7 +155,7 @@ class Agent:
 
     def delta(self) -> Delta:
         """The messages and the changes to `board` that this agent has not seen. They now count as seen."""
-        messages: list[Mail] = []
+        messages: list[Message] = []
         changes: list[Change] = []
         while True:
             try:
@@ -164,7 +164,7 @@ class Agent:
                 if not (messages or changes):
                     raise
                 break  # earlier pages already count as seen, so raising would lose them
-            messages += (_wire.plain(Mail, message) for message in response.messages)
+            messages += (_wire.plain(Message, message) for message in response.messages)
             for change in response.changes:
                 seen = _wire.entry(change.seen) if change.HasField("seen") else None
                 changes.append(Change(_wire.entry(change.entry), seen))
@@ -174,7 +174,7 @@ class Agent:
 
     def heartbeat(self, *, quiet_for: float = 0) -> None:
         """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds."""
-        self._call("heartbeat", {"quiet_seconds": quiet_for})
+        self._call("heartbeat", {"quiet_for_seconds": quiet_for})
 
     def child(self, name: str = "", **options: Unpack[TaskOptions]) -> "Task":
         """Opens a child task that can talk with this agent. Waiting for its `result` is a wait by this handle."""

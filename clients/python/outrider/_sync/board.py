@@ -133,7 +133,7 @@ class Board:
             self._transport, self._task, self._agent, self._caller.get("handle", "") if self._tokens else ""
         )
         view._tokens = self._tokens.copy()
-        with Lock(view, key, 10.0, self._transport.timeout):
+        with view.lock(key, ttl=10.0, wait=self._transport.timeout):
             while True:
                 with contextlib.suppress(Conflict):  # only a TTL can change the key now
                     return view._swap(key, change, default)
@@ -184,6 +184,10 @@ class Board:
                 quiet_since = time.monotonic()
             elif wait is not None and left <= _POLL_SECONDS:
                 return
+
+    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> "Lock":
+        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token."""
+        return Lock(self, key, ttl, wait)
 
     def locks(self) -> builtins.list[Lease]:
         found: builtins.list[Lease] = []

@@ -66,8 +66,8 @@ class Client:
         *,
         state: State | None = None,
         labels: Mapping[str, str] | None = None,
-        opened_after: float = 0,
-        opened_before: float = 0,
+        since: float = 0,
+        until: float = 0,
         under: str = "",
     ) -> Iterator[TaskStatus]:
         """Root tasks, archived ones too, or the descendants of the task `under`. Newest first."""
@@ -75,8 +75,8 @@ class Client:
             "task": under,
             "state": state and f"TASK_STATE_{state.upper()}",
             "labels": labels,
-            "opened_after": opened_after,
-            "opened_before": opened_before,
+            "since": since,
+            "until": until,
         }
         while True:
             response = self._transport.call("list_tasks", fields)

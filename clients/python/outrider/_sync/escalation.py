@@ -22,7 +22,7 @@ class Escalation:
         self.opened_at = message.opened_at
         self.arbiter = message.arbiter or None
         # A task that the arbiter can spend from while it decides.
-        self.allowance = Task(transport, message.allowance_task) if message.allowance_task else None
+        self.allowance_task = Task(transport, message.allowance_task) if message.allowance_task else None
         self.expires_in = message.expires_in if message.HasField("expires_in") else None
         self.resumes_left = message.resumes_left
         self._deciding_as = deciding_as

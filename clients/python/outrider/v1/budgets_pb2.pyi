@@ -91,7 +91,7 @@ class SpendingPoint(google.protobuf.message.Message):
     """The time."""
     @property
     def spent(self) -> outrider.v1.common_pb2.Amounts:
-        """The totals then, without `seconds`."""
+        """The totals then, without `time`."""
 
     def __init__(
         self,

@@ -303,7 +303,7 @@ class Entry(google.protobuf.message.Message):
 global___Entry = Entry
 
 @typing.final
-class Lock(google.protobuf.message.Message):
+class Lease(google.protobuf.message.Message):
     """A lease on a key."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -336,7 +336,7 @@ class Lock(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["expires_in", b"expires_in", "holder", b"holder", "key", b"key", "token", b"token", "waiters", b"waiters"]) -> None: ...
 
-global___Lock = Lock
+global___Lease = Lease
 
 @typing.final
 class Amounts(google.protobuf.message.Message):
@@ -348,7 +348,7 @@ class Amounts(google.protobuf.message.Message):
     TURNS_FIELD_NUMBER: builtins.int
     TOOL_CALLS_FIELD_NUMBER: builtins.int
     COST_MICROS_FIELD_NUMBER: builtins.int
-    SECONDS_FIELD_NUMBER: builtins.int
+    TIME_FIELD_NUMBER: builtins.int
     tokens: builtins.int
     """Model tokens."""
     turns: builtins.int
@@ -357,8 +357,8 @@ class Amounts(google.protobuf.message.Message):
     """Allowed tool calls."""
     cost_micros: builtins.int
     """Money, in millionths of the currency of `prices`."""
-    seconds: builtins.float
-    """Running time."""
+    time: builtins.float
+    """Running time, in seconds."""
     def __init__(
         self,
         *,
@@ -366,14 +366,14 @@ class Amounts(google.protobuf.message.Message):
         turns: builtins.int | None = ...,
         tool_calls: builtins.int | None = ...,
         cost_micros: builtins.int | None = ...,
-        seconds: builtins.float | None = ...,
+        time: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cost_micros", b"_cost_micros", "_seconds", b"_seconds", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "_turns", b"_turns", "cost_micros", b"cost_micros", "seconds", b"seconds", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cost_micros", b"_cost_micros", "_seconds", b"_seconds", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "_turns", b"_turns", "cost_micros", b"cost_micros", "seconds", b"seconds", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cost_micros", b"_cost_micros", "_time", b"_time", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "_turns", b"_turns", "cost_micros", b"cost_micros", "time", b"time", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cost_micros", b"_cost_micros", "_time", b"_time", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "_turns", b"_turns", "cost_micros", b"cost_micros", "time", b"time", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cost_micros", b"_cost_micros"]) -> typing.Literal["cost_micros"] | None: ...
     @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_seconds", b"_seconds"]) -> typing.Literal["seconds"] | None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_time", b"_time"]) -> typing.Literal["time"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
     @typing.overload
@@ -551,7 +551,7 @@ class Refusal(google.protobuf.message.Message):
         """The key's present entry; absent if it has none."""
 
     @property
-    def lock(self) -> global___Lock:
+    def lock(self) -> global___Lease:
         """The lease in the way."""
 
     @property
@@ -573,7 +573,7 @@ class Refusal(google.protobuf.message.Message):
         message: builtins.str = ...,
         key: builtins.str = ...,
         current: global___Entry | None = ...,
-        lock: global___Lock | None = ...,
+        lock: global___Lease | None = ...,
         limit: global___Limit | None = ...,
         cycle: collections.abc.Iterable[global___Wait] | None = ...,
         evidence: global___Evidence | None = ...,

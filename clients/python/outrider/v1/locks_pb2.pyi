@@ -288,7 +288,7 @@ class BreakLockResponse(google.protobuf.message.Message):
         """Set if the rules said no."""
 
     @property
-    def broken(self) -> outrider.v1.common_pb2.Lock:
+    def broken(self) -> outrider.v1.common_pb2.Lease:
         """The lease that was ended; absent if there was none."""
 
     def __init__(
@@ -296,7 +296,7 @@ class BreakLockResponse(google.protobuf.message.Message):
         *,
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
-        broken: outrider.v1.common_pb2.Lock | None = ...,
+        broken: outrider.v1.common_pb2.Lease | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["broken", b"broken", "refusal", b"refusal"]) -> builtins.bool: ...
     def ClearField(self, field_name: typing.Literal["broken", b"broken", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
@@ -356,7 +356,7 @@ class ListLocksResponse(google.protobuf.message.Message):
         """Set if the rules said no."""
 
     @property
-    def locks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[outrider.v1.common_pb2.Lock]:
+    def locks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[outrider.v1.common_pb2.Lease]:
         """In key order."""
 
     def __init__(
@@ -364,7 +364,7 @@ class ListLocksResponse(google.protobuf.message.Message):
         *,
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
-        locks: collections.abc.Iterable[outrider.v1.common_pb2.Lock] | None = ...,
+        locks: collections.abc.Iterable[outrider.v1.common_pb2.Lease] | None = ...,
         more: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...

@@ -586,7 +586,7 @@ class HeartbeatRequest(google.protobuf.message.Message):
     TASK_FIELD_NUMBER: builtins.int
     AGENT_FIELD_NUMBER: builtins.int
     HANDLE_FIELD_NUMBER: builtins.int
-    QUIET_SECONDS_FIELD_NUMBER: builtins.int
+    QUIET_FOR_SECONDS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -597,7 +597,7 @@ class HeartbeatRequest(google.protobuf.message.Message):
     """The calling agent."""
     handle: builtins.str
     """Tells this thread of control from the agent's replicas, for deadlock detection. Optional."""
-    quiet_seconds: builtins.float
+    quiet_for_seconds: builtins.float
     """Expect nothing for this long, as when waiting for a person."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
@@ -612,10 +612,10 @@ class HeartbeatRequest(google.protobuf.message.Message):
         task: builtins.str = ...,
         agent: builtins.str = ...,
         handle: builtins.str = ...,
-        quiet_seconds: builtins.float = ...,
+        quiet_for_seconds: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "quiet_seconds", b"quiet_seconds", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "quiet_for_seconds", b"quiet_for_seconds", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
 
 global___HeartbeatRequest = HeartbeatRequest
 
@@ -666,8 +666,8 @@ class ListTasksRequest(google.protobuf.message.Message):
     TASK_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
-    OPENED_AFTER_FIELD_NUMBER: builtins.int
-    OPENED_BEFORE_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     space: builtins.str
@@ -676,9 +676,9 @@ class ListTasksRequest(google.protobuf.message.Message):
     """List this task's descendants; empty lists root tasks."""
     state: global___TaskState.ValueType
     """Only tasks in this state."""
-    opened_after: builtins.float
+    since: builtins.float
     """Only tasks opened since this time."""
-    opened_before: builtins.float
+    until: builtins.float
     """Only tasks opened before this time; 0 for no bound."""
     page_token: builtins.int
     """The `next_page_token` of the page before."""
@@ -695,12 +695,12 @@ class ListTasksRequest(google.protobuf.message.Message):
         task: builtins.str = ...,
         state: global___TaskState.ValueType = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
-        opened_after: builtins.float = ...,
-        opened_before: builtins.float = ...,
+        since: builtins.float = ...,
+        until: builtins.float = ...,
         page_token: builtins.int = ...,
         page_size: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "opened_after", b"opened_after", "opened_before", b"opened_before", "page_size", b"page_size", "page_token", b"page_token", "space", b"space", "state", b"state", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "space", b"space", "state", b"state", "task", b"task", "until", b"until"]) -> None: ...
 
 global___ListTasksRequest = ListTasksRequest
 

@@ -465,7 +465,7 @@ class RetryTaskRequest(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
-    STAGE_FIELD_NUMBER: builtins.int
+    FROM_STAGE_FIELD_NUMBER: builtins.int
     LATEST_WORKFLOW_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
     space: builtins.str
@@ -474,7 +474,7 @@ class RetryTaskRequest(google.protobuf.message.Message):
     """Optional. A repeat with this id gets the first reply and changes nothing."""
     task: builtins.str
     """The task's id."""
-    stage: builtins.str
+    from_stage: builtins.str
     """Where to start again; empty for the stage it is at."""
     latest_workflow: builtins.bool
     """Follow the workflow as the config has it now."""
@@ -491,12 +491,12 @@ class RetryTaskRequest(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         serial: outrider.v1.common_pb2.Serial | None = ...,
         task: builtins.str = ...,
-        stage: builtins.str = ...,
+        from_stage: builtins.str = ...,
         latest_workflow: builtins.bool = ...,
         dry_run: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["dry_run", b"dry_run", "latest_workflow", b"latest_workflow", "request_id", b"request_id", "serial", b"serial", "space", b"space", "stage", b"stage", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dry_run", b"dry_run", "from_stage", b"from_stage", "latest_workflow", b"latest_workflow", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
 
 global___RetryTaskRequest = RetryTaskRequest
 

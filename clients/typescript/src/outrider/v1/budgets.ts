@@ -51,7 +51,7 @@ export interface CostLine {
 export interface SpendingPoint {
   /** The time. */
   at: number;
-  /** The totals then, without `seconds`. */
+  /** The totals then, without `time`. */
   spent: Amounts | undefined;
 }
 

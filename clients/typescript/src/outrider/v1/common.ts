@@ -147,7 +147,7 @@ export interface Entry {
 }
 
 /** A lease on a key. */
-export interface Lock {
+export interface Lease {
   /** The locked key. */
   key: string;
   /** The agent that acquired it. */
@@ -178,8 +178,8 @@ export interface Amounts {
   costMicros?:
     | number
     | undefined;
-  /** Running time. */
-  seconds?: number | undefined;
+  /** Running time, in seconds. */
+  time?: number | undefined;
 }
 
 /** The limit that a call ran into. */
@@ -252,7 +252,7 @@ export interface Refusal {
     | undefined;
   /** The lease in the way. */
   lock:
-    | Lock
+    | Lease
     | undefined;
   /** The limit reached. */
   limit:
@@ -495,12 +495,12 @@ export const Entry: MessageFns<Entry> = {
   },
 };
 
-function createBaseLock(): Lock {
+function createBaseLease(): Lease {
   return { key: "", holder: "", token: 0, expiresIn: 0, waiters: [] };
 }
 
-export const Lock: MessageFns<Lock> = {
-  encode(message: Lock, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const Lease: MessageFns<Lease> = {
+  encode(message: Lease, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.key !== "") {
       writer.uint32(10).string(message.key);
     }
@@ -519,7 +519,7 @@ export const Lock: MessageFns<Lock> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Lock {
+  decode(input: BinaryReader | Uint8Array, length?: number): Lease {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -528,7 +528,7 @@ export const Lock: MessageFns<Lock> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseLock();
+      const message = createBaseLease();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -584,11 +584,11 @@ export const Lock: MessageFns<Lock> = {
     }
   },
 
-  create(base?: DeepPartial<Lock>): Lock {
-    return Lock.fromPartial(base ?? {});
+  create(base?: DeepPartial<Lease>): Lease {
+    return Lease.fromPartial(base ?? {});
   },
-  fromPartial(object: DeepPartial<Lock>): Lock {
-    const message = createBaseLock();
+  fromPartial(object: DeepPartial<Lease>): Lease {
+    const message = createBaseLease();
     message.key = object.key ?? "";
     message.holder = object.holder ?? "";
     message.token = object.token ?? 0;
@@ -599,7 +599,7 @@ export const Lock: MessageFns<Lock> = {
 };
 
 function createBaseAmounts(): Amounts {
-  return { tokens: undefined, turns: undefined, toolCalls: undefined, costMicros: undefined, seconds: undefined };
+  return { tokens: undefined, turns: undefined, toolCalls: undefined, costMicros: undefined, time: undefined };
 }
 
 export const Amounts: MessageFns<Amounts> = {
@@ -616,8 +616,8 @@ export const Amounts: MessageFns<Amounts> = {
     if (message.costMicros !== undefined) {
       writer.uint32(32).int64(message.costMicros);
     }
-    if (message.seconds !== undefined) {
-      writer.uint32(41).double(message.seconds);
+    if (message.time !== undefined) {
+      writer.uint32(41).double(message.time);
     }
     return writer;
   },
@@ -672,7 +672,7 @@ export const Amounts: MessageFns<Amounts> = {
               break;
             }
 
-            message.seconds = reader.double();
+            message.time = reader.double();
             continue;
           }
         }
@@ -696,7 +696,7 @@ export const Amounts: MessageFns<Amounts> = {
     message.turns = object.turns ?? undefined;
     message.toolCalls = object.toolCalls ?? undefined;
     message.costMicros = object.costMicros ?? undefined;
-    message.seconds = object.seconds ?? undefined;
+    message.time = object.time ?? undefined;
     return message;
   },
 };
@@ -1142,7 +1142,7 @@ export const Refusal: MessageFns<Refusal> = {
       Entry.encode(message.current, writer.uint32(34).fork()).join();
     }
     if (message.lock !== undefined) {
-      Lock.encode(message.lock, writer.uint32(42).fork()).join();
+      Lease.encode(message.lock, writer.uint32(42).fork()).join();
     }
     if (message.limit !== undefined) {
       Limit.encode(message.limit, writer.uint32(50).fork()).join();
@@ -1209,7 +1209,7 @@ export const Refusal: MessageFns<Refusal> = {
               break;
             }
 
-            message.lock = Lock.decode(reader, reader.uint32());
+            message.lock = Lease.decode(reader, reader.uint32());
             continue;
           }
           case 6: {
@@ -1267,7 +1267,7 @@ export const Refusal: MessageFns<Refusal> = {
     message.current = (object.current !== undefined && object.current !== null)
       ? Entry.fromPartial(object.current)
       : undefined;
-    message.lock = (object.lock !== undefined && object.lock !== null) ? Lock.fromPartial(object.lock) : undefined;
+    message.lock = (object.lock !== undefined && object.lock !== null) ? Lease.fromPartial(object.lock) : undefined;
     message.limit = (object.limit !== undefined && object.limit !== null) ? Limit.fromPartial(object.limit) : undefined;
     message.cycle = object.cycle?.map((e) => Wait.fromPartial(e)) || [];
     message.evidence = (object.evidence !== undefined && object.evidence !== null)

@@ -15,7 +15,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { Lock, Refusal, Serial, Wait } from "./common";
+import { Lease, Refusal, Serial, Wait } from "./common";
 
 export interface AcquireLockRequest {
   /** The space; empty means "default". */
@@ -134,7 +134,7 @@ export interface BreakLockResponse {
     | Refusal
     | undefined;
   /** The lease that was ended; absent if there was none. */
-  broken: Lock | undefined;
+  broken: Lease | undefined;
 }
 
 export interface ListLocksRequest {
@@ -160,7 +160,7 @@ export interface ListLocksResponse {
     | Refusal
     | undefined;
   /** In key order. */
-  locks: Lock[];
+  locks: Lease[];
   /** Another page follows. */
   more: boolean;
 }
@@ -1005,7 +1005,7 @@ export const BreakLockResponse: MessageFns<BreakLockResponse> = {
       Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
     }
     if (message.broken !== undefined) {
-      Lock.encode(message.broken, writer.uint32(26).fork()).join();
+      Lease.encode(message.broken, writer.uint32(26).fork()).join();
     }
     return writer;
   },
@@ -1044,7 +1044,7 @@ export const BreakLockResponse: MessageFns<BreakLockResponse> = {
               break;
             }
 
-            message.broken = Lock.decode(reader, reader.uint32());
+            message.broken = Lease.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1069,7 +1069,7 @@ export const BreakLockResponse: MessageFns<BreakLockResponse> = {
       ? Refusal.fromPartial(object.refusal)
       : undefined;
     message.broken = (object.broken !== undefined && object.broken !== null)
-      ? Lock.fromPartial(object.broken)
+      ? Lease.fromPartial(object.broken)
       : undefined;
     return message;
   },
@@ -1203,7 +1203,7 @@ export const ListLocksResponse: MessageFns<ListLocksResponse> = {
       Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
     }
     for (const v of message.locks) {
-      Lock.encode(v!, writer.uint32(26).fork()).join();
+      Lease.encode(v!, writer.uint32(26).fork()).join();
     }
     if (message.more !== false) {
       writer.uint32(32).bool(message.more);
@@ -1245,7 +1245,7 @@ export const ListLocksResponse: MessageFns<ListLocksResponse> = {
               break;
             }
 
-            message.locks.push(Lock.decode(reader, reader.uint32()));
+            message.locks.push(Lease.decode(reader, reader.uint32()));
             continue;
           }
           case 4: {
@@ -1277,7 +1277,7 @@ export const ListLocksResponse: MessageFns<ListLocksResponse> = {
     message.refusal = (object.refusal !== undefined && object.refusal !== null)
       ? Refusal.fromPartial(object.refusal)
       : undefined;
-    message.locks = object.locks?.map((e) => Lock.fromPartial(e)) || [];
+    message.locks = object.locks?.map((e) => Lease.fromPartial(e)) || [];
     message.more = object.more ?? false;
     return message;
   },

@@ -270,7 +270,7 @@ export interface HeartbeatRequest {
   /** Tells this thread of control from the agent's replicas, for deadlock detection. Optional. */
   handle: string;
   /** Expect nothing for this long, as when waiting for a person. */
-  quietSeconds: number;
+  quietForSeconds: number;
 }
 
 export interface HeartbeatResponse {
@@ -290,9 +290,9 @@ export interface ListTasksRequest {
   /** Only tasks with all these labels. */
   labels: Map<string, string>;
   /** Only tasks opened since this time. */
-  openedAfter: number;
+  since: number;
   /** Only tasks opened before this time; 0 for no bound. */
-  openedBefore: number;
+  until: number;
   /** The `next_page_token` of the page before. */
   pageToken: number;
   /** At most this many; 0 for as many as fit a reply. */
@@ -2006,7 +2006,7 @@ export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
 };
 
 function createBaseHeartbeatRequest(): HeartbeatRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", quietSeconds: 0 };
+  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", quietForSeconds: 0 };
 }
 
 export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
@@ -2029,8 +2029,8 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     if (message.handle !== "") {
       writer.uint32(50).string(message.handle);
     }
-    if (message.quietSeconds !== 0) {
-      writer.uint32(57).double(message.quietSeconds);
+    if (message.quietForSeconds !== 0) {
+      writer.uint32(57).double(message.quietForSeconds);
     }
     return writer;
   },
@@ -2101,7 +2101,7 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
               break;
             }
 
-            message.quietSeconds = reader.double();
+            message.quietForSeconds = reader.double();
             continue;
           }
         }
@@ -2129,7 +2129,7 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     message.task = object.task ?? "";
     message.agent = object.agent ?? "";
     message.handle = object.handle ?? "";
-    message.quietSeconds = object.quietSeconds ?? 0;
+    message.quietForSeconds = object.quietForSeconds ?? 0;
     return message;
   },
 };
@@ -2204,16 +2204,7 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
 };
 
 function createBaseListTasksRequest(): ListTasksRequest {
-  return {
-    space: "",
-    task: "",
-    state: 0,
-    labels: new Map(),
-    openedAfter: 0,
-    openedBefore: 0,
-    pageToken: 0,
-    pageSize: 0,
-  };
+  return { space: "", task: "", state: 0, labels: new Map(), since: 0, until: 0, pageToken: 0, pageSize: 0 };
 }
 
 export const ListTasksRequest: MessageFns<ListTasksRequest> = {
@@ -2230,11 +2221,11 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
     message.labels.forEach((value, key) => {
       ListTasksRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
     });
-    if (message.openedAfter !== 0) {
-      writer.uint32(41).double(message.openedAfter);
+    if (message.since !== 0) {
+      writer.uint32(41).double(message.since);
     }
-    if (message.openedBefore !== 0) {
-      writer.uint32(49).double(message.openedBefore);
+    if (message.until !== 0) {
+      writer.uint32(49).double(message.until);
     }
     if (message.pageToken !== 0) {
       writer.uint32(56).uint64(message.pageToken);
@@ -2298,7 +2289,7 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
               break;
             }
 
-            message.openedAfter = reader.double();
+            message.since = reader.double();
             continue;
           }
           case 6: {
@@ -2306,7 +2297,7 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
               break;
             }
 
-            message.openedBefore = reader.double();
+            message.until = reader.double();
             continue;
           }
           case 7: {
@@ -2354,8 +2345,8 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
       });
       return m;
     })();
-    message.openedAfter = object.openedAfter ?? 0;
-    message.openedBefore = object.openedBefore ?? 0;
+    message.since = object.since ?? 0;
+    message.until = object.until ?? 0;
     message.pageToken = object.pageToken ?? 0;
     message.pageSize = object.pageSize ?? 0;
     return message;

@@ -210,7 +210,7 @@ export interface RetryTaskRequest {
   /** The task's id. */
   task: string;
   /** Where to start again; empty for the stage it is at. */
-  stage: string;
+  fromStage: string;
   /** Follow the workflow as the config has it now. */
   latestWorkflow: boolean;
   /** Only check that it could be done. */
@@ -1643,7 +1643,7 @@ export const FailStepResponse: MessageFns<FailStepResponse> = {
 };
 
 function createBaseRetryTaskRequest(): RetryTaskRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", stage: "", latestWorkflow: false, dryRun: false };
+  return { space: "", requestId: "", serial: undefined, task: "", fromStage: "", latestWorkflow: false, dryRun: false };
 }
 
 export const RetryTaskRequest: MessageFns<RetryTaskRequest> = {
@@ -1660,8 +1660,8 @@ export const RetryTaskRequest: MessageFns<RetryTaskRequest> = {
     if (message.task !== "") {
       writer.uint32(34).string(message.task);
     }
-    if (message.stage !== "") {
-      writer.uint32(42).string(message.stage);
+    if (message.fromStage !== "") {
+      writer.uint32(42).string(message.fromStage);
     }
     if (message.latestWorkflow !== false) {
       writer.uint32(48).bool(message.latestWorkflow);
@@ -1722,7 +1722,7 @@ export const RetryTaskRequest: MessageFns<RetryTaskRequest> = {
               break;
             }
 
-            message.stage = reader.string();
+            message.fromStage = reader.string();
             continue;
           }
           case 6: {
@@ -1764,7 +1764,7 @@ export const RetryTaskRequest: MessageFns<RetryTaskRequest> = {
       ? Serial.fromPartial(object.serial)
       : undefined;
     message.task = object.task ?? "";
-    message.stage = object.stage ?? "";
+    message.fromStage = object.fromStage ?? "";
     message.latestWorkflow = object.latestWorkflow ?? false;
     message.dryRun = object.dryRun ?? false;
     return message;

@@ -52,5 +52,5 @@ export const AMOUNTS = {
   cost_micros: { title: "Cost", format: money },
   turns: { title: "Turns", format: count },
   tool_calls: { title: "Tool calls", format: count },
-  seconds: { title: "Time", format: duration },
+  time: { title: "Time", format: duration },
 };

@@ -20,7 +20,7 @@ const RAISED_BY = {
   max_cost_micros: "cost_micros",
   max_turns: "turns",
   max_tool_calls: "tool_calls",
-  max_time: "seconds",
+  max_time: "time",
 };
 
 const field = (title, control) => h("label.field", { key: title }, h("span", title), control);
@@ -77,7 +77,7 @@ function additions({ cause, task }, status) {
   const input = (name) => {
     const isMoney = name === "cost_micros";
     const value = name === reached ? offer / (isMoney ? 1e6 : 1) : null;
-    const title = name === "seconds" ? "Add seconds" : `Add ${AMOUNTS[name].title.toLowerCase()}`;
+    const title = name === "time" ? "Add seconds" : `Add ${AMOUNTS[name].title.toLowerCase()}`;
     return field(
       title,
       h("input", { name, value, type: "number", min: 0, step: isMoney ? "any" : 1, placeholder: "0" }),

@@ -123,7 +123,7 @@ function row(task) {
     [tokens, limits.tokens && meter(spent.tokens, limits.tokens)],
     money(spent.cost_micros),
     count(spent.turns),
-    duration(spent.seconds),
+    duration(spent.time),
     time(task.opened_at),
   ];
   return [id, cells];

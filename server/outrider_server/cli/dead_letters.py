@@ -1,4 +1,4 @@
-"""`outrider deadletters`: messages that were never acknowledged, and sending them again."""
+"""`outrider dead-letters`: messages that were never acknowledged, and sending them again."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -32,7 +32,7 @@ def command(
             if missing := sorted(set(message_ids) - {letter.id for _, letter in letters}):
                 fail(f"task {task_id!r} has no dead letter {missing[0]!r}")
         if resend:
-            letters = [(task, letter) for task, letter in letters if task.resend(letter.id)]
+            letters = [(task, letter) for task, letter in letters if task.resend_dead_letters(letter.id)]
     if as_json:
         print_json([{"task": task.id, **asdict(letter)} for task, letter in letters])
     elif not letters:
