@@ -22,7 +22,7 @@ from outrider.v1.board_pb2_grpc import BoardServiceStub
 from tests.adapters.processes import OFFLINE, Sidecar
 from tests.adapters.provider import Provider
 
-ROUNDS, WARM_UP = 100, 15
+ROUNDS, WARM_UP = 80, 15
 TARGET = 4
 
 
