@@ -47,10 +47,16 @@ def _member(path, member):
         yield f"{path} requires ({', '.join(required)})" + (", awaited" if "async" in member.labels else "")
         for place, parameter in enumerate(parameters, 1):
             if "variadic" in parameter.kind.value:
-                yield f"{path}(...: {parameter.annotation})"
+                yield from (f"{path}({name}=...)" for name in _variadic(member, parameter))
             elif not parameter.name.startswith("_"):
                 default = "" if parameter.default is None else f"={parameter.default}"
                 yield f"{path}({parameter.name}{default})" + (f" at {place}" if parameter.kind in _POSITIONAL else "")
+
+
+def _variadic(function, parameter):
+    if str(parameter.annotation).startswith("Unpack["):
+        return function.modules_collection[parameter.annotation.slice.canonical_path].members
+    return ["*" if parameter.kind is griffe.ParameterKind.var_positional else "**"]
 
 
 def cli(command=None, path="outrider"):
