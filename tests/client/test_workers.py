@@ -102,6 +102,30 @@ async def test_raising_or_a_wrong_answer_fails_the_attempt_and_the_trace_says_wh
     assert "leads to DONE, not to 'A'" in strayed
 
 
+async def forgets_to_return(step):
+    step.done()
+
+
+@pytest.mark.parametrize(
+    ("handler", "cause"),
+    [(lambda step: {}, "must return step.done(...), not dict"), (forgets_to_return, "use AsyncClient")],
+)
+def test_a_mistaken_handler_is_named_in_the_workers_log_and_the_trace(server, space, caplog, handler, cause):
+    with working_in_threads(server.address, space, handler) as client:
+        task = client.start("brief")
+        (escalation,) = client.escalations(wait=20)
+        assert escalation.task == task.id
+        assert cause in task.status().note
+    assert cause in caplog.text
+
+
+async def test_a_wait_for_a_step_that_nobody_takes_points_to_the_worker(client):
+    with pytest.raises(TimeoutError, match="at stage 'A'; is a worker running"):
+        await (await client.start()).result()
+    with pytest.raises(TimeoutError, match=r"is running after 0 s$"):
+        await (await client.open_task()).result()
+
+
 async def test_a_lost_lease_cancels_an_async_handler(client):
     cancelled = asyncio.Event()
 

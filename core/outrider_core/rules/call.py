@@ -65,9 +65,8 @@ class Call:
         except KeyError:
             if not self.task_id:
                 raise Invalid("task is required") from None
-            raise Refuse(
-                common.REASON_UNKNOWN_TASK, f"there is no task {quoted(self.task_id)}; open it first"
-            ) from None
+            message = f"there is no task {quoted(self.task_id)}; check the id and the space, or open it first"
+            raise Refuse(common.REASON_UNKNOWN_TASK, message) from None
 
     def unended_task(self) -> Task:
         task = self.task()

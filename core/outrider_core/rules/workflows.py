@@ -83,9 +83,8 @@ def get_workflow(call: Call, request: pb.GetWorkflowRequest, response: pb.GetWor
 def _find(call: Call, name: str) -> Workflow:
     workflows = call.settings.workflows
     if name not in workflows:
-        raise Refuse(
-            common.REASON_NOT_FOUND, f"there is no workflow {quoted(name)}; the config has {sorted(workflows)}"
-        )
+        known = sorted(workflows) or "none, so start the sidecar with `--config FILE` and a file that defines it"
+        raise Refuse(common.REASON_NOT_FOUND, f"there is no workflow {quoted(name)}; the config has {known}")
     return workflows[name]
 
 

@@ -58,7 +58,8 @@ class AsyncTask:
             return json.loads(response.result_json or "null")
         message = f"task {self.id!r} is {status.state}" + (f": {status.note}" if status.note else "")
         if status.state == "running":
-            raise TimeoutError(f"{message} after {wait:g} s")
+            hint = f", at stage {status.stage!r}; is a worker running for the agent that its trace names?"
+            raise TimeoutError(f"{message} after {wait:g} s" + (hint if status.stage else ""))
         raise Refused(Refusal("task_suspended" if status.state == "suspended" else "task_ended", message))
 
     async def finish(self, exports: Any = None) -> None:

@@ -166,8 +166,11 @@ class AsyncWorker:
     async def _handle_step(self, step: AsyncStep, outcomes: list[Done | str]) -> None:
         try:
             returned = await invoke(self._handler, step)
-            wrong = f"the handler must return step.done(...), not {type(returned).__name__}"
-            outcomes.append(returned if isinstance(returned, Done) else wrong)
+            if not isinstance(returned, Done):
+                returned = f"the handler must return step.done(...), not {type(returned).__name__}"
+                if not step.lost:
+                    log.warning("worker %r failed on task %r: %s", self._agent, step.task.id, returned)
+            outcomes.append(returned)
         except Exception as error:
             log.warning("worker %r failed on task %r", self._agent, step.task.id, exc_info=True)
             outcomes.append(f"{type(error).__name__}: {error}"[:2000].encode(errors="replace").decode())

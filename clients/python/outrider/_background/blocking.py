@@ -1,4 +1,5 @@
 import contextlib
+import inspect
 import signal
 import threading
 import time
@@ -36,7 +37,10 @@ class Job:
 
 
 def invoke(handler: Callable[[Any], Any], argument: Any) -> Any:
-    return handler(argument)
+    if inspect.iscoroutine(result := handler(argument)):
+        result.close()
+        raise TypeError("Client cannot run an async handler; use AsyncClient, or a plain def")
+    return result
 
 
 @contextlib.contextmanager

@@ -109,4 +109,7 @@ def passing_cause(error: Any, earlier: str | None) -> str | None:
 
 
 def unavailable(address: str, cause: str | None) -> Unavailable:
-    return Unavailable(f"no answer from the sidecar at {address} before the deadline" + (f": {cause}" if cause else ""))
+    message = f"no answer from the sidecar at {address} before the deadline" + (f": {cause}" if cause else "")
+    if re.search("failed to connect.*(Connection refused|No such file)", message):
+        message += ". Start one with `outrider serve`, or check the address"
+    return Unavailable(message)
