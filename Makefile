@@ -62,6 +62,11 @@ image:
 
 build: .venv/built
 
+# Installing the client alone into .venv removes the sidecar, so set it up again.
+ifeq (,$(wildcard $(BIN)/outrider))
+.PHONY: .venv/installed
+endif
+
 .venv/installed: pyproject.toml
 	@echo "Setting up .venv and compiling the core; this takes a minute or two."
 	$(PYTHON) -m venv .venv
