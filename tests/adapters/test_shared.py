@@ -112,6 +112,18 @@ def test_no_report_is_too_large_or_too_odd_for_a_healthy_run(start, config):
     assert coder.task.status().state == "running"
 
 
+@pytest.mark.parametrize("blocks", [True, False])
+async def test_a_loop_is_stopped_by_a_sidecar_that_takes_no_sends_in_batches(start, tmp_path, blocks):
+    task = Client(start(f"embedder: {{model: {tmp_path}}}").address).open_task()
+    meter, results = Meter.of_agent(task.agent("coder"), {}), []
+    with pytest.raises(Stopped) as stopped:
+        for number in range(10):
+            step = await meter.begin(Prompt("m", 100, 200, results, news="Find A17."), blocks)
+            await step.finish(Reply(Usage(60, 10), calls=[ToolCall(f"call-{number}", "find", {"order": "A17"})]))
+            results = [ToolResult(f"call-{number}", "It is in the depot.")]
+    assert (stopped.value.reason, task.status().spent.tool_calls, task.status().tokens_spent) == ("repeat", 2, 210)
+
+
 def test_an_image_is_estimated_by_its_kind_and_not_its_bytes():
     assert estimate([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}]) == 2_000
 

@@ -66,9 +66,9 @@ class Board:
     def put_many(self, puts: Iterable[Put]) -> builtins.list[Entry | Refused]:
         """Many writes at little more than the cost of one, in no set order. Each gives its entry or its refusal."""
         puts = builtins.list(puts)
-        requests = [self._put_fields(*put, None) for put in puts]
+        calls = [("put", self._put_fields(*put, None)) for put in puts]
         found: builtins.list[Entry | Refused] = []
-        for put, outcome in zip(puts, self._transport.call_many("put", requests), strict=True):
+        for put, outcome in zip(puts, self._transport.call_many(calls), strict=True):
             if not isinstance(outcome, Exception):
                 found.append(Entry(put.key, put.value, outcome.version, self._agent, outcome.written_at, put.ttl))
             elif isinstance(outcome, Refused):

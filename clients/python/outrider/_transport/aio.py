@@ -56,28 +56,27 @@ class Transport:
             connection.start_sender()
         return promise
 
-    async def call_many(self, name: str, requests: list[Fields]) -> list[Any]:
-        """Each request's response or error. They are sent together, and may be applied in any order."""
-        if not requests:
+    async def call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
+        """Each call's response or error. They are sent together, and keep their order if they fit one batch."""
+        if not calls:
             return []
-        connection, deadline = self._connect(), time.monotonic() + self.timeout
-        if tracing.MODULE in sys.modules:
-            requests = [tracing.with_current_span(fields) for fields in requests]
-        outcomes = [batches.Outcome() for _ in requests]
-        connection.queue.calls.extend(
-            [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
-        )
+        connection, pending = self._connect(), batches.together(calls, time.monotonic() + self.timeout)
+        connection.queue.calls.extend(pending)
         if connection.idle_lanes and not connection.will_take:
             connection.start_sender()
         try:
-            for outcome in outcomes:
+            for name, fields, outcome, deadline in pending:
                 while outcome.value is None:
                     await connection.answered.wait()
+                if outcome.value is batches.SEND_ALONE:
+                    try:
+                        outcome.value = await connection.alone(name, fields, deadline, 0)
+                    except OutriderError as error:
+                        outcome.value = error
         except asyncio.CancelledError as cancelled:
-            for outcome in outcomes:  # so that those still queued are not sent
-                outcome.set_exception(cancelled)
+            batches.fail(pending, cancelled)  # so that those still queued are not sent
             raise
-        return [outcome.value for outcome in outcomes]
+        return [outcome.value for _, _, outcome, _ in pending]
 
     def _connect(self) -> "_Connection":
         if self.closed:

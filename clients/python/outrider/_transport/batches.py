@@ -32,6 +32,8 @@ class Promise(Protocol):
 
 # A method's name, the request's fields, where its outcome goes, and its deadline.
 Pending = tuple[str, Fields, Promise, float]
+# The `Outcome` of a call that the sidecar takes only by itself. Its caller sends it, which keeps such calls in order.
+SEND_ALONE = object()
 
 
 class Outcome:
@@ -49,6 +51,12 @@ class Outcome:
         self.value = result
 
     set_exception = set_result
+
+
+def together(calls: Sequence[tuple[str, Fields]], deadline: float) -> list[tuple[str, Fields, Outcome, float]]:
+    if tracing.MODULE in sys.modules:
+        calls = [(name, tracing.with_current_span(fields)) for name, fields in calls]
+    return [(name, fields, Outcome(), deadline) for name, fields in calls]
 
 
 class Queue:
@@ -113,6 +121,8 @@ class Queue:
                     promise.set_exception(_wire.refused(reply.refusal))
                 else:
                     promise.set_result(reply)
+            elif result.send_alone and type(promise) is Outcome:
+                promise.set_result(SEND_ALONE)
             elif result.send_alone:
                 self.merged -= {name}
                 alone.append(pending)
@@ -124,7 +134,7 @@ class Queue:
         return alone
 
 
-def fail(taken: list[Pending], error: BaseException) -> None:
+def fail(taken: Sequence[Pending], error: BaseException) -> None:
     kind = type(error) if isinstance(error, OutriderError) else Unavailable
     for _, _, promise, _ in taken:
         if not promise.done():

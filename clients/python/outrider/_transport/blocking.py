@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -39,16 +40,17 @@ class Transport:
                 return response
         return connection.alone(name, fields, deadline + wait, wait)
 
-    def call_many(self, name: str, requests: list[Fields]) -> list[Any]:
-        """Each request's response or error. They are sent together, and may be applied in any order."""
-        deadline = time.monotonic() + self.timeout
-        if tracing.MODULE in sys.modules:
-            requests = [tracing.with_current_span(fields) for fields in requests]
-        outcomes = [batches.Outcome() for _ in requests]
-        self._connect().merge(
-            [(name, fields, outcome, deadline) for fields, outcome in zip(requests, outcomes, strict=True)]
-        )
-        return [outcome.value for outcome in outcomes]
+    def call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
+        """Each call's response or error. They are sent together, and keep their order if they fit one batch."""
+        connection, pending = self._connect(), batches.together(calls, time.monotonic() + self.timeout)
+        connection.merge(pending)
+        for name, fields, outcome, deadline in pending:
+            if outcome.value is batches.SEND_ALONE:
+                try:
+                    outcome.value = connection.alone(name, fields, deadline, 0)
+                except OutriderError as error:
+                    outcome.value = error
+        return [outcome.value for _, _, outcome, _ in pending]
 
     def _connect(self) -> "_Connection":
         with self._connecting:
@@ -86,7 +88,7 @@ class _Connection:
         )
         return common.outcome(name, self._exchange(rpc, request, metadata, method.writes, deadline, wait))
 
-    def merge(self, calls: list[batches.Pending]) -> None:
+    def merge(self, calls: Sequence[batches.Pending]) -> None:
         """Returns once each call has its outcome."""
         with self._changed:
             self.queue.calls.extend(calls)

@@ -72,7 +72,7 @@ class Link:
 
     async def report(self, reports: list[Fields]) -> list[Any]:
         """In one batch, so that no other run's reports come between them."""
-        outcomes: list[Any] = await self._send("call_many", "send", reports)
+        outcomes: list[Any] = await self._send("call_many", [("send", fields) for fields in reports])
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
         return outcomes
