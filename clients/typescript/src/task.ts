@@ -57,10 +57,13 @@ export class Task {
   async result<T = unknown>(options: Waiting = {}): Promise<T> {
     const fields = { ...this.#opener, task: this.id, withResult: true };
     const response = await this.#transport.call(tasks.getTask, fields, only(options, "wait", "signal"));
-    const { state, note } = status(response.status);
+    const { state, note, stage } = status(response.status);
     if (state === "done") return fromJson(response.resultJson || "null");
     const message = `task ${JSON.stringify(this.id)} is ${state}${note && `: ${note}`}`;
-    if (state === "running") throw new TimeoutError(`${message} after ${options.wait ?? 0} s`);
+    if (state === "running") {
+      const hint = `, at stage ${JSON.stringify(stage)}; is a worker running for the agent that its trace names?`;
+      throw new TimeoutError(`${message} after ${options.wait ?? 0} s${stage ? hint : ""}`);
+    }
     throw refused(
       Refusal.create({ reason: state === "suspended" ? Reason.TASK_SUSPENDED : Reason.TASK_ENDED, message }),
     );

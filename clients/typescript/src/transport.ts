@@ -13,6 +13,8 @@ import { refused } from "./wire.js";
 const RETRY_PAUSE_MS = 50;
 const UNTRUSTED =
   /self.signed certificate|unable to (verify|get).* certificate|certificate has expired|does not match certificate/;
+const UNSERVED = /^No connection established.*connect (ECONNREFUSED|ENOENT)/;
+const EMPTY_NOTE = /\.? Resolution note: $/;
 const asIs = (bytes: Buffer) => bytes;
 
 /** Seconds on a clock that never jumps. */
@@ -69,7 +71,7 @@ export class Transport {
         signal?.throwIfAborted();
         throwUnlessPassing(reply);
         // The last attempt often just runs out of time, which says less than the one before it.
-        if (!cause || reply.code !== status.DEADLINE_EXCEEDED) cause = reply.details;
+        if (!cause || reply.code !== status.DEADLINE_EXCEEDED) cause = reply.details.replace(EMPTY_NOTE, "");
         if (serial) serial.resent = true;
         await sleep(RETRY_PAUSE_MS);
       }
@@ -77,7 +79,8 @@ export class Transport {
       if (serial) this.#idleLanes.push(serial);
     }
     if (this.closed) cause = "the client was closed";
-    throw new Unavailable(`no answer from the sidecar at ${this.address} before the deadline: ${cause}`);
+    const hint = UNSERVED.test(cause) ? ". Start one with `outrider serve`, or check the address" : "";
+    throw new Unavailable(`no answer from the sidecar at ${this.address} before the deadline: ${cause}${hint}`);
   }
 
   close(): void {

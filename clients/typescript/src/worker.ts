@@ -121,7 +121,10 @@ export class Worker {
   async #outcome(step: Step): Promise<Done | string> {
     try {
       const returned = await this.registration.handler(step);
-      return returned instanceof Done ? returned : `the handler must return step.done(...), not ${typeof returned}`;
+      if (returned instanceof Done) return returned;
+      const mistake = `the handler must return step.done(...), not ${typeof returned}`;
+      if (!step.lost) this.#warn(`failed on task ${JSON.stringify(step.task.id)}`, mistake);
+      return mistake;
     } catch (error) {
       if (!step.lost) this.#warn(`failed on task ${JSON.stringify(step.task.id)}`, error);
       return (error instanceof Error ? String(error) : inspect(error)).slice(0, 2000);
@@ -154,7 +157,8 @@ export class Worker {
   }
 
   #warn(what: string, error: unknown): void {
-    const detail = error instanceof Error ? (error.stack ?? String(error)) : inspect(error);
+    const text = typeof error === "string" ? error : inspect(error);
+    const detail = error instanceof Error ? (error.stack ?? String(error)) : text;
     // An error may quote a model's output, which must not drive a terminal.
     const harmless = detail.replace(/[^\P{Cc}\n]/gu, "\ufffd");
     this.warn(`outrider: worker ${JSON.stringify(this.registration.agent)} ${what}: ${harmless}`);

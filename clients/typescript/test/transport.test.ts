@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { after, before, test } from "node:test";
 
 import { Client, InvalidCall, Unavailable } from "outrider";
@@ -61,6 +63,17 @@ test("a Unix socket works, and a call is Unavailable at its deadline once the si
   const error = await thrown(Unavailable, local.connect({ timeout: 0.4 }).board.get("key"));
   assert.ok(performance.now() - began >= 400);
   assert.match(error.message, /outrider\.sock/);
+});
+
+test("with no sidecar, the error says how to start one", async () => {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  for (const address of [`127.0.0.1:${port}`, `unix:${sidecar.folder}/absent.sock`]) {
+    const error = await thrown(Unavailable, sidecar.connect({ timeout: 0.5 }, address).board.get("key"));
+    assert.match(error.message, /\w\. Start one with `outrider serve`/);
+  }
 });
 
 test("a bad address, token or certificate is refused at once, and the token is not quoted", () => {

@@ -56,8 +56,15 @@ test("a handler that throws, or returns no step.done, fails its attempt", async 
   const workers = client.runWorkers({ warn: (message) => warnings.push(message) });
   assert.deepEqual(await (await client.start("one")).result({ wait: 30 }), { attempt: 3 });
   assert.match(warnings[0]!, /failed on task .* bad \ufffd\[2J page/);
+  assert.match(warnings[1]!, /failed on task .*: the handler must return step\.done\(\.\.\.\), not object$/);
   client.close();
   await workers;
+});
+
+test("a wait for a step that nobody takes points to the worker", async () => {
+  const client = sidecar.connect();
+  await assert.rejects((await client.start("one")).result(), /at stage "NEW"; is a worker running/);
+  await assert.rejects((await client.openTask()).result(), /is running after 0 s$/);
 });
 
 test("SIGTERM drains: the step in hand is renewed and finished, and no other is taken", async () => {
