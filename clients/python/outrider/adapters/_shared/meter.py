@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextvars import ContextVar
 from typing import TypeVar
 
-from outrider.adapters._shared.exchange import Prompt, Reply, Usage, estimate, text_of
+from outrider.adapters._shared.exchange import Prompt, Reply, Usage, estimate
 from outrider.adapters._shared.options import USUAL_OUTPUT_TOKENS
 from outrider.adapters._shared.reporter import Reporter, name_of
 from outrider.adapters._shared.sidecar import Hold
@@ -85,19 +85,14 @@ class ModelCall:
         """Raises `Stopped` if the reply must not be acted on."""
         if self.ended:
             return
-        meter, blocks, news = self._meter, self._blocks, self._prompt.news
-        await meter.sidecar.end(self.hold, self._used(reply), blocks)
+        meter = self._meter
+        reports = meter.reports_of(reply, self._prompt.news)
+        outcomes = await meter.sidecar.end(self.hold, self._used(reply), self._blocks, reports)
         if self.cap and reply.usage and reply.usage.output_tokens == self.held.output_tokens:
             meter.sidecar.complain(f"Outrider cut a reply at {self.cap} tokens: raise max_output_tokens or the budget")
         meter.keep_work(reply.text)
-        if reply.calls:
-            meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
-            await meter.report_calls(reply.calls, news, blocks)
-        if reply.hands_to:
-            await meter.say(reply.hands_to, reply.text or text_of(news) or "Over to you.", news, blocks)
-        elif reply.text and not reply.calls and meter.settings.talks_to:
-            # The prompt is the other's message, which the detectors weigh themselves.
-            await meter.say(meter.settings.talks_to, reply.text, None, blocks)
+        meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
+        meter.heed(outcomes)
 
     async def fail(self, reply: Reply | None = None) -> None:
         """Releases the hold, or settles it for the part of a `reply` that came."""

@@ -12,7 +12,7 @@ from outrider._async.task import AsyncTask
 from outrider._sync.agent import Agent
 from outrider._sync.task import Task
 from outrider._transport.common import Fields
-from outrider.adapters._shared.exchange import ToolCall, ToolResult, text_of
+from outrider.adapters._shared.exchange import Reply, ToolCall, ToolResult, text_of
 from outrider.adapters._shared.memory import AgentMemory
 from outrider.adapters._shared.options import Options, settings_of
 from outrider.adapters._shared.sidecar import memory_of, sidecar_of
@@ -99,12 +99,12 @@ class Reporter:
 
     async def say(self, to: str, text: str, news: Any, blocks: bool) -> None:
         """The framework carries the message itself."""
-        await self._report([*self._news(KIND_CHAT, news), self._chat(to, text)], blocks)
+        await self._report(self._saying(to, text, news), blocks)
 
     async def say_aloud(self, after: str, text: str, news: Any, blocks: bool) -> None:
         """The agent chose no recipient, so it breaks no `talk` rule. Where one would refuse, it speaks to itself."""
         if after not in self.own.barred:
-            if not await self._report([*self._news(KIND_CHAT, news), self._chat(after, text)], blocks, excused="talk"):
+            if not await self._report(self._saying(after, text, news), blocks, excused="talk"):
                 return
             self.own.barred.add(after)
         await self.say(self.caller["agent"], text, news, blocks)
@@ -117,11 +117,24 @@ class Reporter:
         return [self._fields(KIND_TOOL_RESULT, "prompt", request)]
 
     async def report_calls(self, calls: Sequence[ToolCall], news: Any, blocks: bool) -> None:
+        await self._report(self._calling(calls, news), blocks)
+
+    def reports_of(self, reply: Reply, news: Any) -> list[Fields]:
+        """For the caller to send. It gives their outcomes to `heed`."""
+        reports = self._calling(reply.calls, news) if reply.calls else []
+        if reply.hands_to:
+            reports += self._saying(reply.hands_to, reply.text or text_of(news) or "Over to you.", news)
+        elif reply.text and not reply.calls and self.settings.talks_to:
+            # The prompt is the other's message, which the detectors weigh themselves.
+            reports += self._saying(self.settings.talks_to, reply.text, None)
+        return reports
+
+    def _calling(self, calls: Sequence[ToolCall], news: Any) -> list[Fields]:
         own, reports = self.own, self._news(KIND_TOOL_CALL, news)
         for call in calls:
             own.awaited[call.id] = call.name
             reports.append(self._fields(KIND_TOOL_CALL, call.name, _canonical(call.arguments), call.id))
-        await self._report(reports, blocks)
+        return reports
 
     async def report_results(self, results: Iterable[ToolResult], blocks: bool) -> None:
         """`results` are newest first, and may go on into those that have been reported."""
@@ -135,23 +148,21 @@ class Reporter:
         for tool, result in reversed(found):
             self.keep_work(text := text_of(result.content))
             reports.append({**self._fields(KIND_TOOL_RESULT, tool, text, result.id), "failed": result.failed})
-        if reports:
-            await self._report(reports, blocks)
+        await self._report(reports, blocks)
 
     def _fields(self, kind: int, to: str, text: str, call_id: str = "") -> Fields:
         # The tokens are in the model's own count, which is settled.
         content = {"to": name_of(to), "text": clipped(text, _LONGEST_TEXT), "call_id": clipped(call_id, _LONGEST_NAME)}
         return {"kind": kind, "tokens": 0, **content, **self.caller}
 
-    def _chat(self, to: str, text: str) -> Fields:
-        return {**self._fields(KIND_CHAT, to, text), "verdict_only": True}
+    def _saying(self, to: str, text: str, news: Any) -> list[Fields]:
+        return [*self._news(KIND_CHAT, news), {**self._fields(KIND_CHAT, to, text), "verdict_only": True}]
 
     async def _report(self, reports: list[Fields], blocks: bool, excused: str = "") -> bool:
-        """Returns whether one was refused for the `excused` reason."""
-        try:
-            outcomes = await self.sidecar.links[blocks].report(reports)
-        except OutriderError as error:
-            outcomes = [error]
+        return self.heed(await self.sidecar.links[blocks].report(reports), excused)
+
+    def heed(self, outcomes: list[Any], excused: str = "") -> bool:
+        """Returns whether a report was refused for the `excused` reason."""
         for outcome in outcomes:
             if isinstance(outcome, OutriderError):
                 self.stop_unless_allowed(outcome)

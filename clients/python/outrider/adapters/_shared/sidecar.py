@@ -13,6 +13,7 @@ import queue
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,9 +71,14 @@ class Link:
             sidecar.went_down(error)
             raise
 
-    async def report(self, reports: list[Fields]) -> list[Any]:
-        """In one batch, so that no other run's reports come between them."""
-        outcomes: list[Any] = await self._send("call_many", [("send", fields) for fields in reports])
+    async def report(self, reports: Sequence[Fields], *first: tuple[str, Fields]) -> list[Any]:
+        """The response or error of each `first` call, then of each report. No other run's come between them."""
+        if not (calls := [*first, *(("send", fields) for fields in reports)]):
+            return []
+        try:
+            outcomes: list[Any] = await self._send("call_many", calls)
+        except OutriderError as error:
+            return [error] * len(calls)
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
         return outcomes
@@ -94,15 +100,13 @@ class Link:
             await self.reserve(hold, amounts, wait)
         hold.renewed = time.monotonic()
 
-    async def end(self, hold: Hold, usage: Fields | None) -> None:
-        """Settles, or releases if there is no usage. What was spent with no hold is recorded as an overrun."""
+    async def find(self, hold: Hold, usage: Fields | None) -> None:
+        """Gives the hold an id, if it has anything to end. What was spent with no hold is recorded as an overrun."""
         if hold.id is None and hold.asked:
             with contextlib.suppress(Refused):
                 hold.id = (await self.call("reserve", hold.asked)).hold
         if hold.id is None and usage:
             await self.reserve(hold, {"tokens": 0})
-        if hold.id is not None:
-            await self.call("settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller})
 
 
 class Sidecar:
@@ -138,18 +142,31 @@ class Sidecar:
         self._holds.add(hold)
         self.keep()
 
-    async def end(self, hold: Hold, usage: Fields | None, blocks: bool) -> None:
-        """Never fails a run: what cannot be done now is done when the sidecar is back."""
+    async def end(self, hold: Hold, usage: Fields | None, blocks: bool, reports: Sequence[Fields] = ()) -> list[Any]:
+        """Settles, or releases if there is no usage. Returns the outcomes of `reports`, which share the round trip.
+
+        It never fails a run: what cannot be done now is done when the sidecar is back.
+        """
         self._holds.discard(hold)
+        link, ended = self.links[blocks], None
         try:
-            await self.links[blocks].end(hold, usage)
-        except Unavailable:
-            self.end_later(hold, usage)
-        except OutriderError as error:
-            self.complain(f"Outrider did not record a model call: {error}")
+            try:
+                await link.find(hold, usage)
+            except OutriderError as error:
+                ended = error
+            if hold.id is None:
+                outcomes = await link.report(reports)
+            else:
+                ending = "settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller}
+                ended, *outcomes = await link.report(reports, ending)
         except BaseException:
             self.end_later(hold, usage)
             raise
+        if isinstance(ended, Unavailable):
+            self.end_later(hold, usage)
+        elif isinstance(ended, OutriderError):
+            self.complain(f"Outrider did not record a model call: {ended}")
+        return outcomes
 
     def end_later(self, hold: Hold, usage: Fields | None) -> None:
         """Makes no call, so it is safe during a cancellation or a garbage collection."""
