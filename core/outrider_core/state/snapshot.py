@@ -9,7 +9,8 @@ from outrider_core.state import events
 from outrider_core.state.world import Scope, Task, World
 
 # Immutable, so a capture stays true while the world moves on. (History may shorten, as the journal then repeats.)
-Captured = events.Event | Entry
+# A board's entries stay in their own list, since copying a long one again would hold up every caller.
+Captured = events.Event | list[Entry]
 
 
 def capture_world(world: World) -> list[Captured]:
@@ -43,7 +44,7 @@ def chunks(captured: list[Captured], chunk_bytes: int) -> Iterator[bytes]:
 
 
 def _capture_scope(scope: Scope, captured: list[Captured]) -> None:
-    captured += scope.board.capture()
+    captured.append(scope.board.capture())
     if scope.board.erased_through:
         captured.append(events.ErasedThrough(scope.id, scope.board.erased_through))
     captured += scope.leases.values()
@@ -71,8 +72,10 @@ def _capture_task(task: Task, captured: list[Captured]) -> None:
 
 def _as_events(captured: Iterable[Captured]) -> Iterator[events.Event]:
     for item in captured:
-        if isinstance(item, Entry):
-            yield from _history(item)
+        if isinstance(item, list):
+            item.reverse()
+            while item:  # letting go of them all at the end would be another stall
+                yield from _history(item.pop())
         else:
             yield item
 
