@@ -18,7 +18,7 @@ import { tasks } from "./views/tasks.js";
 
 const VIEWS = new Map(Object.entries({ tasks, task, escalations, board, lab }));
 // After an update the page rests this many times as long as that took, so a busy sidecar is asked less often.
-const REST = { factor: 20, leastMs: 1000, mostMs: 10_000 };
+const REST = { factor: 30, leastMs: 1000, mostMs: 10_000 };
 const LOADING_AFTER_MS = 150;
 
 const [header, notice, main] = ["bar", "notice", "view"].map((id) => document.getElementById(id));
