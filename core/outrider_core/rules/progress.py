@@ -1,11 +1,17 @@
-"""A really changed board value is progress, which restarts its writer's loop counts."""
+"""A really changed board value is progress, and so is a new step. Each restarts its agent's loop counts."""
 
 from outrider_core.detectors import observe_board
 from outrider_core.rules.call import Call
-from outrider_core.state.events import Observed
+from outrider_core.state.events import Observed, Run, Step
 from outrider_core.state.world import Task
 
 
 def note_write(call: Call, task: Task, agent: str, key: str, value: bytes) -> None:
     if agent and task.chatter and (observation := observe_board(task.conversation, agent, key, value)):
         call.emit(Observed(task.id, observation))
+
+
+def note_step(call: Call, task: Task, run: Run, step: Step) -> None:
+    """New work may rightly begin as the last did. A stage that is revisited with the same payload is not new."""
+    work = f"step at {run.stage}, branch {step.id if step.item else 0}, attempt {step.attempt}"
+    note_write(call, task, step.agent, work, b"" if step.item else run.payload)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing.table import Rule
-from outrider_core.rules import breakers, failures, inputs, replicas, runs, suspension, trace, watchdog
+from outrider_core.rules import breakers, failures, inputs, progress, replicas, runs, suspension, trace, watchdog
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Park, Refuse, quoted
 from outrider_core.rules.paging import page
@@ -66,6 +66,7 @@ def _lease(call: Call, task: Task, step: Step, known: set[str], out: pb.Step) ->
     call.emit(step)
     replicas.note_lease(call, step)
     watchdog.note_activity(call, task)
+    progress.note_step(call, task, run, step)
     out.task, out.id, out.token, out.attempt = task.id, step.id, step.token, step.attempt
     out.stage, out.guidance, out.lease_seconds = run.stage, run.guidance, min(rule.lease, rule.timeout)
     out.next.extend(rule.next)

@@ -228,3 +228,54 @@ def test_a_retry_fences_the_steps_that_were_out_and_revives_a_finished_task(flow
     assert reason(flow.retry_task(task="doc")) == "task_ended"
     assert not reason(flow.retry_task(task="doc", from_stage="B"))
     assert flow.where() == ("running", "B")
+
+
+def looks_up(flow, step, times=1):
+    """The reason for which the last of some identical tool calls is refused, if it is."""
+    fields = {"task": step.task, "agent": "a", "to": "read_schema"}
+    for _ in range(times):
+        verdict = flow.send(**fields, kind="KIND_TOOL_CALL", text="{}")
+        flow.send(**fields, kind="KIND_TOOL_RESULT", text="id, name, total")
+    return reason(verdict)
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        "{A: [{target: a, next: B}], B: [{target: a, next: C}], C: [{target: a, next: DONE}]}",
+        """{A: [{target: a, for_each: "ctx.payload['items']", into: out, max_parallel: 1, next: DONE}]}""",
+        """{A: [{condition: "ctx.payload['page'] < 3", target: a, next: A}, {goto: DONE}]}""",
+    ],
+    ids=["stages", "branches", "visits"],
+)
+def test_steps_that_each_begin_with_the_same_call_are_no_loop(flow_of, stages):
+    flow = flow_of(f"stages: {stages}")
+    flow.start(items=[7, 7, 7], page=0)
+    for page in (1, 2, 3):
+        (step,) = flow.claim("a")
+        flow.recover("replayed")
+        assert looks_up(flow, step) is None
+        flow.done(step, {"page": page})
+    assert flow.where() == ("done", "DONE")
+
+
+def test_each_attempt_may_repeat_the_calls_of_the_last_but_not_its_own(flow_of):
+    flow = flow_of(LINE)
+    flow.start()
+    for _ in range(2):
+        (step,) = flow.claim("a")
+        assert looks_up(flow, step, times=2) is None
+        flow.fail(step)
+        flow.advance(5)
+    assert looks_up(flow, *flow.claim("a"), times=3) == "repeat"
+
+
+def test_a_stage_revisited_with_the_same_payload_is_no_progress(flow_of):
+    flow = flow_of("stages: {A: [{target: a, next: [A, DONE]}]}")
+    flow.start()
+    for _ in range(5):
+        (step,) = flow.claim("a")
+        if looks_up(flow, step):
+            break
+        flow.done(step, stage="A")
+    assert flow.stopped_for() == ["repeat"]
