@@ -85,9 +85,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         addresses = [listeners.bind(server, address, exposure, cleanup) for address in options.listen]
         status.address = options.advertise or listeners.advertised(addresses)
         cleanup.push_async_callback(server.stop, GRACE_SECONDS)
-        if member:
-            cleanup.push_async_callback(member.leave)
-        cleanup.push_async_callback(spaces.stop)
+        cleanup.push_async_callback(member.leave if member else spaces.stop)
         cleanup.push_async_callback(checker.enter_graceful_shutdown)
         webhooks = Webhooks(spaces)
         if options.metrics:

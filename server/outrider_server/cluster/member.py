@@ -126,6 +126,17 @@ class Member:
             raise StoreError(*failure.args)
 
     async def leave(self) -> None:
-        await self.forwarder.close()
-        with contextlib.suppress(StoreError):  # its lease then runs out
+        """Hands its spaces over for as long as its heartbeat lands, which tells a slow store from a silent one."""
+        handing_over = asyncio.create_task(self._spaces.stop())
+        try:
+            while not (await asyncio.wait([handing_over], timeout=BEAT_SECONDS))[0]:
+                await self.roster.beat()
+            await handing_over
             await self.roster.leave()
+        except StoreError as error:
+            log.warning("this sidecar is stopping without its store, so its lease is left to run out: %s", error)
+            handing_over.cancel()
+            self._let_go("the sidecar is stopping")
+            self.roster.give_up()
+        finally:
+            await self.forwarder.close()

@@ -1,5 +1,6 @@
 """Losing a sidecar loses nothing, and its callers need no code for it."""
 
+import asyncio
 import json
 import signal
 import time
@@ -10,6 +11,9 @@ import pytest
 from xxhash import xxh3_64_hexdigest
 
 from outrider import Client, Unavailable
+from outrider_server.process import SidecarProcess
+from tests.history.link import Link
+from tests.postgres import SOCKET
 from tests.support import PLENTY, eventually, run_cli
 
 
@@ -40,6 +44,21 @@ def test_calls_waits_and_watches_ride_through_the_loss_of_the_owner(join, how):
         assert [message.text for message in receiving.result()] == ["Ready for review."]
     hold.settle(tokens=60)
     assert owners(other) == {"default": other.address}
+
+
+async def test_a_stop_does_not_wait_out_a_silent_database(postgres, database, join, tmp_path):
+    async with Link(postgres.socket, tmp_path / SOCKET) as link:
+        with (tmp_path / "log").open("wb") as log:
+            url = database.replace(str(postgres.folder), str(tmp_path))
+            owner = await asyncio.to_thread(SidecarProcess, url, log=log)
+        try:
+            with Client(owner.address) as sidecar:
+                await asyncio.to_thread(sidecar.board.put, "k", 1)
+            link.swallows_all = True
+        finally:
+            assert await asyncio.to_thread(owner.stop) == 0
+    assert "stopping without its store" in (tmp_path / "log").read_text()
+    assert join().client.board.get("k").value == 1
 
 
 def test_a_watch_that_is_behind_the_last_checkpoint_resumes_where_it_was(join):
