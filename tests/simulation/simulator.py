@@ -172,8 +172,13 @@ class Simulator:
     def wake_waiters(self):
         """Every wait that can end does so at once, oldest first."""
         woken, model = self.core.space.woken, self.model
+
+        def turn(wait):
+            """A wait for a task takes nothing from the others, so it may be answered before or after them."""
+            return 0 if wait.name != "get_task" else -1 if woken and woken[0][0] is wait.waiter else 1
+
         while True:
-            for wait in model.waiting:
+            for wait in sorted(model.waiting, key=turn):
                 outcome = next((outcome for waiter, outcome in woken if waiter is wait.waiter), None)
                 reply = OPERATIONS[wait.name].response_type() if outcome is None else outcome
                 try:
