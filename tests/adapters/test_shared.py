@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 import time
 import tomllib
 
@@ -85,6 +86,25 @@ def test_a_wait_for_room_or_through_a_pause_ends(sidecar):
     call(coder, shadow=True)
 
 
+@pytest.mark.parametrize("blocks", [True, False])
+async def test_a_pause_during_a_model_call_holds_its_tool_calls_until_it_ends(sidecar, task, blocks):
+    reply = Reply(Usage(60, 10), calls=[ToolCall("1", "find", {}), ToolCall("2", "list", {})], hands_to="qa")
+    patient, hasty, shadow = [
+        await Meter.of_agent(task.agent("coder"), options).begin(Prompt("m", 100, 200, news="Find A17."), blocks)
+        for options in ({}, {"wait": 0.1}, {"shadow": True})
+    ]
+    sidecar.pause()
+    await shadow.finish(reply)
+    with pytest.raises(Stopped, match="paused"):
+        await hasty.finish(reply)
+
+    (unpausing := threading.Timer(0.2, sidecar.unpause)).start()
+    await patient.finish(reply)
+    unpausing.join()
+    spent = task.status().spent
+    assert (spent.tokens, spent.tool_calls, spent.turns) == (210, 2, 1)
+
+
 def test_shadow_opens_its_task_and_enforcing_names_the_missing_one(sidecar):
     with pytest.raises(Stopped, match="there is no task 'job'"):
         call(sidecar.task("job").agent("coder"))
@@ -115,12 +135,17 @@ def test_no_report_is_too_large_or_too_odd_for_a_healthy_run(start, config):
 @pytest.mark.parametrize("blocks", [True, False])
 async def test_a_loop_is_stopped_by_a_sidecar_that_takes_no_sends_in_batches(start, tmp_path, blocks):
     task = Client(start(f"embedder: {{model: {tmp_path}}}").address).open_task()
-    meter, results = Meter.of_agent(task.agent("coder"), {}), []
-    with pytest.raises(Stopped) as stopped:
+    meter = Meter.of_agent(task.agent("coder"), {})
+
+    async def loop():
+        results = []
         for number in range(10):
             step = await meter.begin(Prompt("m", 100, 200, results, news="Find A17."), blocks)
             await step.finish(Reply(Usage(60, 10), calls=[ToolCall(f"call-{number}", "find", {"order": "A17"})]))
             results = [ToolResult(f"call-{number}", "It is in the depot.")]
+
+    with pytest.raises(Stopped) as stopped:
+        await loop()
     assert (stopped.value.reason, task.status().spent.tool_calls, task.status().tokens_spent) == ("repeat", 2, 210)
 
 

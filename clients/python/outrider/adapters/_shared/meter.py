@@ -92,7 +92,7 @@ class ModelCall:
             meter.sidecar.complain(f"Outrider cut a reply at {self.cap} tokens: raise max_output_tokens or the budget")
         meter.keep_work(reply.text)
         meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
-        meter.heed(outcomes)
+        await meter.heed(reports, outcomes, self._blocks)
 
     async def fail(self, reply: Reply | None = None) -> None:
         """Releases the hold, or settles it for the part of a `reply` that came."""

@@ -3,7 +3,9 @@
 import copy
 import hashlib
 import json
+import time
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, Self
 
 from outrider import _wire
@@ -18,6 +20,7 @@ from outrider.adapters._shared.options import Options, settings_of
 from outrider.adapters._shared.sidecar import memory_of, sidecar_of
 from outrider.adapters._shared.stop import stopped_by
 from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
+from outrider.v1.common_pb2 import REASON_PAUSED
 from outrider.v1.gateway_pb2 import KIND_CHAT, KIND_TOOL_CALL, KIND_TOOL_RESULT
 
 AnyAgent = Agent | AsyncAgent
@@ -26,6 +29,7 @@ AnyTask = Task | AsyncTask
 _LONGEST_TEXT = 32_000
 _LONGEST_WORK = 8_000
 _LONGEST_NAME = 200
+_PAUSE_POLL_SECONDS = 0.5
 
 
 def task_of(handle: AnyTask | AnyAgent) -> AnyTask:
@@ -159,11 +163,20 @@ class Reporter:
         return [*self._news(KIND_CHAT, news), {**self._fields(KIND_CHAT, to, text), "verdict_only": True}]
 
     async def _report(self, reports: list[Fields], blocks: bool, excused: str = "") -> bool:
-        return self.heed(await self.sidecar.links[blocks].report(reports), excused)
+        return await self.heed(reports, await self.sidecar.links[blocks].report(reports), blocks, excused)
 
-    def heed(self, outcomes: list[Any], excused: str = "") -> bool:
+    async def _outlast_pause(self, reports: list[Fields], outcomes: list[Any], blocks: bool) -> list[Any]:
+        """A send cannot wait in the sidecar, so those that a pause refused are made again."""
+        link, deadline = self.sidecar.links[blocks], time.monotonic() + self.settings.wait
+        while not self.settings.shadow and any(map(_is_paused, outcomes)) and (left := deadline - time.monotonic()) > 0:
+            await link.sleep(min(left, _PAUSE_POLL_SECONDS))
+            again = iter(await link.report(list(compress(reports, map(_is_paused, outcomes)))))
+            outcomes = [next(again) if _is_paused(outcome) else outcome for outcome in outcomes]
+        return outcomes
+
+    async def heed(self, reports: list[Fields], outcomes: list[Any], blocks: bool, excused: str = "") -> bool:
         """Returns whether a report was refused for the `excused` reason."""
-        for outcome in outcomes:
+        for outcome in await self._outlast_pause(reports, outcomes, blocks):
             if isinstance(outcome, OutriderError):
                 self.stop_unless_allowed(outcome)
             elif outcome.allowed:
@@ -176,6 +189,10 @@ class Reporter:
             else:
                 self.stop_unless_allowed(refused)
         return False
+
+
+def _is_paused(outcome: Any) -> bool:
+    return not isinstance(outcome, OutriderError) and outcome.refusal.reason == REASON_PAUSED
 
 
 def _canonical(arguments: Any) -> str:

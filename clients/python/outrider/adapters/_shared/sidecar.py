@@ -3,6 +3,7 @@
 It is apart from the user's client, so that either kind of handle serves sync and async runs, with a short timeout.
 """
 
+import asyncio
 import atexit
 import contextlib
 import gc
@@ -82,6 +83,12 @@ class Link:
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
         return outcomes
+
+    async def sleep(self, seconds: float) -> None:
+        if self._blocks:
+            time.sleep(seconds)
+        else:
+            await asyncio.sleep(seconds)
 
     async def open_task(self, id: str) -> None:
         await self.call("open_task", _wire.task_fields(id, {}))
