@@ -5,7 +5,7 @@ from outrider.v1 import gateway_pb2 as pb
 from outrider_core.detectors import Finding, Utterance, judge
 from outrider_core.detectors.types import Kind
 from outrider_core.native.similarity import unit
-from outrider_core.rules import addressing, inputs, limits, mail, pacing, status, stops, suspension, trace
+from outrider_core.rules import addressing, inputs, limits, mail, pacing, progress, status, stops, suspension, trace
 from outrider_core.rules.call import Call
 from outrider_core.rules.outcomes import Invalid, Refuse
 from outrider_core.settings import Profile
@@ -71,7 +71,9 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         _trip_on_limit(call, task, refuse, utterance)
-    finding, observation = judge(task.conversation, utterance, profile.loops)
+    finding, observation = judge(
+        task.conversation, utterance, progress.allow_for_branches(task, call.agent, profile.loops)
+    )
     if finding:
         _act_on_finding(call, task, finding, shadowed, response)
 

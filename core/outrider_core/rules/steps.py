@@ -132,6 +132,7 @@ def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str,
     else:
         breakers.count_success(call, step.agent)
     call.emit(step)
+    progress.note_branch_done(call, task, step)
     if task.waiting_steps:
         runs.enqueue(call, task, runs.next_waiting(task), rule)
 

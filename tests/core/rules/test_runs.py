@@ -259,6 +259,19 @@ def test_steps_that_each_begin_with_the_same_call_are_no_loop(flow_of, stages):
     assert flow.where() == ("done", "DONE")
 
 
+@pytest.mark.parametrize("finished_first", [0, 6])
+def test_branches_out_at_once_may_each_make_the_same_call_but_one_that_loops_is_stopped(flow_of, finished_first):
+    flow = flow_of("""stages: {A: [{target: a, for_each: "ctx.payload['items']", into: out, next: DONE}]}""")
+    flow.start(items=list(range(8)))
+    steps = flow.claim("a")
+    assert len(steps) == 8
+    for number, step in enumerate(steps):
+        assert looks_up(flow, step) is None
+        if number < finished_first:
+            flow.done(step, number)
+    assert [looks_up(flow, steps[-1]) for _ in range(2)] == [None, "repeat"]
+
+
 def test_each_attempt_may_repeat_the_calls_of_the_last_but_not_its_own(flow_of):
     flow = flow_of(LINE)
     flow.start()
