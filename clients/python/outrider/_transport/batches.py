@@ -32,7 +32,7 @@ class Promise(Protocol):
 
 # A method's name, the request's fields, where its outcome goes, and its deadline.
 Pending = tuple[str, Fields, Promise, float]
-# The `Outcome` of a call that the sidecar takes only by itself. Its caller sends it, which keeps such calls in order.
+# The result of a call that the sidecar takes only by itself. Its caller sends it, which keeps such calls in order.
 SEND_ALONE = object()
 
 

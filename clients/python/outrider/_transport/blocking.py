@@ -36,7 +36,7 @@ class Transport:
         if not wait and name in connection.queue.merged:
             promise: Future[Any] = Future()
             connection.merge([(name, fields, promise, deadline)])
-            if (response := promise.result()) is not None:
+            if (response := promise.result()) is not batches.SEND_ALONE:
                 return response
         return connection.alone(name, fields, deadline + wait, wait)
 
@@ -113,7 +113,7 @@ class _Connection:
             finally:
                 self._changed.acquire()
             for _, _, promise, _ in self.queue.answer(taken, response):
-                promise.set_result(None)  # its caller sends it by itself
+                promise.set_result(batches.SEND_ALONE)
         except BaseException as error:
             batches.fail(taken, error)
             if not isinstance(error, Exception):

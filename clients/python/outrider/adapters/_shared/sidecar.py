@@ -72,9 +72,12 @@ class Link:
             sidecar.went_down(error)
             raise
 
-    async def report(self, reports: Sequence[Fields], *first: tuple[str, Fields]) -> list[Any]:
-        """The response or error of each `first` call, then of each report. No other run's come between them."""
-        if not (calls := [*first, *(("send", fields) for fields in reports)]):
+    async def report(self, reports: Sequence[Fields]) -> list[Any]:
+        return await self._call_many(_sends(reports))
+
+    async def _call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
+        """Each call's response or error. They share a batch, so that no other run's come between them."""
+        if not calls:
             return []
         try:
             outcomes: list[Any] = await self._send("call_many", calls)
@@ -107,13 +110,29 @@ class Link:
             await self.reserve(hold, amounts, wait)
         hold.renewed = time.monotonic()
 
-    async def find(self, hold: Hold, usage: Fields | None) -> None:
+    async def end(self, hold: Hold, usage: Fields | None, reports: Sequence[Fields]) -> tuple[Any, list[Any]]:
+        """Settles, or releases if there is no usage. Returns its outcome, and those of `reports`, which go with it."""
+        try:
+            await self._find(hold, usage)
+        except OutriderError as error:
+            return error, await self.report(reports)
+        if hold.id is None:
+            return None, await self.report(reports)
+        ending = "settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller}
+        ended, *outcomes = await self._call_many([ending, *_sends(reports)])
+        return ended, outcomes
+
+    async def _find(self, hold: Hold, usage: Fields | None) -> None:
         """Gives the hold an id, if it has anything to end. What was spent with no hold is recorded as an overrun."""
         if hold.id is None and hold.asked:
             with contextlib.suppress(Refused):
                 hold.id = (await self.call("reserve", hold.asked)).hold
         if hold.id is None and usage:
             await self.reserve(hold, {"tokens": 0})
+
+
+def _sends(reports: Sequence[Fields]) -> list[tuple[str, Fields]]:
+    return [("send", fields) for fields in reports]
 
 
 class Sidecar:
@@ -150,22 +169,10 @@ class Sidecar:
         self.keep()
 
     async def end(self, hold: Hold, usage: Fields | None, blocks: bool, reports: Sequence[Fields] = ()) -> list[Any]:
-        """Settles, or releases if there is no usage. Returns the outcomes of `reports`, which share the round trip.
-
-        It never fails a run: what cannot be done now is done when the sidecar is back.
-        """
+        """Returns the outcomes of `reports`. It never fails a run: a hold that cannot be ended now is ended later."""
         self._holds.discard(hold)
-        link, ended = self.links[blocks], None
         try:
-            try:
-                await link.find(hold, usage)
-            except OutriderError as error:
-                ended = error
-            if hold.id is None:
-                outcomes = await link.report(reports)
-            else:
-                ending = "settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller}
-                ended, *outcomes = await link.report(reports, ending)
+            ended, outcomes = await self.links[blocks].end(hold, usage, reports)
         except BaseException:
             self.end_later(hold, usage)
             raise
