@@ -71,9 +71,8 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         _trip_on_limit(call, task, refuse, utterance)
-    finding, observation = judge(
-        task.conversation, utterance, progress.allow_for_branches(task, call.agent, profile.loops)
-    )
+    loops = progress.allow_for_branches(task, call.agent, profile.loops)
+    finding, observation = judge(task.conversation, utterance, loops)
     if finding:
         _act_on_finding(call, task, finding, shadowed, response)
 

@@ -27,6 +27,9 @@ def note_branch_done(call: Call, task: Task, step: Step) -> None:
 
 def allow_for_branches(task: Task, agent: str, loops: LoopSettings) -> LoopSettings:
     """Branches that are out at once share their agent's counts, and each may rightly do once what the others do."""
-    if len(task.active_steps) < 2 or (others := sum(task.steps[id].agent == agent for id in task.active_steps) - 1) < 1:
+    if len(task.active_steps) < 2:
+        return loops
+    others = sum(task.steps[id].agent == agent for id in task.active_steps) - 1
+    if others < 1:
         return loops
     return replace(loops, repeats=loops.repeats + others, near_repeats=loops.near_repeats + others)
