@@ -227,6 +227,32 @@ def test_sigterm_finishes_the_step_in_hand_and_claims_no_more(server, space, kin
         assert [task.status().state for task in tasks] == ["done", "running"]
 
 
+@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
+def test_a_sigterm_that_lands_on_another_thread_drains_too(server, space, kind):
+    program = """
+        import asyncio, signal, sys, threading, time, outrider
+        sidecar = getattr(outrider, sys.argv[1])(*sys.argv[2:])
+
+        @sidecar.worker("a")
+        def handle(step):
+            print("working")
+            time.sleep(0.3)  # until the main thread is asleep
+            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+            return step.done({"ok": True})
+
+        if running := sidecar.run_workers():
+            asyncio.run(running)
+    """
+    with Client(server.address, space) as client:
+        task = client.start()
+        worker = start_agent(program, kind, server.address, space)
+        try:
+            assert worker.wait(20) == 0
+        finally:
+            kill(worker)
+        assert task.status().state == "done"
+
+
 async def test_workers_outlast_a_sidecar_that_is_down_for_longer_than_their_deadline(server, space):
     started, down = asyncio.Event(), asyncio.Event()
 

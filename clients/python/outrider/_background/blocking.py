@@ -9,6 +9,8 @@ from typing import Any
 sleep = time.sleep
 Flag = threading.Event
 
+_SIGNAL_CHECK_SECONDS = 0.1
+
 
 class Job:
     """A daemon thread, so that a program which never closes its client still exits."""
@@ -31,7 +33,12 @@ class Job:
         self._over.set()
 
     def join(self, timeout: float | None = None) -> None:
-        self._over.wait(timeout)
+        if timeout is None and threading.current_thread() is threading.main_thread():
+            # A signal does not always wake this thread, and no other may run its handler.
+            while not self._over.wait(_SIGNAL_CHECK_SECONDS):
+                pass
+        else:
+            self._over.wait(timeout)
         if self._error:
             raise self._error
 
