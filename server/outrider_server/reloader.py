@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import logging
 import multiprocessing
+import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -51,7 +53,7 @@ class Reloader(Generic[Content]):
 
     async def _reload(self, apply: Callable[[Content], None]) -> None:
         # Parsing YAML can take seconds, which a thread would take from every caller.
-        parser = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        parser = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _exit_with_parent)
         try:
             content = await asyncio.get_running_loop().run_in_executor(parser, self._load, self._path)
             if self._stamp() == self._loaded:  # else it was read mid-write, and will be read again
@@ -63,3 +65,14 @@ class Reloader(Generic[Content]):
                 log.error("not reloaded, so the old %s stays: %s", self.what, problem)
         finally:
             parser.shutdown(wait=False)
+
+
+def _exit_with_parent() -> None:
+    """A pool's process would wait for ever for more work from a sidecar that was killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,7 +1,7 @@
 import os
 import signal
 
-from tests.support import eventually
+from tests.support import eventually, start_agent
 
 
 def test_a_config_is_reloaded_whole_or_not_at_all(connect, tmp_path):
@@ -27,3 +27,21 @@ def test_a_config_is_reloaded_whole_or_not_at_all(connect, tmp_path):
     sidecar.process.process.send_signal(signal.SIGHUP)
     eventually(lambda: new_tasks_limit() == 400)
     assert early.status().limits.tokens == 100
+
+
+def test_the_parser_does_not_outlive_a_sidecar_that_is_killed_during_a_reload(tmp_path):
+    program = """
+        import asyncio, pathlib, sys
+        from outrider_server.reloader import Reloader
+
+        reloader = Reloader(pathlib.Path(sys.argv[1]), pathlib.Path.read_text, "config")
+        reloader.ask()
+        print("reloading")
+        asyncio.run(reloader.run(print))
+    """
+    os.mkfifo(path := tmp_path / "outrider.yaml")
+    sidecar = start_agent(program, path)
+    with path.open("w"):  # opens once the parser is reading
+        sidecar.kill()
+        # The parser shares this output, which therefore ends only when both have gone.
+        assert sidecar.communicate(timeout=20)[0] == ""
