@@ -162,7 +162,7 @@ class Contract:
         provider.script = looking_up(*(f"B{number}" for number in range(10, 17)))
         began = time.monotonic()
         assert run(Client(dead_address).task("job").agent("coder"), "Where?", **options) == ANSWER
-        assert time.monotonic() - began < 15  # the 30 calls to the sidecar would take 60 s if each waited
+        assert time.monotonic() - began < 15  # the 30 calls to the sidecar would take 150 s if each waited
 
     def test_refuse_stops_the_run_while_the_sidecar_is_down(self, run, dead_address, provider):
         output = run(Client(dead_address).task("job").agent("coder"), "Hello", on_unavailable="refuse")

@@ -11,6 +11,8 @@ import pytest
 from xxhash import xxh3_64_hexdigest
 
 from outrider import Client, Unavailable
+from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, Usage
+from outrider.adapters._shared.meter import Meter
 from outrider_server.process import SidecarProcess
 from tests.history.link import Link
 from tests.postgres import SOCKET
@@ -44,6 +46,17 @@ def test_calls_waits_and_watches_ride_through_the_loss_of_the_owner(join, how):
         assert [message.text for message in receiving.result()] == ["Ready for review."]
     hold.settle(tokens=60)
     assert owners(other) == {"default": other.address}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=lambda how: how.name)
+async def test_an_adapter_does_not_take_a_takeover_for_an_outage(join, how):
+    owner, other = join(), join()
+    task = other.client.task(owner.client.open_task(**PLENTY).id)
+    meter = Meter.of_agent(task.agent("coder"), {"on_unavailable": "refuse"})
+    call = await meter.begin(Prompt("m", 100, 200), blocks=False)
+    owner.process.send_signal(how)
+    await call.finish(Reply(Usage(60, 10), calls=[ToolCall("1", "look_up", "A17")]))
+    assert task.status().tokens_spent == 70
 
 
 async def test_a_stop_does_not_wait_out_a_silent_database(postgres, database, join, tmp_path):

@@ -27,7 +27,7 @@ class Options(TypedDict, total=False):
 class Settings:
     shadow: bool = False
     on_unavailable: Literal["allow", "refuse"] = "allow"
-    timeout: float = 2.0
+    timeout: float = 5.0  # longer than a takeover, which is no outage
     wait: float = 300.0
     max_output_tokens: int | None = USUAL_OUTPUT_TOKENS
     talks_to: str | None = None
