@@ -74,7 +74,7 @@ class Permit:
             if not self.speaks_as(agent := request.agent):
                 raise self.may_not(f"act as agent {quoted(agent)}")
             if not agent and name in _NEEDS_A_NAME and role < Role.supervisor:
-                hint = "; in Python, use escalations(arbiter=NAME)" if name in _FOR_ARBITERS else ""
+                hint = "; use --arbiter NAME, or escalations(arbiter=NAME)" if name in _FOR_ARBITERS else ""
                 raise self.may_not(f"call {operation.method.name} without naming its agent{hint}")
         return self._guarded.get(name, operation) if role < Role.supervisor else operation
 

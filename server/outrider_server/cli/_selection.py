@@ -25,6 +25,10 @@ ReasonFilter = Annotated[
     str | None,
     typer.Option("--reason", envvar="OUTRIDER_REASON", help="Only tasks now suspended for this, such as step_failed."),
 ]
+Arbiter = Annotated[
+    str,
+    typer.Option("--arbiter", envvar="OUTRIDER_ARBITER", help="Act as this arbiter, on its escalations alone."),
+]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", envvar="OUTRIDER_DRY_RUN", help="List what would be done, and change nothing.")
 ]
@@ -57,7 +61,7 @@ class Selection:
             fail(f"give a task's ID, or at least one of {_FILTERS}")
         require_reason(self.reason)
 
-    def tasks(self, client: Client, eligible: Callable[[TaskStatus], bool]) -> list[TaskStatus]:
+    def tasks(self, client: Client, eligible: Callable[[TaskStatus], bool], arbiter: str = "") -> list[TaskStatus]:
         """Oldest first. Filters pass over tasks that are not `eligible`, but a named one gets its refusal."""
         if self.id:
             return [client.task(self.id).status()]
@@ -68,7 +72,7 @@ class Selection:
             if eligible(status) and self.workflow in (None, status.workflow) and self.stage in (None, status.stage)
         ]
         if self.reason:
-            stopped = {escalation.task.id for escalation in client.escalations() if escalation.reason == self.reason}
+            stopped = {each.task.id for each in client.escalations(arbiter=arbiter) if each.reason == self.reason}
             found = [status for status in found if status.id in stopped]
         return found[::-1]
 

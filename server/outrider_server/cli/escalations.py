@@ -8,18 +8,22 @@ from outrider import DEFAULT_ADDRESS
 from outrider._sync.escalation import Escalation
 from outrider_server.cli._client import Address, Json, Space, connect
 from outrider_server.cli._output import print_json, say
-from outrider_server.cli._selection import ReasonFilter, require_reason
+from outrider_server.cli._selection import Arbiter, ReasonFilter, require_reason
 
 _EXCERPT_LENGTH = 200
 
 
 def command(
-    reason: ReasonFilter = None, address: Address = DEFAULT_ADDRESS, space: Space = "default", as_json: Json = False
+    reason: ReasonFilter = None,
+    arbiter: Arbiter = "",
+    address: Address = DEFAULT_ADDRESS,
+    space: Space = "default",
+    as_json: Json = False,
 ) -> None:
     """List the suspended tasks, oldest first, with the evidence, who has each, and its deadline."""
     require_reason(reason)
     with connect(address, space) as client:
-        found = [escalation for escalation in client.escalations() if reason in (None, escalation.reason)]
+        found = [each for each in client.escalations(arbiter=arbiter) if reason in (None, each.reason)]
     if as_json:
         print_json([_facts(escalation) for escalation in found])
         return

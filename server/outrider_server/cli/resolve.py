@@ -11,6 +11,7 @@ from outrider.models import TaskStatus
 from outrider_server.cli._client import Address, Json, Label, Since, Space, StateFilter, Until, connect
 from outrider_server.cli._output import fail
 from outrider_server.cli._selection import (
+    Arbiter,
     DryRun,
     ReasonFilter,
     Selection,
@@ -72,6 +73,7 @@ def command(
     workflow: WorkflowFilter = None,
     stage: StageFilter = None,
     reason: ReasonFilter = None,
+    arbiter: Arbiter = "",
     dry_run: DryRun = False,
     address: Address = DEFAULT_ADDRESS,
     space: Space = "default",
@@ -83,11 +85,11 @@ def command(
     options = _options(action, to, payload, {name: amount for name, amount in more.items() if amount is not None})
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
-        escalations = {escalation.task.id: escalation for escalation in client.escalations()}
+        escalations = {escalation.task.id: escalation for escalation in client.escalations(arbiter=arbiter)}
 
         def resolve(status: TaskStatus) -> None:
             if (escalation := escalations.get(status.id)) is None:
-                raise Unfit(f"it is {status.state}, and has no escalation")
+                raise Unfit(f"it is {status.state}, and has no escalation" + (arbiter and f" with arbiter {arbiter}"))
             if not dry_run:
                 getattr(escalation, action.name)(*([to] if to else []), guidance, **options)
             elif action in _CARRIES_ON and not escalation.resumes_left:
@@ -97,7 +99,7 @@ def command(
             elif to and status.workflow:
                 client.task(status.id).retry(to, dry_run=True)  # asks whether its version has that stage
 
-        tasks = selection.tasks(client, eligible=lambda status: status.id in escalations)
+        tasks = selection.tasks(client, eligible=lambda status: status.id in escalations, arbiter=arbiter)
         act_on_each(client, tasks, resolve, _DONE[action], dry_run, as_json)
 
 

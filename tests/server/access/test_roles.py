@@ -100,6 +100,24 @@ def test_an_arbiter_resolves_only_its_own_within_its_allowance(holder_of):
     assert task.status().state == "running"
 
 
+@pytest.mark.parametrize("which", [["t"], ["--reason", "turn_limit"]], ids=["by id", "by filter"])
+def test_an_arbiter_lists_and_resolves_from_the_command_line(guarded, space, holder_of, monkeypatch, which):
+    task = holder_of("boss").open_task("t", max_turns=0)
+    task.agent("coder").send("qa", "hello")
+    monkeypatch.setenv("OUTRIDER_TOKEN", secret("judge"))
+
+    def run(*arguments):
+        return run_cli(*arguments, "--address", guarded.address, "--space", space)
+
+    assert "--arbiter NAME" in run("escalations").stderr
+    assert run("escalations", "--arbiter", "other_judge").stdout == "no escalations\n"
+    assert "t: turn_limit" in run("escalations", "--arbiter", "judge").stdout
+    assert "no escalation with arbiter other_judge" in run("resolve", "t", "--arbiter", "other_judge").stderr
+    assert "allowance" in run("resolve", *which, "--arbiter", "judge", "--add-turns", 3).stderr
+    assert run("resolve", *which, "--arbiter", "judge", "--add-turns", 2).returncode == 0
+    assert task.status().state == "running"
+
+
 def test_commands_take_their_token_from_the_environment(guarded, space, monkeypatch):
     monkeypatch.setenv("OUTRIDER_TOKEN", secret("coder"))
     result = run_cli("pause", "--address", guarded.address, "--space", space)
