@@ -1,6 +1,8 @@
 """Timing contenders in turn, round after round, so that a noisy moment falls on all of them."""
 
 import asyncio
+import contextlib
+import gc
 import os
 import statistics
 import time
@@ -52,6 +54,17 @@ async def drive(steps, seconds):
     return len(latencies) / (clock() - started), latencies
 
 
+@contextlib.contextmanager
+def heap_set_aside():
+    """A full collection of all the clients and earlier benchmarks takes a fifth of the turn that it falls in."""
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 async def race(teams, operations_per_step=1):
     """`teams` has each contender's agents, by its name."""
     results = {name: Result(name) for name in teams}
@@ -59,7 +72,8 @@ async def race(teams, operations_per_step=1):
         await drive(steps, SECONDS / 2)
     for _ in range(ROUNDS):
         for name, steps in teams.items():
-            rate, latencies = await drive(steps, SECONDS)
+            with heap_set_aside():
+                rate, latencies = await drive(steps, SECONDS)
             results[name].rates.append(rate * operations_per_step)
             results[name].latencies += latencies
     return results
