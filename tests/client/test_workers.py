@@ -201,55 +201,46 @@ def test_a_sync_handler_outlives_its_lease_by_renewal_and_is_told_when_it_is_los
         assert lost.wait(20)
 
 
-@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
-def test_sigterm_finishes_the_step_in_hand_and_claims_no_more(server, space, kind):
-    program = """
-        import asyncio, sys, time, outrider
-        sidecar = getattr(outrider, sys.argv[1])(*sys.argv[2:])
-
-        @sidecar.worker("a")
-        def handle(step):
-            print("working")
-            time.sleep(0.7)
-            return step.done({"ok": True})
-
-        if running := sidecar.run_workers():
-            asyncio.run(running)
-    """
-    with Client(server.address, space) as client:
-        tasks = [client.start(), client.start()]
-        worker = start_agent(program, kind, server.address, space)
-        try:
-            worker.send_signal(signal.SIGTERM)
-            assert worker.wait(20) == 0
-        finally:
-            kill(worker)
-        assert [task.status().state for task in tasks] == ["done", "running"]
-
-
-@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
-def test_a_sigterm_that_lands_on_another_thread_drains_too(server, space, kind):
-    program = """
+@contextlib.contextmanager
+def worker_process(kind, address, space, work):
+    """A program that has begun a step, which is the line of Python `work`."""
+    program = f"""
         import asyncio, signal, sys, threading, time, outrider
         sidecar = getattr(outrider, sys.argv[1])(*sys.argv[2:])
 
         @sidecar.worker("a")
         def handle(step):
             print("working")
-            time.sleep(0.3)  # until the main thread is asleep
-            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
-            return step.done({"ok": True})
+            {work}
+            return step.done({{"ok": True}})
 
         if running := sidecar.run_workers():
             asyncio.run(running)
     """
+    worker = start_agent(program, kind, address, space)
+    try:
+        yield worker
+    finally:
+        kill(worker)
+
+
+@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
+def test_sigterm_finishes_the_step_in_hand_and_claims_no_more(server, space, kind):
+    with Client(server.address, space) as client:
+        tasks = [client.start(), client.start()]
+        with worker_process(kind, server.address, space, "time.sleep(0.7)") as worker:
+            worker.send_signal(signal.SIGTERM)
+            assert worker.wait(20) == 0
+        assert [task.status().state for task in tasks] == ["done", "running"]
+
+
+@pytest.mark.parametrize("kind", ["Client", "AsyncClient"])
+def test_a_sigterm_that_lands_on_another_thread_drains_too(server, space, kind):
+    once_the_main_thread_sleeps = "time.sleep(0.3); signal.pthread_kill(threading.get_ident(), signal.SIGTERM)"
     with Client(server.address, space) as client:
         task = client.start()
-        worker = start_agent(program, kind, server.address, space)
-        try:
+        with worker_process(kind, server.address, space, once_the_main_thread_sleeps) as worker:
             assert worker.wait(20) == 0
-        finally:
-            kill(worker)
         assert task.status().state == "done"
 
 
