@@ -26,7 +26,7 @@ ReasonFilter = Annotated[
     typer.Option("--reason", envvar="OUTRIDER_REASON", help="Only tasks now suspended for this, such as step_failed."),
 ]
 Arbiter = Annotated[
-    str,
+    str | None,
     typer.Option("--arbiter", envvar="OUTRIDER_ARBITER", help="Act as this arbiter, on its escalations alone."),
 ]
 DryRun = Annotated[
@@ -75,6 +75,13 @@ class Selection:
             stopped = {each.task.id for each in client.escalations(arbiter=arbiter) if each.reason == self.reason}
             found = [status for status in found if status.id in stopped]
         return found[::-1]
+
+
+def deciding_as(arbiter: str | None) -> str:
+    """No name means a person, who has no allowance, so an unset shell variable must not pass for none."""
+    if arbiter == "":
+        fail("--arbiter is empty")
+    return arbiter or ""
 
 
 def require_reason(reason: str | None) -> None:

@@ -8,20 +8,21 @@ from outrider import DEFAULT_ADDRESS
 from outrider._sync.escalation import Escalation
 from outrider_server.cli._client import Address, Json, Space, connect
 from outrider_server.cli._output import print_json, say
-from outrider_server.cli._selection import Arbiter, ReasonFilter, require_reason
+from outrider_server.cli._selection import Arbiter, ReasonFilter, deciding_as, require_reason
 
 _EXCERPT_LENGTH = 200
 
 
 def command(
     reason: ReasonFilter = None,
-    arbiter: Arbiter = "",
+    arbiter: Arbiter = None,
     address: Address = DEFAULT_ADDRESS,
     space: Space = "default",
     as_json: Json = False,
 ) -> None:
     """List the suspended tasks, oldest first, with the evidence, who has each, and its deadline."""
     require_reason(reason)
+    arbiter = deciding_as(arbiter)
     with connect(address, space) as client:
         found = [each for each in client.escalations(arbiter=arbiter) if reason in (None, each.reason)]
     if as_json:

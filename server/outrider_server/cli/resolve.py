@@ -20,6 +20,7 @@ from outrider_server.cli._selection import (
     Unfit,
     WorkflowFilter,
     act_on_each,
+    deciding_as,
 )
 
 
@@ -73,7 +74,7 @@ def command(
     workflow: WorkflowFilter = None,
     stage: StageFilter = None,
     reason: ReasonFilter = None,
-    arbiter: Arbiter = "",
+    arbiter: Arbiter = None,
     dry_run: DryRun = False,
     address: Address = DEFAULT_ADDRESS,
     space: Space = "default",
@@ -81,6 +82,7 @@ def command(
 ) -> None:
     """Resume, reroute, finish, cancel or pass on suspended tasks. Exits 1 if any is refused."""
     selection = Selection(id, state, label, since, until, workflow, stage, reason)
+    arbiter = deciding_as(arbiter)
     more = {"tokens": tokens, "turns": turns, "tool_calls": tool_calls, "cost_micros": cost_micros, "time": time}
     options = _options(action, to, payload, {name: amount for name, amount in more.items() if amount is not None})
     with connect(address, space) as client:

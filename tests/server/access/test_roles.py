@@ -118,6 +118,15 @@ def test_an_arbiter_lists_and_resolves_from_the_command_line(guarded, space, hol
     assert task.status().state == "running"
 
 
+@pytest.mark.parametrize("command", [["escalations"], ["resolve", "--state", "suspended", "--add-turns", 99]])
+def test_an_empty_arbiter_is_not_taken_for_a_person(guarded, space, holder_of, monkeypatch, command):
+    task = holder_of("boss").open_task("t", max_turns=0)
+    task.agent("coder").send("qa", "hello")
+    monkeypatch.setenv("OUTRIDER_TOKEN", secret("boss"))
+    result = run_cli(*command, "--arbiter", "", "--address", guarded.address, "--space", space)
+    assert (result.returncode, result.stderr, task.status().state) == (1, "--arbiter is empty\n", "suspended")
+
+
 def test_commands_take_their_token_from_the_environment(guarded, space, monkeypatch):
     monkeypatch.setenv("OUTRIDER_TOKEN", secret("coder"))
     result = run_cli("pause", "--address", guarded.address, "--space", space)
