@@ -7,9 +7,9 @@ import time
 import uvloop
 
 from outrider.v1.board_pb2 import PutRequest
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 from outrider_core.settings import Settings
-from outrider_server.spaces import Spaces
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores import open_store
 
 KEYS, VALUE_BYTES, CHECKPOINTS = 100_000, 1_000, 3

@@ -16,7 +16,7 @@ from benchmarks.versus.race import drive, race
 from outrider import Client
 from outrider.v1.board_pb2 import GetRequest, PutRequest
 from outrider.v1.board_pb2_grpc import BoardServiceStub
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.process import SidecarProcess
 from outrider_server.stores import open_store
 from tests.postgres import Postgres, require_postgres

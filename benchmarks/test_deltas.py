@@ -14,7 +14,7 @@ import pytest
 
 from outrider import Client
 from outrider_server.process import SidecarProcess
-from outrider_server.transcripts import EVERYONE, BadLine, read_transcripts
+from outrider_server.replay.transcripts import EVERYONE, BadLine, read_transcripts
 
 TRANSCRIPTS = os.environ.get("OUTRIDER_TRANSCRIPTS")
 EDITS = 200

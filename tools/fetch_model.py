@@ -3,7 +3,7 @@
 import sys
 
 from outrider_core.settings import EmbedderSettings
-from outrider_server.sentence_model import SentenceModel
+from outrider_server.runtime.sentence_model import SentenceModel
 
 if __name__ == "__main__":
     name = next(iter(sys.argv[1:]), "") or EmbedderSettings().model

@@ -17,20 +17,22 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from outrider_core.settings import MIB, Settings
-from outrider_server import config, listeners, tls, tracing
-from outrider_server.auth import Gate
-from outrider_server.calls import Calls
+from outrider_server import config
+from outrider_server.api.auth import Gate
+from outrider_server.api.calls import Calls
+from outrider_server.api.status import Status
 from outrider_server.config import tokens
-from outrider_server.reloader import Reloader
-from outrider_server.service import Reflection, Service
-from outrider_server.spaces import Spaces
-from outrider_server.status import Status
+from outrider_server.config.reloader import Reloader
+from outrider_server.frontends import listeners, tls
+from outrider_server.frontends.grpc.service import Reflection, Service
+from outrider_server.runtime.spaces import Spaces
+from outrider_server.runtime.webhooks import Webhooks
 from outrider_server.stores import Store, open_store
-from outrider_server.webhooks import Webhooks
+from outrider_server.telemetry import tracing
 
 if TYPE_CHECKING:
     from outrider_server.cluster.member import Member
-    from outrider_server.spans import Spans
+    from outrider_server.telemetry.spans import Spans
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +91,13 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         cleanup.push_async_callback(checker.enter_graceful_shutdown)
         webhooks = Webhooks(spaces)
         if options.metrics:
-            from outrider_server import metrics, metrics_http  # only if wanted, which keeps start-up quick
+            from outrider_server.frontends.http import metrics_http  # only if wanted, which keeps start-up quick
+            from outrider_server.telemetry import metrics
 
             endpoint = metrics_http.serving(options.metrics, metrics.Metrics(service, calls, spaces, files), exposure)
             log.info("metrics are at %s", cleanup.enter_context(endpoint))
         if options.console:
-            from outrider_server import console
+            from outrider_server.frontends.http import console
 
             pages = console.serving(options.console, options.console_url, service, exposure)
             webhooks.console_url = await cleanup.enter_async_context(pages)

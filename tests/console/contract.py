@@ -5,7 +5,7 @@ JavaScript reads a misnamed field as `undefined`, and would show a blank or a ze
 
 import json
 
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 
 _SCRIPT = """({methods, messages}) => {
   const check = (type, name) => name in messages[type] || reportError(new Error(`${type} has no field ${name}`));

@@ -6,7 +6,7 @@ import ssl
 import httpx
 import pytest
 
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 from tests.console.browser import with_console
 from tests.server.access.team import secret
 from tests.support import run_cli, self_signed

@@ -1,9 +1,9 @@
 """A space with a clock that the test moves, and no server."""
 
-from outrider_core.dispatch import command_of
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.dispatch import command_of
+from outrider_core.engine.operations import OPERATIONS
+from outrider_core.engine.space import Lookup, Space
 from outrider_core.settings import Settings
-from outrider_core.space import Lookup, Space
 
 
 class Harness:

@@ -5,11 +5,11 @@ import random
 import pytest
 
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core import space as space_module
-from outrider_core.dispatch import command_at, commands_of
+from outrider_core.engine import space as space_module
+from outrider_core.engine.dispatch import command_at, commands_of
+from outrider_core.engine.space import Lookup
 from outrider_core.fastpath.wire import scan
 from outrider_core.settings import Limits, Settings
-from outrider_core.space import Lookup
 from tests.core.harness import Harness
 
 VALUES = ['{"a": 1}', '"đủ 够"', "[[[[1]]]]", "NaN", "1e999", "", "{", '"' + "x" * 400 + '"', '"' + "y" * 900 + '"']

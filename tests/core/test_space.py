@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.shared.outcomes import Invalid
 from tests.core.harness import Harness
 
 KEYS = "abcde"

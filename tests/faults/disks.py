@@ -5,8 +5,8 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from outrider_server import host, spaces
 from outrider_server.errors import StoreError
+from outrider_server.runtime import host, spaces
 from outrider_server.stores.sqlite.store import SqliteStore
 
 

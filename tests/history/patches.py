@@ -4,11 +4,12 @@ import asyncio
 import itertools
 import re
 
-from outrider_core.rules import locks, steps
-from outrider_core.space import Space
+from outrider_core.engine.space import Space
+from outrider_core.rules.board import locks
+from outrider_core.rules.workflows import steps
 from outrider_core.state.events import Receipt
-from outrider_server import checkpointer, committer
 from outrider_server.cluster.member import Member
+from outrider_server.runtime import checkpointer, committer
 from outrider_server.stores.postgres import store as postgres
 from outrider_server.stores.sqlite.store import SqliteStore
 

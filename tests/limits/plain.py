@@ -3,7 +3,7 @@
 import grpc
 
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 
 # Far beyond what any call needs, even on a crowded machine: it catches a stall, and is no target for speed.
 DEADLINE_SECONDS = 20

@@ -46,7 +46,10 @@ def test_the_wheel_holds_the_packages_compiled_and_typed(wheel, clone):
     sources = {as_installed(path) for path in tracked(clone, *PACKAGES) if not path.endswith((".pxd", ".c", ".h"))}
     names = contents(wheel)
     assert names == {re.sub(r"\.pyx$", ".so", path) for path in sources}
-    assert {"outrider_server/console/static/index.html", "outrider_server/console/static/views/lab.js"} <= names
+    assert {
+        "outrider_server/frontends/http/console/static/index.html",
+        "outrider_server/frontends/http/console/static/views/lab.js",
+    } <= names
     assert {f"{as_installed(package)}/py.typed" for package in PACKAGES} <= names
     assert {name.removesuffix(".so") + ".pyi" for name in names if name.endswith(".so")} <= names
 

@@ -12,7 +12,7 @@ from outrider.v1.board_pb2_grpc import BoardServiceStub
 from outrider.v1.locks_pb2_grpc import LockServiceStub
 from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider.v1.pipeline_pb2_grpc import PipelineServiceStub
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 from outrider_core.settings import MIB
 from tests.support import eventually
 

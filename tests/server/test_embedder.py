@@ -12,10 +12,10 @@ import pytest
 from outrider import AsyncClient, Client
 from outrider.v1.gateway_pb2 import KIND_TOOL_CALL, SendRequest
 from outrider_core.settings import EmbedderSettings
-from outrider_server import embedder as embedder_module
-from outrider_server.embedder import Embedder
 from outrider_server.process import SidecarProcess
-from outrider_server.sentence_model import SentenceModel, sample
+from outrider_server.runtime import embedder as embedder_module
+from outrider_server.runtime.embedder import Embedder
+from outrider_server.runtime.sentence_model import SentenceModel, sample
 from tests.support import PLENTY, run_cli
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

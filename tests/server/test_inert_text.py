@@ -17,9 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from outrider import Client
-from outrider_server import logs
 from outrider_server.cli import build_app
 from outrider_server.process import SidecarProcess
+from outrider_server.telemetry import logs
 from tests.server.test_webhooks import Receiver
 from tests.support import eventually
 

@@ -8,9 +8,9 @@ import grpc
 import pytest
 
 from outrider import Client
-from outrider_server import listeners
 from outrider_server.errors import StartupError
 from outrider_server.filelock import lock_beside
+from outrider_server.frontends import listeners
 from tests.support import run_cli
 
 

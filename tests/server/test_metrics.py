@@ -8,10 +8,11 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 from outrider import Client, Conflict, InvalidCall
-from outrider_server import metrics, metrics_http
-from outrider_server.auth import Gate, Grant, Role, digest_of
-from outrider_server.listeners import Exposure
+from outrider_server.api.auth import Gate, Grant, Role, digest_of
+from outrider_server.frontends.http import metrics_http
+from outrider_server.frontends.listeners import Exposure
 from outrider_server.process import SidecarProcess
+from outrider_server.telemetry import metrics
 from tests.support import eventually
 
 CONFIG = """

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from outrider import Refused
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 from outrider_core.settings import Settings
 from outrider_server.config import load
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.spaces import Spaces
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores import open_snapshot, open_store
 from tests.support import PLENTY, eventually, run_cli
 

@@ -32,7 +32,7 @@ def test_a_config_is_reloaded_whole_or_not_at_all(connect, tmp_path):
 def test_the_parser_does_not_outlive_a_sidecar_that_is_killed_during_a_reload(tmp_path):
     program = """
         import asyncio, pathlib, sys
-        from outrider_server.reloader import Reloader
+        from outrider_server.config.reloader import Reloader
 
         reloader = Reloader(pathlib.Path(sys.argv[1]), pathlib.Path.read_text, "config")
         reloader.ask()

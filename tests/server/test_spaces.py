@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from outrider_core.operations import OPERATIONS
+from outrider_core.engine.operations import OPERATIONS
 from outrider_core.settings import Limits, Settings
-from outrider_server import spaces as upkeep
-from outrider_server.spaces import Spaces
+from outrider_server.runtime import spaces as upkeep
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores import open_store
 
 SETTINGS = Settings(limits=Limits(idle_space=0.05))

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from outrider import AsyncClient, Client, InvalidCall
-from outrider_server import tracing
 from outrider_server.process import SidecarProcess
+from outrider_server.telemetry import tracing
 from tests.support import eventually
 
 sdk = pytest.importorskip("opentelemetry.sdk.trace")

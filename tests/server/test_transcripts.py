@@ -4,7 +4,7 @@ import json
 import pytest
 
 from outrider_core.detectors import Utterance
-from outrider_server.transcripts import BadLine, Transcript, read_transcripts
+from outrider_server.replay.transcripts import BadLine, Transcript, read_transcripts
 
 HELLO = {"sender": "ann", "receiver": "bob", "text": "Xin chào"}
 GOOD = json.dumps({"id": "good", "messages": [HELLO]}, ensure_ascii=False).encode()

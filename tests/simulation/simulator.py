@@ -11,10 +11,10 @@ from google.protobuf.text_format import MessageToString
 from ruamel.yaml import YAML
 
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.dispatch import command_of, commands_of
-from outrider_core.operations import OPERATIONS
-from outrider_core.rules.receipts import Superseded
-from outrider_core.space import Lookup, Space
+from outrider_core.engine.dispatch import command_of, commands_of
+from outrider_core.engine.operations import OPERATIONS
+from outrider_core.engine.receipts import Superseded
+from outrider_core.engine.space import Lookup, Space
 from outrider_core.state.waits import Waiter
 from outrider_server.config import load
 from tests.core.harness import Harness

@@ -2,7 +2,8 @@
 
 import pytest
 
-from outrider_core.rules import limits, receipts
+from outrider_core.engine import receipts
+from outrider_core.rules.budgets import limits
 from outrider_core.state import snapshot
 from tests.simulation.simulator import Disagreement, Simulator
 from tests.simulation.workload import WEIGHTS

@@ -8,9 +8,9 @@ from pathlib import Path
 import griffe
 import typer.main
 
-from outrider_server import metrics
 from outrider_server.cli import build_app
 from outrider_server.config import json_schema
+from outrider_server.telemetry import metrics
 
 BASELINE = Path(__file__).parent / "baseline"
 CLIENT = Path(__file__).parents[2] / "clients/python"

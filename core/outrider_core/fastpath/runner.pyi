@@ -1,6 +1,6 @@
 from typing import Any
 
-from outrider_core.rules.call import Call
+from outrider_core.rules.shared.call import Call
 
 __all__ = ["run_plain"]
 

@@ -8,7 +8,9 @@ from outrider_core.fastpath.wire cimport PUT, RESERVE, Plain, add_put, add_reser
 import msgspec
 
 from outrider_core.native.board import json_depth
-from outrider_core.rules import budgets, inputs, progress
+from outrider_core.rules.budgets import budgets
+from outrider_core.rules.shared import inputs
+from outrider_core.rules.shared import progress
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded, Spent, Written
 from outrider_core.units import MAX_SECONDS

@@ -18,8 +18,8 @@ from outrider_core.settings import EmbedderSettings, Profile, Settings
 from outrider_core.state.conversation import Conversation
 from outrider_server.cli._output import complain, fail, print_json, print_table, say
 from outrider_server.config import ConfigError, load
-from outrider_server.sentence_model import SentenceModel, require_extra
-from outrider_server.transcripts import BadLine, Transcript, read_transcripts
+from outrider_server.replay.transcripts import BadLine, Transcript, read_transcripts
+from outrider_server.runtime.sentence_model import SentenceModel, require_extra
 
 EXCERPTS_SHOWN = 4
 EXCERPT_LENGTH = 70

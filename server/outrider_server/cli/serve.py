@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from outrider import DEFAULT_ADDRESS
-from outrider_server import logs
 from outrider_server.cli._output import fail, say
+from outrider_server.telemetry import logs
 
 
 def command(

@@ -10,8 +10,8 @@ import grpc
 from outrider_server.cluster import hop
 from outrider_server.cluster.peer import Peer, Unreachable
 from outrider_server.errors import Unavailable
-from outrider_server.host import Host
-from outrider_server.spaces import Spaces
+from outrider_server.runtime.host import Host
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores.base import OwnedElsewhere, Owner
 from outrider_server.stores.postgres.roster import LEASE_SECONDS, Roster
 

@@ -5,10 +5,10 @@ import hmac
 
 import msgspec
 
-from outrider_core.dispatch import Forbidden
-from outrider_core.rules.outcomes import Invalid
-from outrider_core.rules.receipts import Superseded
-from outrider_server.auth import Grant
+from outrider_core.engine.dispatch import Forbidden
+from outrider_core.engine.receipts import Superseded
+from outrider_core.rules.shared.outcomes import Invalid
+from outrider_server.api.auth import Grant
 from outrider_server.errors import Unavailable
 
 SERVICE, METHOD = "outrider.Peer", "Forward"

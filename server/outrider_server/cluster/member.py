@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import grpc
 
-from outrider_core.rules.outcomes import Invalid
-from outrider_server.calls import Calls
+from outrider_core.rules.shared.outcomes import Invalid
+from outrider_server.api.calls import Calls
 from outrider_server.cluster import hop
 from outrider_server.cluster.forwarder import Forwarder
 from outrider_server.cluster.peer import Unreachable
 from outrider_server.cluster.receiver import Receiver
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.spaces import Spaces
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores.base import Deposed
 from outrider_server.stores.postgres.roster import LEASE_SECONDS, Roster
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import grpc
 
-from outrider_core.operations import OPERATIONS
-from outrider_server.calls import Calls
+from outrider_core.engine.operations import OPERATIONS
+from outrider_server.api.calls import Calls
+from outrider_server.api.pacing import LARGE_BYTES, Pacer
 from outrider_server.cluster import hop
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.host import Host
-from outrider_server.pacing import LARGE_BYTES, Pacer
-from outrider_server.spaces import Spaces
+from outrider_server.runtime.host import Host
+from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores.base import OwnedElsewhere
 from outrider_server.stores.postgres.roster import Roster
 

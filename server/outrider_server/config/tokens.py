@@ -7,7 +7,7 @@ from typing import Any
 
 from outrider_core.routing.checks import Finding, Path
 from outrider_core.routing.conditions import suggestion
-from outrider_server.auth import Grant, Role, Tokens, digest_of
+from outrider_server.api.auth import Grant, Role, Tokens, digest_of
 from outrider_server.config._document import Document, Plain
 from outrider_server.config._problems import MAX_PROBLEMS, ConfigError
 from outrider_server.config._yaml import read

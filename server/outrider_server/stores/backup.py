@@ -15,8 +15,8 @@ from typing import IO
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from outrider_core.engine.space import Space
 from outrider_core.settings import Settings
-from outrider_core.space import Space
 from outrider_core.state import events
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.stores import name_of, open_snapshot, open_store

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.errors import StoreError
 
 

@@ -1,6 +1,6 @@
 import sqlite3
 
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.stores.sqlite.store import SqliteStore
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from outrider_core.native import board as native
-from outrider_core.rules.board import versions
+from outrider_core.rules.board.board import versions
 from tests.reference import board as reference
 
 KEYS = ["a", "a/1", "a/2", "ab", "b", "é", "é/😀", "\x00"]

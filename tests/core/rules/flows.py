@@ -2,8 +2,8 @@
 
 import json
 
-from outrider_core.rules.outcomes import reason_name
-from outrider_core.rules.status import STATES
+from outrider_core.rules.shared.outcomes import reason_name
+from outrider_core.rules.tasks.status import STATES
 from outrider_server.config import load
 from tests.core.harness import Harness
 

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.board import DELETION_KEPT_SECONDS
-from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.board.board import DELETION_KEPT_SECONDS
+from outrider_core.rules.shared.outcomes import Invalid
 from outrider_core.settings import MIB, Limits, Settings
 from tests.core.harness import Harness
 

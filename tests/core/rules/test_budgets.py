@@ -4,7 +4,7 @@ import pytest
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2
-from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.shared.outcomes import Invalid
 from outrider_core.settings import Price, Profile, Settings, SpaceBudget
 from outrider_core.state.waits import Waiter
 from tests.core.harness import Harness

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from outrider.v1.common_pb2 import REASON_DEADLOCK
-from outrider_core.rules.deadlock import LIVE_SECONDS
+from outrider_core.rules.tasks.deadlock import LIVE_SECONDS
 from outrider_core.settings import Settings
 from outrider_core.state.waits import Waiter
 from tests.core.harness import Harness

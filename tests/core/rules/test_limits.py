@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from outrider_core.rules.outcomes import reason_name
+from outrider_core.rules.shared.outcomes import reason_name
 from outrider_core.settings import Price, Profile, Settings
 from tests.core.harness import Harness
 

@@ -1,8 +1,8 @@
 import pytest
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.outcomes import Invalid
-from outrider_core.rules.receipts import Superseded
+from outrider_core.engine.receipts import Superseded
+from outrider_core.rules.shared.outcomes import Invalid
 from tests.core.harness import Harness
 
 SECRET = "sk-live-4f9a1c77e2"

@@ -1,7 +1,7 @@
 import pytest
 
-from outrider_core.rules.outcomes import Invalid
-from outrider_core.rules.receipts import Superseded
+from outrider_core.engine.receipts import Superseded
+from outrider_core.rules.shared.outcomes import Invalid
 from tests.core.harness import Harness
 
 WRITE = {"key": "k", "json": "1", "overwrite": True}

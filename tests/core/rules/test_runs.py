@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.shared.outcomes import Invalid
 from tests.core.rules.flows import Flow, reason
 
 LINE = "stages: {A: [{target: a, next: B}], B: [{target: b, next: DONE}]}"

@@ -2,7 +2,7 @@ import json
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules.status import PAGE_TASKS
+from outrider_core.rules.tasks.status import PAGE_TASKS
 from outrider_core.settings import DAY, Profile, Settings
 from tests.core.harness import Harness
 

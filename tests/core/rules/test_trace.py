@@ -15,7 +15,7 @@ def test_a_trace_is_read_from_either_end_and_by_kind(core):
 
 
 def test_a_trace_says_how_much_of_it_is_gone(core, monkeypatch):
-    monkeypatch.setattr("outrider_core.rules.trace.KEPT", 3)
+    monkeypatch.setattr("outrider_core.rules.shared.trace.KEPT", 3)
     for number in range(5):
         core.send(task="t", agent="a", to="b", text=f"order {number}")
 

@@ -2,7 +2,7 @@ import pytest
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1.tasks_pb2 import TaskState
-from outrider_core.rules.outcomes import Invalid
+from outrider_core.rules.shared.outcomes import Invalid
 from outrider_core.settings import DAY, EscalationSettings, Link, Profile, Settings
 from outrider_server.config import load
 from tests.core.harness import Harness

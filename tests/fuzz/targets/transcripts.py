@@ -5,8 +5,8 @@ import json
 
 from outrider_core.detectors.settings import LoopSettings
 from outrider_server.cli.replay import first_stop
+from outrider_server.replay.transcripts import BadLine, Transcript, read_transcripts
 from outrider_server.text import printable
-from outrider_server.transcripts import BadLine, Transcript, read_transcripts
 
 _CALL = {"sender": "a", "receiver": "t", "text": "{}", "kind": "tool_call", "call_id": 1, "polling": True, "at": 2.5}
 _RESULT = {"sender": "t", "receiver": "a", "text": None, "kind": "tool_result", "failed": False}

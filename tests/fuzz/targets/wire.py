@@ -5,9 +5,9 @@ from contextlib import suppress
 from google.protobuf.message import DecodeError
 
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.dispatch import command_at
+from outrider_core.engine.dispatch import command_at
+from outrider_core.engine.space import Lookup
 from outrider_core.fastpath.wire import scan
-from outrider_core.space import Lookup
 from tests.core.harness import Harness
 
 

@@ -11,8 +11,8 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 import outrider.v1
 from outrider.v1.pipeline_pb2 import BatchRequest, Call
-from outrider_core.operations import OPERATIONS
-from outrider_server.permits import LEAST_ROLE
+from outrider_core.engine.operations import OPERATIONS
+from outrider_server.api.permits import LEAST_ROLE
 from tests.server.access.team import secret
 
 Code = grpc.StatusCode

@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from outrider import AccessDenied, AsyncClient, Client, InvalidCall, Unavailable
-from outrider_server import listeners, tls
-from outrider_server.auth import Gate
+from outrider_server.api.auth import Gate
 from outrider_server.errors import StartupError
+from outrider_server.frontends import listeners, tls
 from outrider_server.process import SidecarProcess
 from tests.support import self_signed
 

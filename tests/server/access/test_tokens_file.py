@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from outrider import AccessDenied, AsyncClient
-from outrider_server.auth import Role
+from outrider_server.api.auth import Role
+from outrider_server.api.permits import matches
 from outrider_server.config import ConfigError, tokens
-from outrider_server.permits import matches
 from tests.support import eventually
 
 SECRET = "s3cr3t-0123456789abcdef"

@@ -6,8 +6,8 @@ import threading
 import pytest
 from typer.testing import CliRunner
 
-from outrider_core.rules.archive import ArchivedTask
-from outrider_core.space import Commit
+from outrider_core.engine.archive import ArchivedTask
+from outrider_core.engine.space import Commit
 from outrider_core.state import events
 from outrider_server.cli import build_app
 from outrider_server.stores import open_snapshot, open_store

@@ -7,8 +7,8 @@ from urllib.parse import quote
 import asyncpg
 import pytest
 
-from outrider_core.rules.archive import ArchivedTask
-from outrider_core.space import Commit
+from outrider_core.engine.archive import ArchivedTask
+from outrider_core.engine.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.stores import open_store
 from outrider_server.stores.base import Deposed, OwnedElsewhere, Position

@@ -3,7 +3,7 @@ import sqlite3
 
 import pytest
 
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.stores import open_store
 from outrider_server.stores.base import Position, Stored

@@ -6,7 +6,7 @@ from typing import Self
 
 from xxhash import xxh3_64_digest
 
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.stores.base import Deposed, OwnedElsewhere, Piece, Position, Stored
 from outrider_server.stores.integrity import verified

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from xxhash import xxh3_64_digest
 
-from outrider_core.space import Commit
+from outrider_core.engine.space import Commit
 from outrider_server.errors import StartupError, StoreError
 from outrider_server.filelock import lock_beside
 from outrider_server.stores.base import Piece, Position, Stored

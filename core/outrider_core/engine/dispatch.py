@@ -1,0 +1,139 @@
+"""The one path of every call: its receipt, its task, its handler, and the revision of its reply."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from outrider.v1 import common_pb2 as common
+from outrider.v1.pipeline_pb2 import BatchRequest
+from outrider_core.engine import receipts
+from outrider_core.engine.archive import Archive
+from outrider_core.engine.operations import OPERATIONS, TIMERS, Operation
+from outrider_core.fastpath.wire import Plain, scan
+from outrider_core.rules.shared import inputs
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.outcomes import Invalid, Refuse, over_limit
+from outrider_core.rules.tasks import watchdog
+from outrider_core.state.events import Thawed
+from outrider_core.state.world import root_of
+
+# An operation, its request, and the request's task. Reading a message's field is slow enough to do only once.
+Command = tuple[Operation, Any, str]
+# Given a call, it raises `Forbidden`, or returns the operation to run.
+Vet = Callable[[Operation, Any], Operation]
+
+
+class Forbidden(Invalid):
+    """The caller may not make this call. It changed nothing."""
+
+
+def command_of(operation: Operation, request: Any) -> Command:
+    return operation, request, request.task if operation.has_task else ""
+
+
+def commands_of(batch: BatchRequest, received: bytes, most: int) -> list[Command | Plain]:
+    if (count := len(batch.calls)) > most:
+        raise over_limit(common.REASON_TOO_LARGE, "the number of calls", count, "limits.batch_operations", most)
+    return [plain or command_at(batch, index) for index, plain in enumerate(scan(received) or [None] * count)]
+
+
+def command_at(batch: BatchRequest, index: int) -> Command:
+    call = batch.calls[index]
+    if (name := call.WhichOneof("request")) is None:
+        raise Invalid(f"call {index} of the batch is empty, or is one that this sidecar does not know")
+    return command_of(OPERATIONS[name], getattr(call, name))
+
+
+class Dispatcher:
+    def __init__(self, call: Call, archive: Archive) -> None:
+        self._call = call
+        self._archive = archive
+
+    def missing(self, commands: Iterable[Command | Plain]) -> set[str]:
+        tasks = self._call.world.tasks
+        named = {command.task if type(command) is Plain else _task_named(command) for command in commands}
+        roots = (root_of(task_id) for task_id in named if task_id and task_id not in tasks)
+        return {root_id for root_id in roots if not self._archive.knows(root_id)}
+
+    def answer(self, command: Command, may_wait: bool, news_after: int) -> Any:
+        """Runs a request that came by itself, with the receipt for its serial."""
+        call = self._call
+        operation, request, task_id = command
+        claim = receipts.by_serial(call, request.serial) if operation.writes and request.HasField("serial") else None
+        if claim and (reply := receipts.first_reply(call, claim)) is not None:
+            return operation.response_type.FromString(reply)
+        response, mark = operation.response_type(), len(call.events)
+        call.may_wait, call.news_after = may_wait, news_after
+        try:
+            self.run(operation, request, task_id, response)
+        finally:
+            call.may_wait, call.news_after = False, 0
+        if claim and (len(call.events) > mark or request.serial.resent):
+            receipts.keep(call, claim, response.SerializeToString())
+        return response
+
+    def run(self, operation: Operation, request: Any, task_id: str, response: Any) -> bool:
+        """Fills in the response. Returns false if it may hold a refusal."""
+        call = self._call
+        world, journal = call.world, call.events
+        call.task_id = task_id
+        call.agent = agent = request.agent if operation.has_agent else ""
+        call.handle = handle = request.handle if operation.has_handle else ""
+        mark, revision = len(journal), world.revision
+        task = world.tasks.get(task_id)
+        claim = thawed = None
+        succeeded = True
+        try:
+            if 4 * (len(agent) + len(handle)) > call.limits.name_bytes:
+                inputs.optional_name(call, "agent", agent)
+                inputs.optional_name(call, "handle", handle)
+            if operation.writes and request.request_id:
+                claim = receipts.by_request_id(call, operation.name, request)
+                if (reply := receipts.first_reply(call, claim)) is not None:
+                    response.MergeFromString(reply)
+                    return False
+            if task is not None:
+                if handle and operation.acts_in_task:
+                    task.presence.see(agent, handle, world.now)
+            elif task_id or operation.creates:
+                root_id = root_of(_task_named((operation, request, task_id)))
+                thawed = self._thaw(root_id)
+            operation.handler(call, request, response)
+            if task is not None and world.now > task.active_until and len(journal) > mark:
+                watchdog.note_activity(call, task)
+        except Refuse as refuse:
+            response.refusal.CopyFrom(refuse.refusal)
+            call.meter.refusals[refuse.refusal.reason] += 1
+            succeeded = False
+        finally:
+            if thawed:
+                self._archive.put_back(root_id, thawed, mark, len(journal) > mark)
+        if world.revision == revision and len(journal) > mark:
+            world.revision += 1
+        response.revision = world.revision
+        if claim and len(journal) > mark:
+            receipts.keep(call, claim, response.SerializeToString())
+        return succeeded
+
+    def _thaw(self, root_id: str) -> Thawed | None:
+        if root_id in self._call.world.tasks or not (thawed := self._archive.thaw(root_id)):
+            return None
+        self.fire_timers()  # those that fell due in the archive
+        return thawed
+
+    def fire_timers(self) -> None:
+        call, world = self._call, self._call.world
+        caller = call.task_id, call.agent, call.handle
+        call.task_id = call.agent = call.handle = ""
+        while due := world.timers.pop_due(world.now, world.pauses):
+            task_id, kind, name = due
+            mark, revision = len(call.events), world.revision
+            TIMERS[kind](call, task_id, name)
+            if len(call.events) > mark and world.revision == revision:
+                world.revision += 1
+        call.task_id, call.agent, call.handle = caller
+
+
+def _task_named(command: Any) -> str:
+    """The task that a command acts on, or the root task that it would create."""
+    operation, request, task_id = command
+    return str(task_id or (operation.creates and getattr(request, operation.creates)) or "")

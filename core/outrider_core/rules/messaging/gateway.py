@@ -1,0 +1,161 @@
+"""Send: the checks that every message passes, in order, and the verdict."""
+
+from outrider.v1 import common_pb2 as common
+from outrider.v1 import gateway_pb2 as pb
+from outrider_core.detectors import Finding, Utterance, judge
+from outrider_core.detectors.types import Kind
+from outrider_core.native.similarity import unit
+from outrider_core.rules.budgets import limits
+from outrider_core.rules.messaging import addressing, mail, pacing
+from outrider_core.rules.shared import inputs, progress, stops, trace
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.outcomes import Invalid, Refuse
+from outrider_core.rules.tasks import status, suspension
+from outrider_core.settings import Profile
+from outrider_core.state.events import Observed
+from outrider_core.state.world import Task
+
+BYTES_PER_TOKEN = 4
+
+_KINDS: dict[int, Kind] = {
+    pb.KIND_UNSPECIFIED: "chat",
+    pb.KIND_CHAT: "chat",
+    pb.KIND_TOOL_CALL: "tool_call",
+    pb.KIND_TOOL_RESULT: "tool_result",
+}
+_WRAP_UP = "The budget for this task is nearly used up ({}). Wrap up now: give your best result with what you have."
+_STOPPED = "This task has been stopped. Do not try again; say what you have done so far and what is left."
+_ADVICE = {
+    common.REASON_HELD: "Other calls are using the budget right now. Wait briefly, then try again.",
+    common.REASON_RATE_LIMIT: "You are sending too fast. Wait, and put what you have to say in one message.",
+    common.REASON_FAN_OUT_LIMIT: "You are writing to too many agents. Write only to those who need it.",
+    common.REASON_TALK: "You may not write to that agent. Send it to one that you may write to.",
+    common.REASON_UNKNOWN_RECIPIENT: "There is no such agent. Check the name.",
+    common.REASON_MAILBOX_FULL: "That agent is not reading its messages. Do not send more for now.",
+    common.REASON_TOO_LARGE: "That is too long to send. Send a summary instead.",
+    common.REASON_SPACE_BUDGET: "The team's budget for now is used up. Stop here, and say what is left to do.",
+    common.REASON_QUOTA: "There is no room for more messages right now. Wait before trying again.",
+    common.REASON_PAUSED: "Work has been paused by an operator. Wait before trying again.",
+}
+
+
+def send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> None:
+    try:
+        _send(call, request, response)
+    except Refuse as refuse:
+        response.advice = response.advice or _advice(call, refuse.refusal)
+        raise
+    finally:
+        if task := call.world.tasks.get(call.task_id):
+            status.fill_remaining(call, task, response.remaining)
+
+
+def _advice(call: Call, refusal: common.Refusal) -> str:
+    if refusal.reason == common.REASON_TASK_ENDED and not call.task().ended:
+        return "That agent's task has ended. Do not write to it again."
+    return _ADVICE.get(refusal.reason, _STOPPED)
+
+
+def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> None:
+    utterance = _utterance(call, request)
+    text = inputs.value(call, "the text", utterance.text.encode())
+    tokens = inputs.amount("tokens", request.tokens) if request.HasField("tokens") else -(-len(text) // BYTES_PER_TOKEN)
+    kind, to, delivering = utterance.kind, request.to, not request.verdict_only
+    task = call.running_task()
+    if kind != "tool_result":  # the call has been made, so its result may still be reported
+        call.require_unpaused()
+    profile = call.profile(task)
+    shadowed: list[common.Refusal] = []
+    addresses = addressing.resolve(call, task, to, delivering, shadowed) if kind == "chat" else []
+    pace = pacing.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
+    if not delivering:
+        addresses = []
+    mail.require_room(call, addresses, len(text))
+    wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
+    if refuse := limits.shortfall(call, task, wanted, shadowed):
+        _trip_on_limit(call, task, refuse, utterance)
+    loops = progress.allow_for_branches(task, call.agent, profile.loops)
+    finding, observation = judge(task.conversation, utterance, loops)
+    if finding:
+        _act_on_finding(call, task, finding, shadowed, response)
+
+    call.emit(Observed(task.id, observation))
+    if utterance.vector is not None:
+        task.conversation.remember_vector(utterance)
+    limits.spend(call, task, call.agent, "", wanted)
+    if pace:
+        call.emit(pace)
+    trace.note(call, task, kind, utterance.text, call.agent, to=to, tokens=tokens, bytes=len(text))
+    for address in addresses:
+        message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
+        response.message_ids.append(message_id)
+    if shadowed:
+        stops.record_shadowed(call, task, shadowed)
+        response.would_refuse.extend(shadowed)
+    _warn_of_limits(call, task, profile, response)
+    response.allowed = True
+    response.tokens = tokens
+
+
+def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
+    agent, to = call.require_agent(), inputs.name(call, "to", request.to)
+    try:
+        vector = unit(request.vector) if request.vector else None
+    except ValueError as error:
+        raise Invalid(f"vector: {error}") from None
+    call_id = inputs.optional_name(call, "call_id", request.call_id)
+    failed = request.failed if request.HasField("failed") else None
+    if (kind := _KINDS.get(request.kind)) is None:
+        raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
+    sender, recipient = (to, agent) if kind == "tool_result" else (agent, to)
+    broadcast = kind == "chat" and to in call.settings.groups
+    return Utterance(
+        sender, recipient, request.text, kind, call_id, failed, request.polling, call.world.now, vector, broadcast
+    )
+
+
+def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance) -> None:
+    """Room that others hold comes back, and so does the space's budget, so neither suspends the task."""
+    refusal = refuse.refusal
+    if refusal.reason != common.REASON_HELD:
+        agents = [call.agent, utterance.recipient] if utterance.kind == "chat" else [call.agent]
+        refusal.evidence.agents.extend(dict.fromkeys(agents))
+        text = utterance.text[: 8 * trace.TEXT_LENGTH]
+        refusal.evidence.excerpts.add(sender=utterance.sender, recipient=utterance.recipient, text=text)
+        stops.tally(call, task, refusal, call.agent)
+        if refusal.reason != common.REASON_SPACE_BUDGET:
+            suspension.suspend(call, call.world.tasks[refusal.limit.task], refusal)
+    raise refuse
+
+
+def _act_on_finding(
+    call: Call, task: Task, finding: Finding, shadowed: list[common.Refusal], response: pb.SendResponse
+) -> None:
+    evidence = common.Evidence(
+        agents=finding.agents, count=finding.count, period=finding.period, similarity=finding.similarity
+    )
+    for excerpt in finding.excerpts:
+        evidence.excerpts.add(
+            index=excerpt.index, sender=excerpt.sender, recipient=excerpt.recipient, text=excerpt.text
+        )
+    refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), finding.summary, evidence=evidence)
+    if stops.in_shadow(call, task, refuse.refusal.reason):
+        # No advice either: watching must not change what the model does.
+        (shadowed if finding.stop else response.warnings).append(refuse.refusal)
+        return
+    response.advice = finding.advice
+    if not finding.stop:
+        response.warnings.append(refuse.refusal)
+        trace.note(call, task, "warning", finding.summary, call.agent, reason=finding.reason)
+        return
+    stops.tally(call, task, refuse.refusal, call.agent)
+    suspension.suspend(call, task, refuse.refusal)
+    raise refuse
+
+
+def _warn_of_limits(call: Call, task: Task, profile: Profile, response: pb.SendResponse) -> None:
+    if near := limits.warnings(call, task, profile.warn_at):
+        response.warnings.extend(near)
+        enforced = [it.message for it in near if not stops.in_shadow(call, limits.owner_of(call, task, it), it.reason)]
+        if enforced:
+            response.advice = f"{response.advice} {_WRAP_UP.format('; '.join(enforced))}".strip()

@@ -1,0 +1,106 @@
+"""One wait-for graph over locks, awaited replies and child tasks. Its nodes are handles.
+
+A wait can end if any handle that could end it is free, or is itself in a wait that can end. So a wait is refused
+exactly when no free handle can be reached from it.
+"""
+
+from collections import deque
+
+from outrider.v1 import common_pb2 as common
+from outrider_core.rules.shared.outcomes import Refuse, quoted
+from outrider_core.state.waits import Waiter
+from outrider_core.state.world import Task, World
+
+# A handle that has not called for this long, and is not waiting, no longer counts as a replica.
+LIVE_SECONDS = 300.0
+WAITS_IN_WORDS = 50
+
+
+def find(world: World, waiter: Waiter) -> Refuse | None:
+    """The deadlock that this wait, not yet in the graph, would be part of."""
+    if not (waiter.handle and waiter.blocker):
+        return None
+    # How each handle was reached: by which wait, and under which name.
+    reached: dict[str, tuple[Waiter, str]] = {}
+    frontier = deque([waiter, *world.waits.by_handle.get(waiter.handle, ())])
+    while frontier:
+        wait = frontier.popleft()
+        enders = _could_end(world, wait)
+        if not enders:
+            return None  # nobody known yet, so somebody may come
+        for handle, agent in enders:
+            if handle in reached:
+                continue
+            reached[handle] = (wait, agent)
+            if handle != waiter.handle:
+                if handle not in world.waits.by_handle:
+                    return None
+                frontier.extend(world.waits.by_handle[handle])
+    return _refuse(waiter, reached)
+
+
+def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
+    """The handles that could end a wait, each with its agent's name."""
+    assert wait.blocker
+    kind, task_id, name = wait.blocker
+    if task_id and task_id not in world.tasks:
+        return []
+    if kind == "lock":
+        lease = world.scope(task_id).leases.get(name)
+        return [(lease.handle, lease.agent)] if lease else []
+    task = world.tasks[task_id]
+    if kind == "reply":
+        return [] if _may_be_redelivered(world, wait, task, name) else _live_handles(world, task, name, wait)
+    if task.halted_by() or task.active_steps:
+        return []  # whoever decides on it, or any worker, could end it
+    return [found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]
+
+
+def _may_be_redelivered(world: World, wait: Waiter, source: Task, agent: str) -> bool:
+    """A message that is out for delivery may come back, and end the wait without its sender."""
+    home = world.tasks.get(wait.task)
+    box = home.mailboxes.get(wait.agent) if home else None
+    sender = f"{source.name}/{agent}" if source.parent is home else agent
+    return box is not None and any(
+        delivery.state == "delivered" and box.mail[sequence].sender == sender
+        for sequence, delivery in box.deliveries.items()
+    )
+
+
+def _live_handles(world: World, task: Task, agent: str, asking: Waiter) -> list[tuple[str, str]]:
+    return [
+        (handle, agent)
+        for handle, seen in task.presence.by_agent.get(agent, {}).items()
+        if world.now - seen <= LIVE_SECONDS or handle in world.waits.waiting_handles or handle == asking.handle
+    ]
+
+
+def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
+    # Walk back from the waiter itself, or else from the far end of a knot that it would only have joined.
+    handle = waiter.handle if waiter.handle in reached else next(reversed(reached))
+    cycle: list[common.Wait] = []
+    while True:
+        wait, blocked_by = reached[handle]
+        cycle.append(describe(wait, blocked_by))
+        if (handle := wait.handle) == waiter.handle:
+            break
+    cycle.reverse()
+    words = "; ".join(map(_in_words, cycle[:WAITS_IN_WORDS]))
+    rest = f"; and {len(cycle) - WAITS_IN_WORDS} more" if len(cycle) > WAITS_IN_WORDS else ""
+    return Refuse(common.REASON_DEADLOCK, f"deadlock: {words}{rest}", cycle=cycle)
+
+
+def describe(wait: Waiter, blocked_by: str) -> common.Wait:
+    assert wait.blocker
+    kind, task_id, name = wait.blocker
+    home = task_id.rpartition("/")[0] if kind == "task" else wait.task
+    return common.Wait(agent=wait.agent, task=home, kind=kind, target=name or task_id, blocked_by=blocked_by)
+
+
+def _in_words(wait: common.Wait) -> str:
+    who, other = quoted(wait.agent), quoted(wait.blocked_by)
+    if wait.kind == "lock":
+        return f"{who} waits for the lock on {quoted(wait.target)}, held by {other}"
+    if wait.kind == "reply":
+        return f"{who} waits for a reply from {other}"
+    return f"{who} waits for task {quoted(wait.target)}, which needs {other}"

@@ -1,0 +1,104 @@
+"""Opening and ending tasks, and freeing what an ended task held."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from outrider.v1 import common_pb2 as common
+from outrider_core.rules.shared import inputs, trace
+from outrider_core.rules.shared.call import DEFAULT_PROFILE, Call
+from outrider_core.rules.shared.outcomes import Invalid, Refuse, quoted
+from outrider_core.settings import Profile
+from outrider_core.state import events
+from outrider_core.state.world import Task
+
+
+def task_name(call: Call, field: str, given: str) -> str:
+    if "/" in inputs.optional_name(call, field, given):
+        raise Invalid(f"{field} may not contain a slash, which separates a child task from its parent: {quoted(given)}")
+    return given or made_up_name(call, "task")
+
+
+def made_up_name(call: Call, prefix: str) -> str:
+    """The core has no randomness, but no two tasks are opened at one time and revision."""
+    return f"{prefix}-{xxh3_64_hexdigest(f'{call.wall} {call.world.revision}'.encode())}"
+
+
+def find_profile(call: Call, name: str) -> Profile:
+    profiles = {"default": DEFAULT_PROFILE, **call.settings.profiles}
+    if name not in profiles:
+        raise Refuse(common.REASON_NOT_FOUND, f"there is no profile {quoted(name)}; the config has {sorted(profiles)}")
+    return profiles[name]
+
+
+def new_record(
+    call: Call,
+    task_id: str,
+    profile_name: str,
+    profile: Profile | None,
+    limits: Sequence[int | None],
+    seconds: float | None,
+    labels: dict[str, str],
+) -> events.TaskRecord:
+    """The limits given, and the profile's where none is. They are fixed now, so a reload changes no open task's."""
+    if profile:
+        defaults = (profile.max_tokens, profile.max_cost_micros, profile.max_turns, profile.max_tool_calls)
+        limits = [default if given is None else given for given, default in zip(limits, defaults, strict=True)]
+        seconds = profile.max_time if seconds is None else seconds
+    return events.TaskRecord(
+        id=task_id,
+        number=0,
+        profile=profile_name,
+        opener="",
+        labels=labels,
+        limits=tuple(limits),
+        max_seconds=seconds,
+        max_depth=profile.max_depth if profile else None,
+        max_descendants=profile.max_descendants if profile else None,
+        silence=profile.silence if profile else None,
+        idle=None if "/" in task_id else call.limits.idle_task,
+        opened_at=call.wall,
+        started=call.world.now,
+    )
+
+
+def create(call: Call, record: events.TaskRecord) -> Task:
+    call.emit(replace(record, number=call.next_number()))
+    task = call.world.tasks[record.id]
+    trace.note(call, task, "opened", f"opened with profile {quoted(record.profile)}", record.opener)
+    return task
+
+
+def end(
+    call: Call, task: Task, state: Literal["done", "cancelled"], note: str, agent: str = "", exports: bytes = b""
+) -> None:
+    for descendant in reversed(task.tree()[1:]):
+        if not descendant.ended:
+            _end_one(call, descendant, "cancelled", f"its ancestor {quoted(task.id)} is {state}", "", b"")
+    _end_one(call, task, state, note, agent, exports)
+
+
+def _end_one(call: Call, task: Task, state: events.TaskState, note: str, agent: str, exports: bytes) -> None:
+    for key in list(task.leases):
+        call.emit(events.LeaseEnded(task.id, key))
+    for hold in [hold for hold in task.holds.values() if hold.state == "held"]:
+        call.emit(replace(hold, state="released"))
+    if task.steps:
+        call.emit(events.StepsCleared(task.id))
+    close_escalation(call, task)
+    trace.note(call, task, state, note or state, agent)
+    call.emit(replace(task.record, state=state, note=note[: trace.TEXT_LENGTH], ended_at=call.wall, exports=exports))
+
+
+def close_escalation(call: Call, task: Task) -> None:
+    if escalation := call.world.escalations.get(task.id):
+        end_allowance(call, escalation)
+        call.emit(events.EscalationEnded(task.id))
+
+
+def end_allowance(call: Call, escalation: events.Escalation) -> None:
+    allowance = call.world.tasks.get(escalation.allowance_task)
+    if allowance and not allowance.ended:
+        end(call, allowance, "done", "")

@@ -1,0 +1,44 @@
+"""The emergency stop. A paused space's clock stands still; a paused agent's deadlines move on when it is let go."""
+
+from msgspec.structs import replace
+
+from outrider.v1 import spaces_pb2 as pb
+from outrider_core.rules.shared import inputs
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.tasks import watchdog
+from outrider_core.state.events import Delivery, Hold, Lease, Paused, Step, Unpaused
+
+
+def pause(call: Call, request: pb.PauseRequest, response: pb.PauseResponse) -> None:
+    note = inputs.optional_name(call, "note", request.note)
+    if call.agent not in call.world.pauses:
+        call.emit(Paused(call.agent, call.world.now, note))
+
+
+def unpause(call: Call, request: pb.UnpauseRequest, response: pb.UnpauseResponse) -> None:
+    world, agent = call.world, call.agent
+    if agent not in world.pauses:
+        return
+    lost = world.now - world.pauses[agent].since
+    call.emit(Unpaused(agent))
+    response.was_paused = True
+    if agent:
+        for record in _deadlines_of(call, agent):
+            call.emit(_postponed(record, lost))
+        watchdog.note_unpaused(call, agent)
+
+
+def _deadlines_of(call: Call, agent: str) -> list[Lease | Hold | Delivery | Step]:
+    records: list[Lease | Hold | Delivery | Step] = [*call.world.shared.leases.values()]
+    for task in call.world.tasks.values():
+        records += task.leases.values()
+        records += (hold for hold in task.holds.values() if hold.state == "held")
+        records += task.steps.values()
+        records += task.mailboxes[agent].deliveries.values() if agent in task.mailboxes else ()
+    return [record for record in records if record.agent == agent and record.due]
+
+
+def _postponed(record: Lease | Hold | Delivery | Step, by: float) -> Lease | Hold | Delivery | Step:
+    if isinstance(record, Step) and record.run_due:
+        record = replace(record, run_due=record.run_due + by)
+    return replace(record, due=record.due + by)

@@ -1,0 +1,141 @@
+"""Reading tasks: one task's status, and lists of live and archived ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from outrider.v1 import common_pb2 as common
+from outrider.v1 import tasks_pb2 as pb
+from outrider_core.rules.budgets import periods
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.outcomes import Park
+from outrider_core.rules.shared.paging import page
+from outrider_core.state import counters
+from outrider_core.state.waits import Blocker
+from outrider_core.state.world import Task
+
+STATES = {
+    "running": pb.TASK_STATE_RUNNING,
+    "suspended": pb.TASK_STATE_SUSPENDED,
+    "done": pb.TASK_STATE_DONE,
+    "cancelled": pb.TASK_STATE_CANCELLED,
+}
+PAGE_TASKS = 500
+
+# A task's number, its status, and whether a listing wants it.
+_Judged = tuple[int, pb.TaskStatus, bool]
+
+
+def get_task(call: Call, request: pb.GetTaskRequest, response: pb.GetTaskResponse) -> None:
+    task = call.task()
+    if call.may_wait and not task.ended:
+        raise Park(("task", task.id), blocker=Blocker("task", task.id, "") if task.parent else None)
+    response.status.CopyFrom(describe(call, task))
+    if request.with_result:
+        response.result_json = (task.record.exports or (task.run.payload if task.run else b"")).decode()
+
+
+def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksResponse) -> None:
+    """The host has fetched the next PAGE_TASKS archived roots below the page token."""
+    world = call.world
+    before = request.page_token or world.revision + 1
+    live = call.task().tree()[1:] if call.task_id else [task for task in world.tasks.values() if not task.parent]
+    state, labels = request.state, dict(request.labels).items()
+    # Only tasks that have ended are archived.
+    archived = () if state in (pb.TASK_STATE_RUNNING, pb.TASK_STATE_SUSPENDED) else call.summaries
+    found: dict[int, bytes | Task] = {number: status for number, status in archived if number < before}
+    for task in live:  # sifted by their records, since describing one costs far more
+        record = task.record
+        fits = (not state or state == STATES[record.state]) and (not labels or labels <= record.labels.items())
+        if record.number < before and (fits or record.number in found):
+            found[record.number] = task
+    numbers = sorted(found, reverse=True)[:PAGE_TASKS]
+    statuses = ((number, _as_status(call, found[number])) for number in numbers)
+    judged = ((number, status, _matches(status, request)) for number, status in statuses)
+    scanned, _ = page((row, row[1].ByteSize()) for row in _until_full(judged, request.page_size))
+    response.tasks.extend(status for _, status, matches in scanned if matches)
+    all_too_old = all(status.opened_at < request.since for _, status, _ in scanned)
+    if (len(scanned) < len(numbers) or len(numbers) == PAGE_TASKS) and not all_too_old:
+        response.next_page_token = scanned[-1][0]
+
+
+def _until_full(rows: Iterable[_Judged], most: int) -> Iterator[_Judged]:
+    for row in rows:
+        yield row
+        if row[2] and (most := most - 1) == 0:
+            return
+
+
+def _as_status(call: Call, task: bytes | Task) -> pb.TaskStatus:
+    return pb.TaskStatus.FromString(task) if isinstance(task, bytes) else describe(call, task)
+
+
+def _matches(status: pb.TaskStatus, request: pb.ListTasksRequest) -> bool:
+    return (
+        request.state in (pb.TASK_STATE_UNSPECIFIED, status.state)
+        and all(status.labels.get(name) == value for name, value in request.labels.items())
+        and request.since <= status.opened_at < (request.until or float("inf"))
+    )
+
+
+def describe(call: Call, task: Task) -> pb.TaskStatus:
+    record, spent = task.record, task.budget.spent()
+    status = pb.TaskStatus(
+        id=task.id,
+        state=STATES[record.state],
+        note=record.note,
+        profile=record.profile,
+        labels=record.labels,
+        unconfirmed_tokens=spent[counters.UNCONFIRMED],
+        overrun_tokens=spent[counters.OVERRUN],
+        opened_at=record.opened_at,
+        ended_at=record.ended_at,
+        descendants=task.descendants,
+    )
+    fill_amounts(status.limits, record.limits, record.max_seconds)
+    fill_amounts(status.spent, spent, record.ended_at - record.opened_at if task.ended else elapsed(call, task))
+    fill_amounts(status.held, task.budget.held())
+    fill_remaining(call, task, status.remaining)
+    if run := task.run:
+        status.workflow, status.workflow_version, status.stage = run.workflow, run.version, run.stage
+    stops: dict[tuple[int, bool], pb.Stop] = {}
+    for member in task.tree():
+        for key, tally in member.tallies.items():
+            if key not in stops:
+                reason = common.Reason.ValueType(tally.reason)
+                stops[key] = status.stops.add(reason=reason, shadow=tally.shadow, message=tally.message)
+            stops[key].count += tally.count
+    return status
+
+
+def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
+    """The least that the task, its ancestors and its space have left."""
+    left = task.budget.remaining()
+    if call.space_budget:
+        for counter, most, used, held in periods.caps(call, call.space_budget):
+            own, shared = left[counter], max(most - used - held, 0)
+            left[counter] = shared if own is None else min(own, shared)
+    fill_amounts(out, left, seconds_left(call, task))
+
+
+def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: float | None = None) -> None:
+    for name, count in zip(counters.LIMITED, counts, strict=False):
+        if count is not None:
+            setattr(out, name, count)
+    if seconds is not None:
+        out.time = seconds
+
+
+def elapsed(call: Call, task: Task) -> float:
+    """Running time, which stands still while the task or an ancestor is suspended."""
+    since = [member.record.suspended_since for member in task.lineage() if member.record.state == "suspended"]
+    return max(min(since, default=call.world.now) - task.record.started, 0.0)
+
+
+def seconds_left(call: Call, task: Task) -> float | None:
+    least = None
+    member: Task | None = task
+    while member:
+        if (limit := member.record.max_seconds) is not None:
+            left = 0.0 if member.ended else max(limit - elapsed(call, member), 0.0)
+            least = left if least is None else min(least, left)
+        member = member.parent
+    return least

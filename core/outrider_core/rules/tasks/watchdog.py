@@ -1,0 +1,77 @@
+"""Tasks that run too long, fall silent, or are forgotten."""
+
+from outrider.v1 import common_pb2 as common
+from outrider.v1 import tasks_pb2 as pb
+from outrider_core.rules.shared import inputs, stops
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.outcomes import quoted
+from outrider_core.rules.tasks import lifecycle, suspension
+from outrider_core.state.events import Active
+from outrider_core.state.world import Task
+
+# Activity is recorded this far ahead, so a busy task journals it ten times a second and not on every call.
+GRAIN_SECONDS = 0.1
+AGENTS_NAMED = 256
+
+
+def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatResponse) -> None:
+    quiet = inputs.seconds("quiet_for_seconds", request.quiet_for_seconds)
+    call.emit(Active(call.unended_task().id, call.world.now + quiet))
+
+
+def note_activity(call: Call, task: Task) -> None:
+    """The end of a child task is activity in its parent."""
+    living = next((member for member in task.lineage() if not member.ended), None)
+    if living and call.world.now > living.active_until:
+        call.emit(Active(living.id, call.world.now + GRAIN_SECONDS))
+
+
+def note_unpaused(call: Call, agent: str) -> None:
+    """An agent that is let go gets the whole of its tasks' `silence` to speak in."""
+    for task in call.world.tasks.values():
+        if not task.ended and agent in agents_of(task):
+            note_activity(call, task)
+
+
+def time_is_up(call: Call, task_id: str, _: str) -> None:
+    task = call.world.tasks[task_id]
+    limit = task.record.max_seconds or 0.0
+    if not task.halted_by():
+        message = f"task {quoted(task_id)} has run for its max_time of {limit:g} s; resume it with more seconds"
+        _stop(call, task, common.REASON_TIME_LIMIT, message, common.Limit(name="max_time", value=limit, task=task_id))
+
+
+def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
+    task = call.world.tasks[task_id]
+    record, now = task.record, call.world.now
+    if timer == "idle":
+        lifecycle.end(call, task, "cancelled", f"expired after {record.idle:g} s without activity (limits.idle_task)")
+    elif _is_excused(call, task):
+        call.emit(Active(task_id, now))
+    else:
+        silence = record.silence or 0.0
+        message = f"nothing has happened in task {quoted(task_id)} for {silence:g} s; a quiet worker sends heartbeats"
+        _stop(call, task, common.REASON_SILENCE, message, common.Limit(name="silence", value=silence, task=task_id))
+
+
+def _is_excused(call: Call, task: Task) -> bool:
+    """It waits for a person or a worker, or one of its agents is paused."""
+    paused = call.world.pauses.keys()
+    return task.halted_by() is not None or any(
+        member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
+        for member in task.tree()
+    )
+
+
+def agents_of(task: Task) -> set[str]:
+    """Those that have called since the sidecar started, have spent, or have been written to."""
+    return {*task.presence.by_agent, *task.mailboxes, *(agent for agent, _, _ in task.budget.lines())} - {""}
+
+
+def _stop(call: Call, task: Task, reason: common.Reason.ValueType, message: str, limit: common.Limit) -> None:
+    cause = common.Refusal(reason=reason, message=message, limit=limit)
+    cause.evidence.agents.extend(sorted(agents_of(task))[:AGENTS_NAMED])
+    if not stops.in_shadow(call, task, reason):
+        suspension.stop(call, task, cause)
+    elif (reason, True) not in task.tallies:
+        stops.tally(call, task, cause, "", shadow=True)

@@ -1,0 +1,210 @@
+"""Workers: claiming steps under fenced leases, and completing them."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from outrider.v1 import common_pb2 as common
+from outrider.v1 import workflows_pb2 as pb
+from outrider_core.routing.table import Rule
+from outrider_core.rules.shared import inputs, progress, trace
+from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.outcomes import Park, Refuse, quoted
+from outrider_core.rules.shared.paging import page
+from outrider_core.rules.tasks import suspension, watchdog
+from outrider_core.rules.workflows import breakers, failures, replicas, runs
+from outrider_core.state.events import Run, Step, StepsCleared, Visit
+from outrider_core.state.world import Task
+
+# Below this many bytes, sending a payload with each branch costs less than remembering it.
+_WORTH_SHARING = 4096
+# An entry for each of more branches would push the decisions out of the trace.
+_MOST_BRANCHES_TRACED = 100
+
+
+def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimStepsResponse) -> None:
+    world, agent = call.world, call.require_agent()
+    world.workers.see(agent, call.handle, world.now)
+    call.require_unpaused()
+    queue: Mapping[int, Step] = world.queues.get(agent) or {}
+    most = min(request.max_steps or 1, call.limits.batch_operations)
+    offered = (step for step in queue.values() if not (step.failed_on and replicas.is_for_another(call, step)))
+    known = set(request.known_payloads)
+    steps, _ = page((step, _size(world.tasks[step.task], step, known)) for step in islice(offered, most))
+    if not steps and call.may_wait:
+        raise Park(("steps", agent), exhausted=not queue)
+    for step in steps:
+        _lease(call, world.tasks[step.task], step, known, response.steps.add())
+
+
+def _payload_key(task: Task, step: Step) -> str:
+    """Sent whole with every item that it holds, a payload would cost the square of its size."""
+    if not step.item or len(runs.run_of(task).payload) < _WORTH_SHARING:
+        return ""
+    # Only a resolution can change the payload while these branches are out. A worker may outlive a store's numbering.
+    return f"{task.record.opened_at}.{next(iter(task.steps))}.{task.record.resumes}"
+
+
+def _size(task: Task, step: Step, known: set[str]) -> int:
+    run, key = runs.run_of(task), _payload_key(task, step)
+    return step.weight() + len(run.guidance) + (0 if key and key in known else len(run.payload))
+
+
+def _lease(call: Call, task: Task, step: Step, known: set[str], out: pb.Step) -> None:
+    run, now = runs.run_of(task), call.world.now
+    rule = runs.rule_of(call, run)
+    step = replace(
+        step,
+        state="leased",
+        attempt=step.attempt + 1,
+        token=call.next_number(),
+        handle=call.handle,
+        due=now + min(rule.lease, rule.timeout),
+        run_due=now + rule.timeout,
+    )
+    call.emit(step)
+    replicas.note_lease(call, step)
+    watchdog.note_activity(call, task)
+    progress.note_step(call, task, run, step)
+    out.task, out.id, out.token, out.attempt = task.id, step.id, step.token, step.attempt
+    out.stage, out.guidance, out.lease_seconds = run.stage, run.guidance, min(rule.lease, rule.timeout)
+    out.next.extend(rule.next)
+    out.payload_key = key = _payload_key(task, step)
+    if not (key and key in known):
+        out.payload_json = run.payload.decode()
+    out.item_json = step.item.decode()
+
+
+def _leased(call: Call, step_id: int, token: int) -> tuple[Task, Step, Rule]:
+    task = call.task()
+    step = task.steps.get(step_id)
+    if step is None or step.state != "leased" or step.token != token or call.agent not in ("", step.agent):
+        message = f"this attempt no longer holds step {step_id} of task {quoted(task.id)}, so nothing was changed"
+        raise Refuse(common.REASON_STALE_STEP, message)
+    call.world.workers.see(step.agent, step.handle, call.world.now)
+    return task, step, runs.rule_of(call, runs.run_of(task))
+
+
+def renew_step(call: Call, request: pb.RenewStepRequest, response: pb.RenewStepResponse) -> None:
+    _, step, rule = _leased(call, request.step, request.token)
+    step = replace(step, due=min(call.world.clock_of(step.agent) + rule.lease, step.run_due))
+    call.emit(step)
+    replicas.note_lease(call, step)
+
+
+def fail_step(call: Call, request: pb.FailStepRequest, response: pb.FailStepResponse) -> None:
+    task, step, rule = _leased(call, request.step, request.token)
+    if request.hand_back:
+        runs.enqueue(call, task, replace(step, attempt=step.attempt - 1), rule)
+    else:
+        failures.attempt_failed(call, task, step, rule, request.error[: trace.TEXT_LENGTH] or "no cause given")
+
+
+def complete_step(call: Call, request: pb.CompleteStepRequest, response: pb.CompleteStepResponse) -> None:
+    task, step, rule = _leased(call, request.step, request.token)
+    run = runs.run_of(task)
+    stage = _next_stage(call, run, rule, request.stage)
+    if rule.target is None or rule.for_each is not None:
+        _complete_branch(call, task, step, rule, stage, request.result_json)
+        return
+    payload = msgspec.json.decode(run.payload) | inputs.json_object(call, "the result", request.result_json)
+    encoded = inputs.value(call, "the payload with this result", msgspec.json.encode(payload))
+    _note_done(call, task, step, stage, f"finished, on to {stage}")
+    visit = Visit(run.stage, step.agent, rule.id, stage, step.attempt)
+    runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
+
+
+def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str, result_json: str) -> None:
+    if rule.for_each is None:
+        result = msgspec.json.encode(inputs.json_object(call, "the result", result_json))
+    else:
+        result = inputs.json(call, "the result", result_json or "null")
+    step = replace(step, state="done", result=result, due=0.0, run_due=0.0)
+    if len(task.active_steps) == 1 and not task.waiting_steps:
+        _join(call, task, step, rule, stage)
+        return
+    # Work in hand may finish at the quota, but many large results may not pile up past it.
+    if task.size > call.limits.value_bytes:
+        call.require_room(len(result))
+    if len(task.steps) <= _MOST_BRANCHES_TRACED:
+        _note_done(call, task, step, stage, "finished its branch")
+    else:
+        breakers.count_success(call, step.agent)
+    call.emit(step)
+    progress.note_branch_done(call, task, step)
+    if task.waiting_steps:
+        runs.enqueue(call, task, runs.next_waiting(task), rule)
+
+
+def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
+    """Results that do not fit together are not the last branch's fault: they suspend the task, failing no attempt."""
+    run = runs.run_of(task)
+    done = list({**task.steps, last.id: last}.values())
+    try:
+        encoded = _merge(run, rule, done)
+        payload = inputs.parsed(call, "the payload with every branch's result", encoded)
+    except Refuse as refuse:
+        _note_done(call, task, last, stage, "finished its branch")
+        call.emit(StepsCleared(task.id))
+        call.emit(replace(run, rule=""))
+        suspension.stop(call, task, refuse.refusal)
+        return
+    _note_done(call, task, last, stage, f"finished the last of {len(done):,} branches, on to {stage}")
+    agents = ", ".join(dict.fromkeys(branch.agent for branch in done))
+    visit = Visit(run.stage, agents, rule.id, stage, max(branch.attempt for branch in done))
+    runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
+
+
+def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str) -> None:
+    breakers.count_success(call, step.agent)
+    stage = runs.run_of(task).stage
+    text = f"{stage}: {step.agent} {what}"
+    trace.note(
+        call,
+        task,
+        "step_done",
+        text,
+        step.agent,
+        from_stage=stage,
+        to_stage=to_stage,
+        step=step.id,
+        attempt=step.attempt,
+    )
+
+
+def _next_stage(call: Call, run: Run, rule: Rule, named: str) -> str:
+    if len(rule.next) == 1 and named in ("", rule.next[0]):
+        return rule.next[0]
+    allowed = " or ".join(rule.next) or "any known stage"
+    if not named:
+        raise Refuse(common.REASON_WRONG_STAGE, f"rule {rule.id} leaves the next stage to the worker; name {allowed}")
+    if rule.next and named not in rule.next:
+        raise Refuse(common.REASON_WRONG_STAGE, f"rule {rule.id} leads to {allowed}, not to {quoted(named)}")
+    runs.require_stage(runs.workflow_of(call, run), named, common.REASON_WRONG_STAGE)
+    return named
+
+
+def _merge(run: Run, rule: Rule, done: list[Step]) -> bytes:
+    """The payload with every branch's result. Refuses if two branches wrote one key."""
+    payload: dict[str, Any] = msgspec.json.decode(run.payload)
+    if rule.into is not None:
+        payload[rule.into] = [msgspec.Raw(branch.result) for branch in done]
+        return msgspec.json.encode(payload)
+    writers: dict[str, Step] = {}
+    for branch in done:
+        for key, value in msgspec.json.decode(branch.result).items():
+            if (first := writers.setdefault(key, branch)) is not branch:
+                raise _conflict(run, key, first, branch)
+            payload[key] = value
+    return msgspec.json.encode(payload)
+
+
+def _conflict(run: Run, key: str, *branches: Step) -> Refuse:
+    evidence = common.Evidence(agents=[branch.agent for branch in branches])
+    for branch in branches:
+        evidence.excerpts.add(sender=branch.agent, text=branch.result.decode()[: 8 * trace.TEXT_LENGTH])
+    message = f"parallel branches {' and '.join(evidence.agents)} both wrote {quoted(key)} at {run.stage}"
+    return Refuse(common.REASON_MERGE_CONFLICT, message, key=key[: trace.TEXT_LENGTH], evidence=evidence)

@@ -1,0 +1,227 @@
+"""The spaces that this sidecar serves: loading them, letting idle ones leave memory, and their upkeep."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from outrider_core.engine.space import Space
+from outrider_core.rules.shared.meter import Meter
+from outrider_core.rules.shared.outcomes import Invalid
+from outrider_core.settings import Settings
+from outrider_server.errors import StoreError, Unavailable
+from outrider_server.runtime.host import LONGEST_GAP, Host
+from outrider_server.runtime.sleeper import Sleeper, clock_needs_saving
+from outrider_server.stores.base import Deposed, OwnedElsewhere, Store
+from outrider_server.telemetry.timing import CommitTimes
+
+log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 1.0
+RETENTION_CHECK_SECONDS = 60.0
+# A sleeper is loaded this long before its timer, which then fires on time.
+WAKE_AHEAD_SECONDS = 2.0
+# Of the spaces loaded only to read their timers, this many stay for the calls that are likely to come.
+KEPT_AWAKE = 16
+
+
+class Spaces:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.settings = settings
+        self.hosts: dict[str, Host] = {}
+        self.sleepers: dict[str, Sleeper] = {}
+        # These outlive a reload of their space.
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self.commit_times = CommitTimes()
+        # Set when a shared store may name this sidecar as the owner of other spaces than it holds.
+        self.unsure = False
+        self._store = self.commit_times.around(store)
+        self._loading: dict[str, asyncio.Task[Host]] = {}
+        # A load waits until the store has finished with these, whose writes it would otherwise cross.
+        self._busy: dict[str, asyncio.Future[None]] = {}
+        self._failed: dict[str, Host] = {}
+        self._disk_is_full = store.is_full()
+        self._stopping = False
+
+    @property
+    def ready(self) -> bool:
+        return not (self._failed or self._stopping)
+
+    def held(self) -> set[str]:
+        return {*self.hosts, *self.sleepers, *self._failed, *self._loading}
+
+    async def host(self, name: str) -> Host:
+        name = name or "default"
+        if name in self.hosts:
+            return self.hosts[name]
+        if len(name.encode()) > (most := self.settings.limits.name_bytes):
+            raise Invalid(f"the space's name has {len(name.encode()):,} bytes, over the {most:,} of limits.name_bytes")
+        if self._stopping:
+            raise Unavailable("the sidecar is stopping")
+        return await asyncio.shield(self._start_loading(name))
+
+    async def adopt(self, name: str) -> None:
+        """Serves a space that nobody has called, so that its timers run."""
+        with contextlib.suppress(OwnedElsewhere):
+            if name in self.hosts or name in self.sleepers or self._stopping:
+                return
+            host = await asyncio.shield(self._start_loading(name))
+            if self.hosts.get(name) is host and (host.is_blank or len(self.hosts) > KEPT_AWAKE):
+                await self._unload([host] if self._may_leave(host) else [])
+
+    def _start_loading(self, name: str) -> asyncio.Task[Host]:
+        if name not in self._loading:
+            self._loading[name] = loading = asyncio.create_task(self._load(name))
+            loading.add_done_callback(lambda _: loading.cancelled() or loading.exception())  # its callers may be gone
+        return self._loading[name]
+
+    async def _load(self, name: str) -> Host:
+        try:
+            while name in self._busy:
+                await asyncio.wait([self._busy[name]])
+            if failed := self._failed.get(name):
+                await failed.committer.idle()
+            host = Host(Space(name, self.settings, self.meters[name]), self._store, self._discard)
+            host.space.set_disk_full(self._disk_is_full)
+            await host.start(self.sleepers.get(name))
+            host.space.configure(self.settings)
+            self._failed.pop(name, None)
+            self.sleepers.pop(name, None)
+            self.hosts[name] = host
+        except OwnedElsewhere:
+            for held in (self._failed, self.sleepers, self.meters):
+                held.pop(name, None)
+            raise
+        except StoreError:
+            self.unsure = True
+            raise
+        finally:
+            self._loading.pop(name, None)
+        if host.is_blank and self._count() > self.settings.limits.spaces:
+            await self._make_room(host)
+        return host
+
+    def _count(self) -> int:
+        return len(self.hosts) + len(self.sleepers) + len(self._failed)
+
+    async def _make_room(self, new: Host) -> None:
+        """The limit is on making spaces. One that is stored is always served."""
+        blank = [host for host in self.hosts.values() if host.is_blank and host.is_quiet and host is not new]
+        others, most = self._count() - len(blank) - 1, self.settings.limits.spaces
+        await self._unload(blank if others < most else [*blank, new])
+        if others >= most:
+            raise Invalid(
+                f"there is no room for a new space: there are {others:,} spaces, and limits.spaces is {most:,}"
+            )
+
+    def _may_leave(self, host: Host) -> bool:
+        is_recoverable = self._store.durable or host.is_blank
+        soon = max(self.settings.limits.idle_space, 2 * WAKE_AHEAD_SECONDS)
+        return is_recoverable and host.is_quiet and host.space.seconds_to_next_timer() > soon
+
+    async def _unload(self, hosts: Collection[Host]) -> None:
+        blank = [host.space.name for host in hosts if host.is_blank]
+        for host in hosts:
+            self.sleepers[host.space.name] = self.hosts.pop(host.space.name).unload()
+        await self.give_away(blank)
+
+    async def give_away(self, sleeping: Collection[str]) -> None:
+        """Whichever sidecar is next called for one of these takes it."""
+        leaving = {name: self.sleepers.pop(name) for name in sleeping if name not in self._busy}
+        with self._keeping_busy(leaving):
+            for name, sleeper in leaving.items():
+                self.meters.pop(name, None)
+                await sleeper.save_clock(self._store, name)
+            await self._store.release(leaving)
+
+    def is_asleep(self, name: str) -> bool:
+        return name in self.sleepers and name not in self._loading and name not in self._busy
+
+    @contextlib.contextmanager
+    def _keeping_busy(self, names: Collection[str]) -> Iterator[None]:
+        done = asyncio.get_running_loop().create_future()
+        self._busy.update(dict.fromkeys(names, done))
+        try:
+            yield
+        except BaseException:
+            self.unsure = True
+            raise
+        finally:
+            for name in names:
+                del self._busy[name]
+            done.set_result(None)
+
+    def _discard(self, host: Host, error: Exception) -> None:
+        self.hosts.pop(host.space.name, None)
+        if isinstance(error, Deposed):
+            self.unsure = True
+        else:
+            self._failed[host.space.name] = host
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        for host in self.hosts.values():
+            host.space.configure(settings)
+
+    async def keep_up(self) -> None:
+        """Watches the disk, reloads failed spaces, tends idle ones and ends retention, until cancelled."""
+        checked, ticked = 0.0, time.monotonic()
+        while True:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            elapsed, ticked = time.monotonic() - ticked, time.monotonic()
+            try:
+                await self._tend_idle(min(elapsed, LONGEST_GAP))
+                self._check_disk()
+                for name in list(self._failed):
+                    await self.adopt(name)
+                retention = self.settings.limits.retention
+                if time.monotonic() - checked >= min(RETENTION_CHECK_SECONDS, retention / 2):
+                    checked = time.monotonic()
+                    while await self._store.forget_archived(time.time() - retention):
+                        pass
+            except (StoreError, Unavailable, Invalid, OSError) as error:
+                log.error("%s", error)
+
+    async def _tend_idle(self, elapsed: float) -> None:
+        unsaved = []
+        for name, sleeper in self.sleepers.items():
+            if sleeper.due - sleeper.clock <= WAKE_AHEAD_SECONDS + elapsed:
+                self._start_loading(name)
+            sleeper.clock += min(elapsed, sleeper.due - sleeper.clock)  # it waits at the timer for a failing store
+            if clock_needs_saving(sleeper.unsaved, sleeper.due - sleeper.clock):
+                unsaved.append(name)
+        since = time.monotonic() - self.settings.limits.idle_space
+        await self._unload([host for host in self.hosts.values() if host.called_at < since and self._may_leave(host)])
+        await self._save_clocks(unsaved)
+
+    async def _save_clocks(self, names: Collection[str]) -> None:
+        for name in names:
+            if self.is_asleep(name):
+                with self._keeping_busy([name]):
+                    try:
+                        await self.sleepers[name].save_clock(self._store, name)
+                    except StoreError:
+                        self._start_loading(name)  # the commit may have landed
+                        raise
+
+    def _check_disk(self) -> None:
+        if (is_full := self._store.is_full()) != self._disk_is_full:
+            log.warning("the store's disk is nearly full" if is_full else "the store's disk has room again")
+            self._disk_is_full = is_full
+            for host in self.hosts.values():
+                host.space.set_disk_full(is_full)
+
+    async def stop(self) -> None:
+        """Those in use are handed over first."""
+        if self._stopping:
+            return
+        self._stopping = True
+        await asyncio.gather(*self._loading.values(), return_exceptions=True)
+        await asyncio.gather(*(host.stop() for host in (*self.hosts.values(), *self._failed.values())))
+        try:
+            await self._store.release([*self.hosts, *self._failed])
+            await self._save_clocks(list(self.sleepers))
+        except StoreError as error:
+            log.error("%s", error)

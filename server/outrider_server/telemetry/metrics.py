@@ -1,0 +1,130 @@
+"""What Prometheus is told. The parts keep plain counts, which are read only when a scrape comes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from outrider.v1.common_pb2 import Reason
+from outrider_core.state.world import World
+from outrider_server.api.calls import Calls
+from outrider_server.config.reloader import Reloader
+from outrider_server.frontends.grpc.service import Service
+from outrider_server.runtime.spaces import Spaces
+from outrider_server.telemetry.timing import BOUNDS
+from outrider_server.text import printable
+
+MOST_SPACES = 100
+MOST_AGENTS = 100
+LABEL_LENGTH = 64
+OTHER = "(other)"
+
+COUNTERS = {
+    "calls": ("Calls run, each call of a batch by itself.", "space", "operation"),
+    "refusals": ("Calls that the rules refused.", "space", "reason"),
+    "errors": ("Calls that were malformed, unauthenticated, forbidden or not served.", "code"),
+    "spent_tokens": ("Tokens charged or settled.", "space"),
+    "refunded_tokens": ("Tokens charged for an expired hold, then taken back.", "space"),
+    "spent_cost_micros": ("Money charged or settled, in millionths of the currency of `prices`.", "space"),
+    "refunded_cost_micros": ("Money charged for an expired hold, then taken back.", "space"),
+    "forwarded_requests": ("Calls and batches sent on to their space's owner.",),
+    "embedder_fallbacks": ("Sends judged without the sentence model.", "cause"),
+    "reload_failures": ("Reloads that left the old file in force.", "file"),
+}
+GAUGES = {
+    "spaces": ("Spaces that this sidecar owns: `awake` in memory, or `asleep`.", "state"),
+    "queued_steps": ("Steps that wait for a worker.", "space", "agent"),
+    "unacknowledged_messages": ("Messages in mailboxes, dead letters included.", "space"),
+    "waiting_calls": ("Calls that are waiting.", "space"),
+    "open_escalations": ("Suspended tasks that await a decision.", "space"),
+    "tasks": ("Tasks in memory.", "space"),
+    "space_bytes": ("Live state, as limits.space_bytes counts it.", "space"),
+}
+_BATCH_CODES = {"invalid": "invalid_argument", "forbidden": "permission_denied"}
+
+# A metric's name, its label values, and an amount to add.
+Sample = tuple[str, tuple[str, ...], float]
+
+
+class Labels:
+    """Users choose names, so only the first few get a series of their own, and keep it."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._given: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        if name not in self._given and len(self._given) < self._most:
+            self._given[name] = printable(name)[:LABEL_LENGTH]
+        return self._given.get(name, OTHER)
+
+
+class Metrics:
+    def __init__(self, service: Service, calls: Calls, spaces: Spaces, files: Sequence[Reloader[Any]]) -> None:
+        self._service, self._calls, self._spaces, self._files = service, calls, spaces, files
+        self._space_label, self._agent_label = Labels(MOST_SPACES), Labels(MOST_AGENTS)
+
+    async def read(self) -> list[Metric]:
+        """A coroutine, so that it runs on the loop and sees no change half made."""
+        totals: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in (*COUNTERS, *GAUGES)}
+        for name, labels, amount in self._samples():
+            totals[name][labels] = totals[name].get(labels, 0) + amount
+        return [
+            *_families(CounterMetricFamily, COUNTERS, totals),
+            *_families(GaugeMetricFamily, GAUGES, totals),
+            self._commit_times(),
+        ]
+
+    def _samples(self) -> Iterator[Sample]:
+        for name, meter in self._spaces.meters.items():
+            space = self._space_label(name)
+            yield from (("calls", (space, operation), count) for operation, count in meter.calls.items())
+            yield from (("refusals", (space, _reason(reason)), count) for reason, count in meter.refusals.items())
+            yield from (("errors", (_BATCH_CODES[kind],), count) for kind, count in meter.errors.items())
+            yield "spent_tokens", (space,), meter.tokens
+            yield "refunded_tokens", (space,), meter.tokens_refunded
+            yield "spent_cost_micros", (space,), meter.cost
+            yield "refunded_cost_micros", (space,), meter.cost_refunded
+        for name, host in self._spaces.hosts.items():
+            yield from self._depths(self._space_label(name), host.space.world)
+        yield "spaces", ("awake",), len(self._spaces.hosts)
+        yield "spaces", ("asleep",), len(self._spaces.sleepers)
+        if forwarder := self._service.forwarder:
+            yield "forwarded_requests", (), forwarder.count
+        yield from (("errors", (code,), count) for code, count in self._service.errors.items())
+        fallbacks: Counter[str] = self._calls.fallbacks()
+        yield from (("embedder_fallbacks", (cause,), count) for cause, count in fallbacks.items())
+        yield from (("reload_failures", (file.what.split()[0],), file.failures) for file in self._files)
+
+    def _depths(self, space: str, world: World) -> Iterator[Sample]:
+        for agent, queue in world.queues.items():
+            yield "queued_steps", (space, self._agent_label(agent)), len(queue)
+        boxes = (box for task in world.tasks.values() for box in task.mailboxes.values())
+        yield "unacknowledged_messages", (space,), sum(len(box.mail) for box in boxes)
+        yield "waiting_calls", (space,), world.waits.count
+        yield "open_escalations", (space,), len(world.escalations)
+        yield "tasks", (space,), len(world.tasks)
+        yield "space_bytes", (space,), world.size
+
+    def _commit_times(self) -> Metric:
+        times = self._spaces.commit_times
+        buckets = list(zip([*map(str, BOUNDS), "+Inf"], accumulate(times.counts), strict=True))
+        return HistogramMetricFamily("outrider_commit_seconds", "Time to store one commit.", buckets, times.seconds)
+
+
+def _families(
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    described: Mapping[str, Iterable[str]],
+    totals: Mapping[str, Mapping[tuple[str, ...], float]],
+) -> Iterator[Metric]:
+    for name, (meaning, *label_names) in described.items():
+        family = kind(f"outrider_{name}", meaning, labels=label_names)
+        for labels, amount in totals[name].items():
+            family.add_metric(labels, amount)
+        yield family
+
+
+def _reason(number: int) -> str:
+    return Reason.DESCRIPTOR.values_by_number[number].name.removeprefix("REASON_").lower()
