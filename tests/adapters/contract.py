@@ -125,7 +125,7 @@ class Contract:
         assert provider.bills[0][0] < settled(task).tokens_spent < 2_000
 
     def test_an_async_handle_serves_too(self, run, task, provider):
-        handle = AsyncClient(task._transport.endpoint.address, task._transport.space).task(task.id).agent("coder")
+        handle = AsyncClient(task._transport.connector.address, task._transport.space).task(task.id).agent("coder")
         assert run(handle, "Hello") == "It is done."
         assert settled(task).tokens_spent == provider.billed
 

@@ -11,9 +11,8 @@ import tomllib
 
 import pytest
 
-from outrider import Client, InvalidCall, Unavailable
+from outrider import Client, InvalidCall, Unavailable, _coroutines
 from outrider.adapters import Stopped
-from outrider.adapters._shared import blocking
 from outrider.adapters._shared import sidecar as connection
 from outrider.adapters._shared.board import BoardTools
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
@@ -24,11 +23,11 @@ from tests.support import eventually
 
 
 def begin(agent, results=(), **options):
-    return blocking.run(Meter.of_agent(agent, options).begin(Prompt("m", 100, 200, results), True))
+    return _coroutines.run(Meter.of_agent(agent, options).begin(Prompt("m", 100, 200, results), True))
 
 
 def call(agent, results=(), calls=(), **options):
-    blocking.run(begin(agent, results, **options).finish(Reply(Usage(60, 10), calls=calls)))
+    _coroutines.run(begin(agent, results, **options).finish(Reply(Usage(60, 10), calls=calls)))
 
 
 def test_a_hold_is_renewed_through_a_long_call(task, monkeypatch):
@@ -36,7 +35,7 @@ def test_a_hold_is_renewed_through_a_long_call(task, monkeypatch):
     long = begin(task.agent("coder"))
     time.sleep(3)
     assert (task.status().held.tokens, task.status().unconfirmed_tokens) == (300, 0)
-    blocking.run(long.fail())
+    _coroutines.run(long.fail())
 
 
 def test_what_is_spent_during_an_outage_is_recorded_after_it(start):
@@ -44,7 +43,7 @@ def test_what_is_spent_during_an_outage_is_recorded_after_it(start):
     task = Client(process.address).open_task()
     under_way = begin(task.agent("coder"), timeout=0.3)
     process.kill()
-    blocking.run(under_way.finish(Reply(Usage(60, 10))))
+    _coroutines.run(under_way.finish(Reply(Usage(60, 10))))
     call(task.agent("coder"), timeout=0.3)
     with pytest.raises(Unavailable):
         call(task.agent("coder"), timeout=0.3, on_unavailable="refuse")
@@ -69,7 +68,7 @@ async def test_a_call_cancelled_while_it_waits_for_room_leaves_no_hold(sidecar):
     first = begin(coder)
     second = asyncio.create_task(Meter.of_agent(coder, {}).begin(Prompt("m", 100, 200), False))
     await asyncio.sleep(0.2)
-    blocking.run(first.fail())  # the room is granted while the loop cannot hear of it
+    _coroutines.run(first.fail())  # the room is granted while the loop cannot hear of it
     second.cancel()
     assert (await asyncio.to_thread(settled, coder.task)).tokens_spent == 0
 
@@ -79,7 +78,7 @@ def test_a_wait_for_room_or_through_a_pause_ends(sidecar):
     first = begin(coder)
     with pytest.raises(Stopped, match="held by calls in flight"):
         begin(coder, wait=0.1)
-    blocking.run(first.fail())
+    _coroutines.run(first.fail())
     sidecar.pause()
     with pytest.raises(Stopped, match="paused"):
         begin(coder, wait=0.1)

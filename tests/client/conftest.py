@@ -47,14 +47,15 @@ class Blocking:
 
 @pytest.fixture(params=["sync", "async"])
 def new_client(request):
-    """Takes the arguments of `Client`, and closes what it made."""
+    """Takes the arguments of `Client`, or with `over` those of `Client._over`, and closes what it made."""
     loop, made = asyncio.new_event_loop(), []
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
 
-    def make(*arguments, **options):
-        is_sync = request.param == "sync"
-        made.append(Client(*arguments, **options) if is_sync else Blocking(AsyncClient(*arguments, **options), loop))
+    def make(*arguments, over=False, **options):
+        kind = Client if request.param == "sync" else AsyncClient
+        client = (kind._over if over else kind)(*arguments, **options)
+        made.append(client if kind is Client else Blocking(client, loop))
         return made[-1]
 
     yield make

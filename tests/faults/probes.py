@@ -6,8 +6,8 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from outrider._transport.common import METHODS
 from outrider._transport.endpoint import Endpoint
+from outrider._transport.methods import METHODS
 
 MIB = 1024 * 1024
 

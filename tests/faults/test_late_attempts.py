@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from outrider import AsyncClient, Client
-from outrider._transport.batches import BATCH
+from outrider._transport.methods import BATCH
 from outrider.v1.common_pb2 import REASON_LOCKED
 from outrider.v1.gateway_pb2 import ReceiveRequest, ReceiveResponse
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse

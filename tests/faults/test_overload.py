@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from outrider import AsyncClient, Client, InvalidCall, Refused
-from outrider._transport.batches import BATCH, PIPELINE
+from outrider._transport.methods import BATCH, PIPELINE
 from outrider.v1.common_pb2 import REASON_QUOTA
 from outrider.v1.pipeline_pb2 import BatchRequest
 from tests.faults.disks import blind_to_stalls, fault, faulty_disk

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from outrider._transport.batches import BATCH
-from outrider._transport.common import METHODS
+from outrider._transport.methods import BATCH, METHODS
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 
 # Shorter than a freeze, so that callers give up on requests that the sidecar will still read.

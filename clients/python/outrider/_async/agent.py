@@ -9,7 +9,7 @@ from outrider import _deltas, _wire
 from outrider._async.board import AsyncBoard, AsyncLock
 from outrider._async.hold import AsyncHold
 from outrider._transport.aio import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import TaskOptions
 from outrider.errors import OutriderError
 from outrider.models import Change, Delta, Message, Spend, Verdict

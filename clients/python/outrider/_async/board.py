@@ -10,7 +10,7 @@ from typing import Any, Self
 from outrider import _wire
 from outrider._async.renewal import Renewal
 from outrider._transport.aio import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider.errors import Conflict, InvalidCall, Locked, OutriderError, Refused
 from outrider.models import Entry, Lease, Listing, Put
 

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 from outrider import _wire
 from outrider._async.task import AsyncTask
 from outrider._transport.aio import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import Additions
 from outrider.v1 import escalations_pb2 as pb
 

@@ -5,7 +5,7 @@ from outrider import _wire
 from outrider._async.agent import AsyncAgent
 from outrider._async.board import AsyncBoard
 from outrider._transport.aio import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import Additions, TaskOptions
 from outrider.errors import InvalidCall, Refused
 from outrider.models import CostLine, Message, Refusal, TaskStatus, TraceEntry

@@ -14,7 +14,7 @@ from outrider._async.renewal import Renewal
 from outrider._async.task import AsyncTask
 from outrider._background.aio import Flag, Job, invoke, sleep
 from outrider._transport.aio import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
 from outrider.v1 import workflows_pb2 as pb
 

@@ -10,7 +10,7 @@ from outrider import _deltas, _wire
 from outrider._sync.board import Board, Lock
 from outrider._sync.hold import Hold
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import TaskOptions
 from outrider.errors import OutriderError
 from outrider.models import Change, Delta, Message, Spend, Verdict

@@ -10,6 +10,7 @@ from outrider._sync.task import Task
 from outrider._sync.worker import Worker, Handler
 from outrider._background.blocking import Flag, Job, on_sigterm
 from outrider._transport.blocking import Transport
+from outrider._transport.channel import Connector
 from outrider._transport.endpoint import Endpoint, File
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
@@ -38,8 +39,17 @@ class Client:
         client_key: File | None = None,
     ) -> None:
         address = address or os.environ.get("OUTRIDER_ADDRESS") or DEFAULT_ADDRESS
-        endpoint = Endpoint(address, token, tls, tls_ca, client_cert, client_key)
-        self._transport = Transport(endpoint, space, _wire.positive("timeout", timeout))
+        self._attach(Endpoint(address, token, tls, tls_ca, client_cert, client_key), space, timeout)
+
+    @classmethod
+    def _over(cls, connector: Connector, space: str = "default", timeout: float = 30.0) -> Self:
+        """A client on any kind of channel, such as the one inside the sidecar."""
+        client = cls.__new__(cls)
+        client._attach(connector, space, timeout)
+        return client
+
+    def _attach(self, connector: Connector, space: str, timeout: float) -> None:
+        self._transport = Transport(connector, space, _wire.positive("timeout", timeout))
         self._handlers: list[tuple[str, Handler, int]] = []
         self._draining = Flag()
         self.board = Board(self._transport)

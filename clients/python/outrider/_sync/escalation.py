@@ -5,7 +5,7 @@ from typing import Any, Unpack
 from outrider import _wire
 from outrider._sync.task import Task
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import Additions
 from outrider.v1 import escalations_pb2 as pb
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from outrider import _wire
 from outrider._sync.renewal import Renewal
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider.errors import OutriderError, Refused
 from outrider.models import Spend
 

@@ -3,7 +3,7 @@ from collections.abc import Callable
 
 from outrider._background.blocking import Flag, Job
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider.errors import OutriderError, Unavailable
 
 RENEWALS_PER_TTL = 3

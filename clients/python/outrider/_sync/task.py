@@ -6,7 +6,7 @@ from outrider import _wire
 from outrider._sync.agent import Agent
 from outrider._sync.board import Board
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider._wire import Additions, TaskOptions
 from outrider.errors import InvalidCall, Refused
 from outrider.models import CostLine, Message, Refusal, TaskStatus, TraceEntry

@@ -15,7 +15,7 @@ from outrider._sync.renewal import Renewal
 from outrider._sync.task import Task
 from outrider._background.blocking import Flag, Job, invoke, sleep
 from outrider._transport.blocking import Transport
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
 from outrider.v1 import workflows_pb2 as pb
 

@@ -1,1 +1,4 @@
-"""Getting calls to the sidecar. `aio` and `blocking` offer the same names, for the two clients."""
+"""Getting calls to the sidecar: `batches` merges them, `retries` repeats them, and a `channel` carries their bytes.
+
+`aio` and `blocking` add only the waiting, for the two clients. Only `endpoint` and `grpc_channel` may import gRPC.
+"""

@@ -1,23 +1,25 @@
-"""Merging concurrent calls into batches, and handing out their results."""
+"""Concurrent calls share a batch, which costs little more to send and to commit than one call does.
 
+`Queue` decides which calls go together and hands out their results. It neither waits nor sends.
+"""
+
+import contextlib
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from outrider import _wire
 from outrider._transport import tracing
-from outrider._transport.common import Fields, unsendable
+from outrider._transport.methods import Fields, refusal_in, unsendable
 from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
-
-BATCH = "/outrider.v1.PipelineService/Batch"
-PIPELINE = "/outrider.v1.PipelineService/Pipeline"
 
 # Two, so that the client prepares one batch while the sidecar works on the other.
 BATCHES_IN_FLIGHT = 2
 BATCH_CALLS = 500
 BATCH_BYTES = 1024 * 1024
+# With fewer calls than this, a second batch costs more time than its overlap with the first saves.
+_WORTH_SPLITTING = 16
 # A batch has its first call's deadline, so it takes only calls whose own is this close.
 DEADLINE_SLACK = 1.0
 # A renewal goes by itself, so that no flood of other calls can make a lease lapse.
@@ -41,8 +43,8 @@ class Outcome:
 
     __slots__ = ("value",)
 
-    def __init__(self) -> None:
-        self.value: Any = None
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
     def done(self) -> bool:
         return self.value is not None
@@ -53,21 +55,33 @@ class Outcome:
     set_exception = set_result
 
 
-def together(calls: Sequence[tuple[str, Fields]], deadline: float) -> list[tuple[str, Fields, Outcome, float]]:
-    if tracing.MODULE in sys.modules:
-        calls = [(name, tracing.with_current_span(fields)) for name, fields in calls]
-    return [(name, fields, Outcome(), deadline) for name, fields in calls]
+Grouped = tuple[str, Fields, Outcome, float]
 
 
 class Queue:
     """Calls that wait for a batch."""
 
-    def __init__(self, space: str) -> None:
+    def __init__(self, space: str, takes_batches: bool) -> None:
         self.calls: deque[Pending] = deque()
-        self.merged = MERGED
+        self.merged = MERGED if takes_batches else frozenset()
+        self._takes_batches = takes_batches
         self.space = space
         # How many calls the sidecar takes in a batch, and how many lately fitted its bytes.
         self._allowed = self._fitting = BATCH_CALLS
+
+    def group(self, calls: Sequence[tuple[str, Fields]], deadline: float) -> list[Grouped]:
+        """One caller's calls, for `extend`. If the channel takes no batches, each starts out as `SEND_ALONE`."""
+        first = None if self._takes_batches else SEND_ALONE
+        return [(name, tracing.with_current_span(fields), Outcome(first), deadline) for name, fields in calls]
+
+    def extend(self, calls: Sequence[Pending]) -> None:
+        self.calls.extend(pending for pending in calls if not pending[2].done())
+
+    def overlapping_share(self, in_flight: int) -> int:
+        """How many calls to take: half the load, so that the other half's callers run while the sidecar works."""
+        load = len(self.calls) + in_flight
+        is_group = type(self.calls[0][2]) is Outcome  # it has only one caller, so splitting it would overlap nothing
+        return load if load < _WORTH_SPLITTING or is_group else (load + 1) // 2
 
     def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
         while True:
@@ -116,9 +130,8 @@ class Queue:
             if promise.done():
                 continue
             if result.HasField(name):
-                reply = getattr(result, name)
-                if reply.HasField("refusal") and name != "send":
-                    promise.set_exception(_wire.refused(reply.refusal))
+                if refused := refusal_in(name, reply := getattr(result, name)):
+                    promise.set_exception(refused)
                 else:
                     promise.set_result(reply)
             elif result.send_alone and type(promise) is Outcome:
@@ -132,6 +145,17 @@ class Queue:
                 promise.set_exception(InvalidCall(result.invalid))
         self.calls.extendleft(reversed(taken[len(results) :]))
         return alone
+
+
+@contextlib.contextmanager
+def failing(taken: Sequence[Pending]) -> Iterator[None]:
+    """An error in sending these calls goes to their callers. Only an interruption also reaches the sender."""
+    try:
+        yield
+    except BaseException as error:
+        fail(taken, error)
+        if not isinstance(error, Exception):
+            raise
 
 
 def fail(taken: Sequence[Pending], error: BaseException) -> None:

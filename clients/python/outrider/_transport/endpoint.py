@@ -2,11 +2,14 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import grpc
 
+from outrider._transport.channel import AsyncChannel, BlockingChannel
+from outrider._transport.grpc_channel import AsyncGrpcChannel, BlockingGrpcChannel
 from outrider.errors import InvalidCall
 
 File = str | os.PathLike[str]
@@ -28,8 +31,13 @@ _OPTIONS = [
 _SWITCH = {"": None, "1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
+@dataclass(repr=False, unsafe_hash=True)
 class Endpoint:
-    """What is not given comes from the environment."""
+    """The connector for a sidecar's address. What is not given comes from the environment."""
+
+    address: str
+    _metadata: Metadata
+    _tls: tuple[bytes | None, ...] | None
 
     def __init__(
         self,
@@ -42,7 +50,7 @@ class Endpoint:
     ) -> None:
         self.address = address
         self._metadata = _authorization(os.environ.get("OUTRIDER_TOKEN", "") if token is None else token)
-        self._tls: tuple[bytes | None, ...] | None = None
+        self._tls = None
         tls = _tls_switch() if tls is None else tls
         if tls is not False and not address.startswith("unix:"):
             authority = _pem("tls_ca", tls_ca, b"CERTIFICATE-----")
@@ -52,9 +60,15 @@ class Endpoint:
                 raise InvalidCall("client_cert and client_key go together")
             self._tls = (authority, key, cert) if tls or authority or cert else None
 
+    def open_async(self) -> AsyncChannel:
+        return AsyncGrpcChannel(self.channel(grpc.aio), self.metadata)
+
+    def open_blocking(self) -> BlockingChannel:
+        return BlockingGrpcChannel(self.channel(grpc), self.metadata)
+
     def channel(self, api: Any) -> Any:
-        """`api` is `grpc` or `grpc.aio`."""
-        if self._tls:  # the authority is the name that the certificate must have, so it stays the address's own
+        """gRPC's own channel. `api` is `grpc` or `grpc.aio`."""
+        if self._tls:  # the certificate must match the HTTP authority, so that is not replaced here
             return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), _OPTIONS)
         return api.insecure_channel(self.address, [*_OPTIONS, ("grpc.default_authority", "localhost")])
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack
 
-from outrider.adapters._shared import blocking
+from outrider import _coroutines
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
 from outrider.adapters._shared.extras import needs
@@ -92,7 +92,7 @@ def _metered(model: Any, meter: Meter) -> Any:
     base = unguarded_class(model)
 
     async def metered_call(self: Any, blocks: bool, arguments: Any, named: Any) -> Any:
-        send: Callable[..., Any] = blocking.awaitable(base.call) if blocks else base.acall
+        send: Callable[..., Any] = _coroutines.awaitable(base.call) if blocks else base.acall
         if is_metered():
             return await send(self, *arguments, **named)
         request = _PARAMETERS.bind(self, *arguments, **named).arguments
@@ -123,7 +123,7 @@ def _metered(model: Any, meter: Meter) -> Any:
             return f"Final Answer: {stopped.text}" if in_text and not request.get("tools") else stopped.text
 
     def call(self: Any, *arguments: Any, **named: Any) -> Any:
-        return blocking.run(metered_call(self, True, arguments, named))
+        return _coroutines.run(metered_call(self, True, arguments, named))
 
     async def acall(self: Any, *arguments: Any, **named: Any) -> Any:
         return await metered_call(self, False, arguments, named)

@@ -6,8 +6,8 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, cast
 
+from outrider import _coroutines
 from outrider._async.board import AsyncBoard
-from outrider.adapters._shared import blocking
 from outrider.adapters._shared.options import Settings
 from outrider.adapters._shared.reporter import AnyAgent, require_agent
 from outrider.adapters._shared.sidecar import sidecar_of
@@ -96,7 +96,7 @@ def tools_of(agent: AnyAgent) -> list[BoardTool]:
                 return failure(error)
 
         def call(*arguments: Any, **named: Any) -> str:
-            return blocking.run(act(True, *arguments, **named))
+            return _coroutines.run(act(True, *arguments, **named))
 
         async def acall(*arguments: Any, **named: Any) -> str:
             return await act(False, *arguments, **named)

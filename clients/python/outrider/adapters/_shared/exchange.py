@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from outrider._transport.common import Fields
+from outrider._transport.methods import Fields
 
 _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Any
 
-from outrider.adapters._shared import blocking
+from outrider import _coroutines
 from outrider.adapters._shared.exchange import Prompt, Reply
 from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
 from outrider.adapters._shared.subclass import overriding, unguarded_class
@@ -58,9 +58,9 @@ class _Tap:
         self._call.hold.unread_since = time.monotonic()
         weakref.finalize(response, self._dropped)
         if blocks:
-            read, close = response.iter_bytes, blocking.awaitable(response.close)
-            response.iter_bytes = lambda *_, **__: blocking.iterate(self._pass_on(blocking.as_async(read())))
-            response.close = lambda: blocking.run(self._close(close))
+            read, close = response.iter_bytes, _coroutines.awaitable(response.close)
+            response.iter_bytes = lambda *_, **__: _coroutines.iterate(self._pass_on(_coroutines.as_async(read())))
+            response.close = lambda: _coroutines.run(self._close(close))
         else:
             read, close = response.aiter_bytes, response.aclose
             response.aiter_bytes = lambda *_, **__: self._pass_on(read())
@@ -159,14 +159,14 @@ async def _read(response: Any, exchange: Exchange, call: ModelCall, blocks: bool
 
 def _copy_with(client: Any, blocks: bool, **methods: Callable[..., Any]) -> Any:
     def driven(method: Callable[..., Any]) -> Callable[..., Any]:
-        return (lambda *arguments, **named: blocking.run(method(*arguments, **named))) if blocks else method
+        return (lambda *arguments, **named: _coroutines.run(method(*arguments, **named))) if blocks else method
 
     return overriding(client.copy(), **{name: driven(method) for name, method in methods.items()})
 
 
 def _own_method(client: Any, name: str) -> Callable[..., Any]:
     method: Callable[..., Any] = getattr(unguarded_class(client), name)
-    return method if inspect.iscoroutinefunction(method) else blocking.awaitable(method)
+    return method if inspect.iscoroutinefunction(method) else _coroutines.awaitable(method)
 
 
 def guard_requests(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool) -> Any:

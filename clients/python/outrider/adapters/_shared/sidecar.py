@@ -18,12 +18,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from outrider import _wire
+from outrider import _coroutines, _wire
 from outrider._transport import aio
 from outrider._transport import blocking as threaded
-from outrider._transport.common import Fields
-from outrider._transport.endpoint import Endpoint
-from outrider.adapters._shared import blocking
+from outrider._transport.channel import Connector
+from outrider._transport.methods import Fields
 from outrider.adapters._shared.memory import Recent, TaskMemory
 from outrider.errors import OutriderError, Refused, Unavailable
 
@@ -136,10 +135,10 @@ def _sends(reports: Sequence[Fields]) -> list[tuple[str, Fields]]:
 
 
 class Sidecar:
-    def __init__(self, endpoint: Endpoint, space: str, timeout: float) -> None:
+    def __init__(self, connector: Connector, space: str, timeout: float) -> None:
         self.timeout = timeout
-        self.threaded = threaded.Transport(endpoint, space, timeout)
-        self.aio = aio.Transport(endpoint, space, timeout)
+        self.threaded = threaded.Transport(connector, space, timeout)
+        self.aio = aio.Transport(connector, space, timeout)
         self.links = {blocks: Link(self, blocks) for blocks in (False, True)}
         self.outage = ""
         self._complaints: Recent[str, None] = Recent()
@@ -226,7 +225,7 @@ class Sidecar:
         for hold in self._holds.copy():
             if time.monotonic() - hold.renewed > HOLD_SECONDS / 3:
                 try:
-                    blocking.run(self.links[True].call("renew_hold", {"hold": hold.id, **hold.caller}))
+                    _coroutines.run(self.links[True].call("renew_hold", {"hold": hold.id, **hold.caller}))
                     hold.renewed = time.monotonic()
                 except Unavailable:
                     return
@@ -245,7 +244,7 @@ class Sidecar:
         if not self.outage:
             with self._paying:
                 while self._debts and not self.outage:
-                    blocking.run(self.end(*self._debts.popleft(), True))
+                    _coroutines.run(self.end(*self._debts.popleft(), True))
 
 
 _sidecars: Recent[tuple[object, ...], Sidecar] = Recent()
@@ -254,14 +253,13 @@ _memories: Recent[tuple[str, str, str], TaskMemory] = Recent(_MOST_TASKS)
 
 def sidecar_of(transport: aio.Transport | threaded.Transport, timeout: float) -> Sidecar:
     """One for all clients of a space, so that a guard for each request costs no connection."""
-    endpoint = transport.endpoint
-    key = (*vars(endpoint).values(), transport.space, timeout)
-    _sidecars[key] = sidecar = _sidecars.get(key) or Sidecar(endpoint, transport.space, timeout)
+    key = (transport.connector, transport.space, timeout)
+    _sidecars[key] = sidecar = _sidecars.get(key) or Sidecar(*key)
     return sidecar
 
 
 def memory_of(transport: aio.Transport | threaded.Transport, task: str) -> TaskMemory:
-    return _memories.setdefault((transport.endpoint.address, transport.space, task), TaskMemory())
+    return _memories.setdefault((transport.connector.address, transport.space, task), TaskMemory())
 
 
 @atexit.register

@@ -16,7 +16,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from outrider.adapters._shared import blocking
+from outrider import _coroutines
 from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
 from outrider.adapters._shared.stop import Stopped
 from outrider.adapters.langchain._messages import prompt_of, reply_of
@@ -35,7 +35,7 @@ def _in_either_run(method: Callable[..., Awaitable[None]]) -> Any:
             await method(handler, False, *arguments, **named)
 
         def in_thread(*arguments: Any, **named: Any) -> None:
-            blocking.run(method(handler, True, *arguments, **named))
+            _coroutines.run(method(handler, True, *arguments, **named))
 
         return in_loop if _is_async_dispatch() else in_thread
 

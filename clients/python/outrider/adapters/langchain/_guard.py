@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable, RunnableBinding, ensure_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from outrider.adapters._shared import blocking
+from outrider import _coroutines
 from outrider.adapters._shared.exchange import Reply
 from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
 from outrider.adapters._shared.options import Options
@@ -90,16 +90,16 @@ def _metered(model: BaseChatModel, meter: Meter) -> BaseChatModel:
             raise _ending(stopped) from None
 
     def stream_in_thread(*arguments: Any, **named: Any) -> AsyncIterator[Any]:
-        return blocking.as_async(base.stream(*arguments, **named))
+        return _coroutines.as_async(base.stream(*arguments, **named))
 
     def invoke(self: Any, input: Any, config: Any = None, **named: Any) -> Any:
-        return blocking.run(call(self, blocking.awaitable(base.invoke), input, config, named, True))
+        return _coroutines.run(call(self, _coroutines.awaitable(base.invoke), input, config, named, True))
 
     async def ainvoke(self: Any, input: Any, config: Any = None, **named: Any) -> Any:
         return await call(self, base.ainvoke, input, config, named, False)
 
     def stream(self: Any, input: Any, config: Any = None, **named: Any) -> Any:
-        return blocking.iterate(chunks(self, stream_in_thread, input, config, named, True))
+        return _coroutines.iterate(chunks(self, stream_in_thread, input, config, named, True))
 
     def astream(self: Any, input: Any, config: Any = None, **named: Any) -> Any:
         return chunks(self, base.astream, input, config, named, False)

@@ -8,7 +8,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from outrider.adapters._shared import blocking
+from outrider import _coroutines
 from outrider.adapters._shared.exchange import Reply
 from outrider.adapters._shared.memory import Recent
 from outrider.adapters._shared.meter import Meter, ModelCall
@@ -36,7 +36,7 @@ class OutriderMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> _ModelOutcome:
-        return blocking.run(self._call_model(request, blocking.awaitable(handler), True))
+        return _coroutines.run(self._call_model(request, _coroutines.awaitable(handler), True))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -46,7 +46,7 @@ class OutriderMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolOutcome]
     ) -> _ToolOutcome:
-        return blocking.run(self.awrap_tool_call(request, blocking.awaitable(handler)))
+        return _coroutines.run(self.awrap_tool_call(request, _coroutines.awaitable(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]]

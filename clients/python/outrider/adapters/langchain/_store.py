@@ -10,9 +10,8 @@ from langchain_core.runnables import ensure_config
 from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
 from langgraph.store.memory import InMemoryStore
 
-from outrider import _wire
+from outrider import _coroutines, _wire
 from outrider._async.board import AsyncBoard
-from outrider.adapters._shared import blocking
 from outrider.adapters._shared.board import board_of
 from outrider.adapters._shared.memory import Recent
 from outrider.adapters._shared.reporter import AnyAgent
@@ -40,14 +39,14 @@ class OutriderStore(BaseStore):
         self._versions: weakref.WeakKeyDictionary[object, Recent[tuple[object, str], int]] = weakref.WeakKeyDictionary()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return [blocking.run(self._apply(op, self._boards[True])) for op in ops]
+        return [_coroutines.run(self._apply(op, self._boards[True])) for op in ops]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return [await self._apply(op, self._boards[False]) for op in ops]
 
     def update(self, namespace: tuple[str, ...], key: str, change: Callable[[_Value], _Value]) -> _Value:
         """Writes `change(value)`, or `change({})` if the item is absent, and tries again if another wrote first."""
-        return blocking.run(self._update(namespace, key, change, self._boards[True]))
+        return _coroutines.run(self._update(namespace, key, change, self._boards[True]))
 
     async def aupdate(self, namespace: tuple[str, ...], key: str, change: Callable[[_Value], _Value]) -> _Value:
         return await self._update(namespace, key, change, self._boards[False])

@@ -1,4 +1,4 @@
-"""Runs the shared coroutines for sync callers, with no event loop."""
+"""Logic that both clients need is written once, as a coroutine. If nothing in it suspends, it needs no event loop."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from typing import ParamSpec, TypeVar
