@@ -82,6 +82,9 @@ class Profile:
     loops: LoopSettings = field(default_factory=LoopSettings)
 
 
+DEFAULT_PROFILE = Profile()
+
+
 @dataclass(frozen=True)
 class Price:
     """Currency per million tokens, which is also micro-units per token. `cached` defaults to `input`."""

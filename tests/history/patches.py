@@ -76,7 +76,7 @@ def dedupe_not_stored():
     take_commit = Space.take_commit
 
     def without_receipts(space):
-        space._call.events = [event for event in space._call.events if not isinstance(event, Receipt)]
+        space._context.events = [event for event in space._context.events if not isinstance(event, Receipt)]
         return take_commit(space)
 
     Space.take_commit = without_receipts

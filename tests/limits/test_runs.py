@@ -1,7 +1,7 @@
 """The default limits on configs, conditions, runs, steps and idle tasks.
 
 The other sides of these edges are in tests/server/config/test_files.py (a config too large or too deep),
-tests/core/routing/test_conditions.py (a condition too long or too deep) and tests/core/rules/test_failures.py
+tests/core/routing/test_conditions.py (a condition too long or too deep) and tests/core/rules/workflows/test_failures.py
 (three attempts, and ten minutes in the queue).
 """
 

@@ -1,6 +1,8 @@
 import asyncio
 
-from outrider import AsyncClient, Client
+import pytest
+
+from outrider import AsyncClient, Client, Refused
 from tests.support import PLENTY, kill, start_agent
 
 
@@ -20,6 +22,20 @@ def test_a_repeated_request_id_gets_the_first_verdict_even_after_a_crash(connect
     assert verdicts == [verdicts[0]] * 4
     assert [message.text for message in task.agent("lead").receive()] == ["The result is 42."]
     assert task.status().spent.turns == 1
+
+
+def test_a_request_id_refused_by_a_limit_is_charged_once_after_the_limit_is_raised(sidecar):
+    task = sidecar.open_task(max_tokens=10)
+    agent = task.agent("worker")
+    with pytest.raises(Refused) as refused:
+        agent.charge(50, request_id="call-1")
+    assert refused.value.reason == "token_limit"
+
+    task.raise_limits(tokens=100)
+    agent.charge(50, request_id="call-1")
+    agent.charge(50, request_id="call-1")
+
+    assert task.status().spent.tokens == 50
 
 
 def test_a_dead_readers_replacement_gets_what_it_had_not_acknowledged_in_order(sidecar, shared_sidecar, space):

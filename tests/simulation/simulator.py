@@ -141,11 +141,21 @@ class Simulator:
         self.remember("batch", batch, response, stored=response.revision > before)
 
     def remember(self, name, request, reply, stored):
-        """A reply is kept for the retry window if its call changed something."""
+        """A reply is kept for the retry window if its call changed something.
+
+        Under a request_id, the only refusal that is kept is one that suspended its task.
+        """
+        stored = stored and not self.has_lapsed(request, reply)
         until = self.model.now + self.model.config["limits"]["retry_window"] if stored else 0
         self.sent.append(sent := Thing(name=name, request=request, reply=copy.copy(reply), until=until))
         if stored and request.serial.lane:
             self.lanes[request.serial.lane] = sent
+
+    def has_lapsed(self, request, reply):
+        if not (getattr(request, "request_id", "") and reply.refusal.reason):
+            return False
+        task = self.model.tasks.get(getattr(request, "task", ""))
+        return task is None or task.runs
 
     def retry(self):
         if not self.sent:
@@ -153,10 +163,13 @@ class Simulator:
         sent, before = self.rng.choice(self.sent), self.revision
         latest = self.lanes.get(sent.request.serial.lane, sent)
         superseded = latest.request.serial.number > sent.request.serial.number
-        if (latest if superseded else sent).until <= self.model.now:
+        lapsed = self.has_lapsed(sent.request, sent.reply)
+        if lapsed or (latest if superseded else sent).until <= self.model.now:
             self.sent.remove(sent)
             self.outcomes["retry", "judged afresh"] += 1
             self.send_batch(sent.request) if sent.name == "batch" else self.send_alone(sent.name, sent.request)
+            if lapsed and sent.until and not self.sent[-1].until:
+                self.sent[-1] = sent  # nothing has replaced its receipt
             return
         self.operations += 1
         try:

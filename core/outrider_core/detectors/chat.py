@@ -9,9 +9,9 @@ from outrider_core.detectors import (
     near_repeat,
     ping_pong,
     polite_echo,
+    polling,
     repeat,
     stall,
-    waiting,
 )
 from outrider_core.detectors.reading import CHAT_NOISE, digest, excerpt_of, read, shape_of
 from outrider_core.detectors.settings import LoopSettings
@@ -91,10 +91,10 @@ def judge_chat(
     if courtesies > 1:
         suspicions.append(Suspicion("polite_echo", courtesies, settings.courtesies))
     if similar is not None:
-        if waiting.is_waiting(track, seen, similar):
+        if polling.is_waiting(track, seen, similar):
             if repeat.is_unbroken(track, similar):
                 seen = replace(seen, since=similar.since)
-            return waiting.overdue(seen, utterance.at, settings), seen
+            return polling.overdue(seen, utterance.at, settings), seen
         repetition, seen = _count(track, seen, similar, closeness, settings)
         suspicions += repetition
     if seen.novelty <= stall.STALE_SHARE and (stalled := stall.suspect(track, seen, settings)):

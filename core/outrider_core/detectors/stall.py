@@ -1,6 +1,6 @@
 """Stalls: talk that is put in ever new ways, but brings hardly any new words. The backstop for chat."""
 
-from outrider_core.detectors import likeness, waiting
+from outrider_core.detectors import likeness, polling
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.detectors.suspicion import Suspicion
 from outrider_core.native.novelty import has_new_figure, unheard
@@ -42,7 +42,7 @@ def suspect(track: Track, seen: Observation, settings: LoopSettings) -> Suspicio
     run = exchange(track, seen)
     own = sum(old.sender == seen.sender for old in run)
     # Each member of a group may agree once, as in a vote. And without a rewording, the exact rules decide.
-    if own < 2 or not any(old.progress for old in run) or waiting.is_waiting(track, seen, run[-1]):
+    if own < 2 or not any(old.progress for old in run) or polling.is_waiting(track, seen, run[-1]):
         return None
     rounds = max(1 + (len(run) + 1) // 2, own)
     return Suspicion("near_repeat", rounds, settings.near_repeats + EXTRA_ROUNDS, run[-1].index, stalled=True)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from outrider_core.detectors import circling, cycle, markers, near_repeat, repeat, waiting
+from outrider_core.detectors import circling, cycle, markers, near_repeat, polling, repeat
 from outrider_core.detectors.outcomes import outcome_of
 from outrider_core.detectors.reading import (
     CALL_NOISE,
@@ -63,8 +63,8 @@ def judge_call(
     unbroken = repeat.is_unbroken(track, previous)
     if unbroken:
         seen = replace(seen, since=previous.since)
-    if waiting.is_waiting(track, seen, previous):
-        return waiting.overdue(seen, utterance.at, settings), seen
+    if polling.is_waiting(track, seen, previous):
+        return polling.overdue(seen, utterance.at, settings), seen
     if unbroken:
         seen = replace(seen, count=previous.count + 1)
     laps, lap_start = cycle.laps(track, act)
@@ -98,7 +98,7 @@ def judge_result(
     varied = near_repeat.varied(track, call, gist, outcome, settings) if certain else None
     unchanged = topic in track.latest and (before := repeat.last_result(track, call.act)) and before.gist == gist
     continues = unchanged and track.progress_at < call.index
-    counts_on = varied is not None and not waiting.is_waiting(track, call, varied)
+    counts_on = varied is not None and not polling.is_waiting(track, call, varied)
     last = repeat.last_result(track) if outcome in _NOTHING else None
     seen = Observation(
         "tool_result",
@@ -132,7 +132,7 @@ def judge_result(
         and circling.could_be(call.shape, wording, outcome)
     ):
         tries = circling.tries(track, call, gist, outcome)
-        if len(tries) >= seen.count and not waiting.is_waiting(track, call, tries[0]):
+        if len(tries) >= seen.count and not polling.is_waiting(track, call, tries[0]):
             suspicions.append(Suspicion("near_repeat", len(tries) + 1, limit, tries[0].answers, stalled=True))
     if seen.streak and seen.streak % (settings.near_repeats + 1) == 0 and call.progress:
         suspicions.append(Suspicion("near_repeat", seen.streak, None))

@@ -1,9 +1,13 @@
-"""Finished tasks leave memory, and come back for as long as one call needs them."""
+"""Finished tasks leave memory, and come back for as long as one call needs them.
+
+`sweep` turns a finished root and its descendants into one row. A call that names one has it thawed, runs its ordinary
+handler, and has it put back. The thaw is journalled only if the call changed something.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared.call import SpaceContext
 from outrider_core.rules.tasks import status
 from outrider_core.state import events, snapshot
 from outrider_core.state.appliers import apply_all
@@ -22,16 +26,16 @@ class ArchivedTask(NamedTuple):
 
 
 class Archive:
-    def __init__(self, call: Call) -> None:
-        self._call = call
-        # Rows for the next commit, and those of the commit in flight: the store cannot yet be asked for either.
+    def __init__(self, space: SpaceContext) -> None:
+        self._space = space
+        # Rows for the next commit, and for the commit in flight. The store has neither yet, so they are read here.
         self.unsaved: dict[str, ArchivedTask] = {}
         self.saving: dict[str, ArchivedTask] = {}
         # What the host looked up for the present request; None where the store has no such task.
         self.found: Mapping[str, bytes | None] = {}
 
     def knows(self, root_id: str) -> bool:
-        return root_id in self._call.world.tasks or root_id in self.unsaved or root_id in self.saving
+        return root_id in self._space.world.tasks or root_id in self.unsaved or root_id in self.saving
 
     def thaw(self, root_id: str) -> events.Thawed | None:
         """Loads a tree without journalling that yet, since most calls on one only read."""
@@ -39,17 +43,17 @@ class Archive:
         if not (records := row.records if row else self.found.get(root_id)):
             return None
         thawed = events.Thawed(records)
-        apply_all(self._call.world, [thawed])
+        apply_all(self._space.world, [thawed])
         return thawed
 
     def put_back(self, root_id: str, thawed: events.Thawed, journal_mark: int, changed: bool) -> None:
-        call = self._call
+        space = self._space
         if not changed:
-            apply_all(call.world, [events.Archived(root_id)])
+            apply_all(space.world, [events.Archived(root_id)])
             return
-        call.events.insert(journal_mark, thawed)
-        purged = any(isinstance(event, events.Purged) for event in call.events[journal_mark:])
-        if purged or not call.world.tasks[root_id].ended:
+        space.events.insert(journal_mark, thawed)
+        purged = any(isinstance(event, events.Purged) for event in space.events[journal_mark:])
+        if purged or not space.world.tasks[root_id].ended:
             self._save(ArchivedTask(root_id, 0, 0.0, b"", None, purged))  # `sweep` fills in one that has ended
 
     def _save(self, row: ArchivedTask) -> None:
@@ -57,7 +61,7 @@ class Archive:
         self.unsaved[row.id] = row._replace(purged=True) if replaced and replaced.purged else row
 
     def sweep(self) -> None:
-        call = self._call
+        call = self._space.own_call()
         for root_id in list(call.world.finished):
             root = call.world.tasks[root_id]
             summary = status.describe(call, root).SerializeToString()

@@ -1,4 +1,4 @@
-"""The one path of every call: its receipt, its task, its handler, and the revision of its reply."""
+"""The path of every call: look for its receipt, load its task, run its handler, and stamp the reply's revision."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,10 +8,9 @@ from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider_core.engine import receipts
 from outrider_core.engine.archive import Archive
 from outrider_core.engine.operations import OPERATIONS, TIMERS, Operation
-from outrider_core.fastpath.wire import Plain, scan
-from outrider_core.rules.shared import inputs
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Refuse, over_limit
+from outrider_core.fastpath.wire import FastCall, scan
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, over_limit
+from outrider_core.rules.shared.call import SpaceContext, Summaries
 from outrider_core.rules.tasks import watchdog
 from outrider_core.state.events import Thawed
 from outrider_core.state.world import root_of
@@ -30,10 +29,10 @@ def command_of(operation: Operation, request: Any) -> Command:
     return operation, request, request.task if operation.has_task else ""
 
 
-def commands_of(batch: BatchRequest, received: bytes, most: int) -> list[Command | Plain]:
+def commands_of(batch: BatchRequest, received: bytes, most: int) -> list[Command | FastCall]:
     if (count := len(batch.calls)) > most:
         raise over_limit(common.REASON_TOO_LARGE, "the number of calls", count, "limits.batch_operations", most)
-    return [plain or command_at(batch, index) for index, plain in enumerate(scan(received) or [None] * count)]
+    return [fast or command_at(batch, index) for index, fast in enumerate(scan(received) or [None] * count)]
 
 
 def command_at(batch: BatchRequest, index: int) -> Command:
@@ -43,45 +42,46 @@ def command_at(batch: BatchRequest, index: int) -> Command:
     return command_of(OPERATIONS[name], getattr(call, name))
 
 
+def call_of(
+    space: SpaceContext, command: Command, may_wait: bool = False, news_after: int = 0, summaries: Summaries = ()
+) -> Call:
+    operation, request, task_id = command
+    agent = request.agent if operation.has_agent else ""
+    handle = request.handle if operation.has_handle else ""
+    return Call(space, space.world, space.settings.limits, task_id, agent, handle, may_wait, news_after, summaries)
+
+
 class Dispatcher:
-    def __init__(self, call: Call, archive: Archive) -> None:
-        self._call = call
+    def __init__(self, space: SpaceContext, archive: Archive) -> None:
+        self._space = space
         self._archive = archive
 
-    def missing(self, commands: Iterable[Command | Plain]) -> set[str]:
-        tasks = self._call.world.tasks
-        named = {command.task if type(command) is Plain else _task_named(command) for command in commands}
+    def missing(self, commands: Iterable[Command | FastCall]) -> set[str]:
+        tasks = self._space.world.tasks
+        named = {command.task if type(command) is FastCall else _task_named(command) for command in commands}
         roots = (root_of(task_id) for task_id in named if task_id and task_id not in tasks)
         return {root_id for root_id in roots if not self._archive.knows(root_id)}
 
-    def answer(self, command: Command, may_wait: bool, news_after: int) -> Any:
+    def answer(self, call: Call, command: Command) -> Any:
         """Runs a request that came by itself, with the receipt for its serial."""
-        call = self._call
-        operation, request, task_id = command
+        operation, request, _ = command
         claim = receipts.by_serial(call, request.serial) if operation.writes and request.HasField("serial") else None
         if claim and (reply := receipts.first_reply(call, claim)) is not None:
             return operation.response_type.FromString(reply)
-        response, mark = operation.response_type(), len(call.events)
-        call.may_wait, call.news_after = may_wait, news_after
-        try:
-            self.run(operation, request, task_id, response)
-        finally:
-            call.may_wait, call.news_after = False, 0
-        if claim and (len(call.events) > mark or request.serial.resent):
+        response, mark = operation.response_type(), len(call.space.events)
+        self.run(call, operation, request, response)
+        if claim and (len(call.space.events) > mark or request.serial.resent):
             receipts.keep(call, claim, response.SerializeToString())
         return response
 
-    def run(self, operation: Operation, request: Any, task_id: str, response: Any) -> bool:
+    def run(self, call: Call, operation: Operation, request: Any, response: Any) -> bool:
         """Fills in the response. Returns false if it may hold a refusal."""
-        call = self._call
-        world, journal = call.world, call.events
-        call.task_id = task_id
-        call.agent = agent = request.agent if operation.has_agent else ""
-        call.handle = handle = request.handle if operation.has_handle else ""
+        world, journal = call.world, call.space.events
+        task_id, agent, handle = call.task_id, call.agent, call.handle
         mark, revision = len(journal), world.revision
         task = world.tasks.get(task_id)
         claim = thawed = None
-        succeeded = True
+        succeeded = final = True
         try:
             if 4 * (len(agent) + len(handle)) > call.limits.name_bytes:
                 inputs.optional_name(call, "agent", agent)
@@ -90,7 +90,9 @@ class Dispatcher:
                 claim = receipts.by_request_id(call, operation.name, request)
                 if (reply := receipts.first_reply(call, claim)) is not None:
                     response.MergeFromString(reply)
-                    return False
+                    if receipts.still_stands(call, response):
+                        return False
+                    response.Clear()
             if task is not None:
                 if handle and operation.acts_in_task:
                     task.presence.see(agent, handle, world.now)
@@ -102,35 +104,32 @@ class Dispatcher:
                 watchdog.note_activity(call, task)
         except Refuse as refuse:
             response.refusal.CopyFrom(refuse.refusal)
-            call.meter.refusals[refuse.refusal.reason] += 1
-            succeeded = False
+            call.space.stats.refusals[refuse.refusal.reason] += 1
+            succeeded, final = False, refuse.final
         finally:
             if thawed:
                 self._archive.put_back(root_id, thawed, mark, len(journal) > mark)
         if world.revision == revision and len(journal) > mark:
             world.revision += 1
         response.revision = world.revision
-        if claim and len(journal) > mark:
+        if claim and final and len(journal) > mark:
             receipts.keep(call, claim, response.SerializeToString())
         return succeeded
 
     def _thaw(self, root_id: str) -> Thawed | None:
-        if root_id in self._call.world.tasks or not (thawed := self._archive.thaw(root_id)):
+        if root_id in self._space.world.tasks or not (thawed := self._archive.thaw(root_id)):
             return None
-        self.fire_timers()  # those that fell due in the archive
+        self.fire_timers()  # some may have fallen due while the task was archived
         return thawed
 
     def fire_timers(self) -> None:
-        call, world = self._call, self._call.world
-        caller = call.task_id, call.agent, call.handle
-        call.task_id = call.agent = call.handle = ""
+        call, world = self._space.own_call(), self._space.world
         while due := world.timers.pop_due(world.now, world.pauses):
             task_id, kind, name = due
-            mark, revision = len(call.events), world.revision
+            mark, revision = len(call.space.events), world.revision
             TIMERS[kind](call, task_id, name)
-            if len(call.events) > mark and world.revision == revision:
+            if len(call.space.events) > mark and world.revision == revision:
                 world.revision += 1
-        call.task_id, call.agent, call.handle = caller
 
 
 def _task_named(command: Any) -> str:

@@ -13,63 +13,22 @@ from outrider_core.rules.board import board, locks
 from outrider_core.rules.budgets import budgets, costs
 from outrider_core.rules.escalation import escalations
 from outrider_core.rules.messaging import deltas, gateway, mail
-from outrider_core.rules.shared import trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.tasks import pauses, purge, status, tasks, waits, watchdog
+from outrider_core.rules.shared import Call, trace
+from outrider_core.rules.tasks import deadlock, pauses, purge, status, tasks, watchdog
 from outrider_core.rules.workflows import failures, steps, workflows
 from outrider_core.state.timers import Timer
 
 Handler = Callable[[Call, Any, Any], None]
 
-# A handler serves the RPC that has its name.
-_HANDLERS: list[Handler] = [
-    board.get,
-    board.put,
-    board.delete,
-    board.transact,
-    board.list_entries,
-    board.watch,
-    board.get_history,
-    locks.acquire_lock,
-    locks.renew_lock,
-    locks.release_lock,
-    locks.break_lock,
-    locks.list_locks,
-    waits.list_waits,
-    tasks.open_task,
-    tasks.finish_task,
-    tasks.cancel_task,
-    status.get_task,
-    status.list_tasks,
-    trace.get_trace,
-    purge.purge_task,
-    watchdog.heartbeat,
-    budgets.reserve,
-    budgets.renew_hold,
-    budgets.settle,
-    budgets.release_hold,
-    budgets.charge,
-    budgets.raise_limits,
-    costs.get_cost,
-    gateway.send,
-    mail.receive,
-    mail.acknowledge,
-    mail.get_message_state,
-    mail.list_dead_letters,
-    mail.resend_dead_letters,
-    deltas.take_delta,
-    workflows.start_workflow,
-    workflows.retry_task,
-    workflows.get_workflow,
-    steps.claim_steps,
-    steps.renew_step,
-    steps.complete_step,
-    steps.fail_step,
-    escalations.list_escalations,
-    escalations.resolve,
-    pauses.pause,
-    pauses.unpause,
-]
+# The modules that hold handlers, a subject to a line. A handler serves the RPC that has its name.
+_SUBJECTS = (
+    (board, locks),
+    (budgets, costs),
+    (tasks, status, trace, purge, watchdog, deadlock, pauses),
+    (gateway, mail, deltas),
+    (workflows, steps),
+    (escalations,),
+)
 
 # The field in which a request names the root task that it would create.
 _CREATES = {"open_task": "name", "start_workflow": "id"}
@@ -99,7 +58,7 @@ class Operation:
     has_task: bool
     has_agent: bool
     has_handle: bool
-    # An agent that awaits a child task names that task, and is not in it.
+    # False for `get_task`: an agent that awaits a child task names it, but does not count as present in it.
     acts_in_task: bool
     creates: str | None
     # Its reply carries users' data, so a batch must measure it.
@@ -107,12 +66,14 @@ class Operation:
 
 
 def _operation(name: str, method: MethodDescriptor) -> Operation:
+    handlers = [getattr(module, name) for modules in _SUBJECTS for module in modules if hasattr(module, name)]
+    assert len(handlers) == 1, f"the RPC {method.name} needs one handler called {name}, and has {len(handlers)}"
     fields = method.input_type.fields_by_name
     replies = method.output_type.fields
     return Operation(
         name=name,
         method=method,
-        handler={handler.__name__: handler for handler in _HANDLERS}[name],
+        handler=handlers[0],
         request_type=GetMessageClass(method.input_type),
         response_type=GetMessageClass(method.output_type),
         writes="serial" in fields,

@@ -1,13 +1,15 @@
-"""Safe retries. The reply to a call that changed something is stored in the same commit as the change."""
+"""Safe retries. A receipt is a reply that is stored in the same commit as the change that it reports.
+
+A `serial` marks a resend of one attempt, so any reply that changed something is replayed. A `request_id` marks a piece
+of work, which may be tried again, so a refusal is replayed only if it is final (see `Refuse`).
+"""
 
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from outrider.v1.common_pb2 import Serial
-from outrider_core.rules.shared import inputs
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, quoted
+from outrider_core.rules.shared import Call, Invalid, inputs, quoted
 from outrider_core.state.events import Receipt, ReceiptEnded
 
 _LANE_LENGTH = 64
@@ -62,6 +64,12 @@ def by_request_id(call: Call, operation: str, request: Any) -> Claim:
 def first_reply(call: Call, claim: Claim) -> bytes | None:
     receipt = call.world.receipts.get(claim.key)
     return receipt.reply if receipt and receipt.number == claim.number else None
+
+
+def still_stands(call: Call, first: Any) -> bool:
+    """Whether the first response under a `request_id` answers its repeat. A refusal lapses once its task runs again."""
+    task = call.world.tasks.get(call.task_id)
+    return not first.HasField("refusal") or task is None or task.halted_by() is not None
 
 
 def keep(call: Call, claim: Claim, reply: bytes) -> None:

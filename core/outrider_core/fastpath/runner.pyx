@@ -1,35 +1,34 @@
-"""Runs plain calls for as long as they succeed."""
+"""Runs a batch's fast calls in order, and stops at the first that needs its handler."""
 
 cimport cython
 from libc.stdint cimport uint64_t
 
-from outrider_core.fastpath.wire cimport PUT, RESERVE, Plain, add_put, add_reserve, add_settle
+from outrider_core.fastpath.wire cimport PUT, RESERVE, FastCall, add_put, add_reserve, add_settle
 
 import msgspec
 
 from outrider_core.native.board import json_depth
 from outrider_core.rules.budgets import budgets
-from outrider_core.rules.shared import inputs
-from outrider_core.rules.shared import progress
+from outrider_core.rules.shared import inputs, progress
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Hold, HoldEnded, Spent, Written
 from outrider_core.units import MAX_SECONDS
 
-__all__ = ["run_plain"]
+__all__ = ["run_fast"]
 
 cdef object parse_json = msgspec.json.Decoder().decode
 cdef uint64_t MAX_SPEND = inputs.MAX_SPEND
 cdef Py_ssize_t OVERHEAD = RECORD_OVERHEAD
 
 
-def run_plain(call, list commands not None, Py_ssize_t start):
+def run_fast(call, list commands not None, Py_ssize_t start):
     cdef Run run = Run(call)
     cdef Py_ssize_t index = start
-    if not (call.disk_is_full or call.world.pauses or call.space_budget or call.limits.board_keys):
+    if not (call.space.disk_is_full or call.world.pauses or call.space.budget or call.limits.board_keys):
         touched = call.world.waits.touched
-        while index < len(commands) and not touched and type(commands[index]) is Plain and run.one(commands[index]):
+        while index < len(commands) and not touched and type(commands[index]) is FastCall and run.one(commands[index]):
             index += 1
-        run.report(call.meter)
+        run.report(call.space.stats)
     return index, bytes(run.results)
 
 
@@ -44,51 +43,51 @@ cdef class Run:
 
     def __init__(self, call):
         limits = call.limits
-        self.call, self.world, self.journal, self.results = call, call.world, call.events, bytearray()
-        self.now, self.wall, self.history_versions = call.world.now, call.wall, limits.history_versions
+        self.call, self.world, self.journal, self.results = call, call.world, call.space.events, bytearray()
+        self.now, self.wall, self.history_versions = call.world.now, call.space.wall, limits.history_versions
         self.name_bytes, self.value_bytes, self.depth = limits.name_bytes, limits.value_bytes, limits.json_depth
         self.roomy = limits.space_bytes - OVERHEAD
 
-    cdef report(self, meter):
+    cdef report(self, stats):
         if self.puts:
-            meter.calls["put"] += self.puts
+            stats.calls["put"] += self.puts
         if self.reserves:
-            meter.calls["reserve"] += self.reserves
+            stats.calls["reserve"] += self.reserves
         if self.settles:
-            meter.calls["settle"] += self.settles
-            meter.tokens += self.settled_tokens
+            stats.calls["settle"] += self.settles
+            stats.tokens += self.settled_tokens
 
-    cdef bint one(self, Plain plain):
-        """False means that nothing has changed, and the handler must have its say."""
+    cdef bint one(self, FastCall fast):
+        """Returns False, having changed nothing, if the call needs its handler."""
         # No character takes more than four bytes.
-        if 4 * max(len(plain.key), len(plain.agent) + len(plain.handle)) > self.name_bytes or plain.tokens > MAX_SPEND:
+        if 4 * max(len(fast.key), len(fast.agent) + len(fast.handle)) > self.name_bytes or fast.tokens > MAX_SPEND:
             return False
-        if not plain.task:
-            return plain.kind == PUT and self.put(plain, self.world.shared)
-        task = self.world.tasks.get(plain.task)
+        if not fast.task:
+            return fast.kind == PUT and self.put(fast, self.world.shared)
+        task = self.world.tasks.get(fast.task)
         if task is None or self.now > task.active_until or task.record.state != "running":
             return False
-        if plain.handle:
-            task.presence.see(plain.agent, plain.handle, self.now)
-        if plain.kind == PUT:
-            return self.put(plain, task)
-        return self.reserve(plain, task) if plain.kind == RESERVE else self.settle(plain, task)
+        if fast.handle:
+            task.presence.see(fast.agent, fast.handle, self.now)
+        if fast.kind == PUT:
+            return self.put(fast, task)
+        return self.reserve(fast, task) if fast.kind == RESERVE else self.settle(fast, task)
 
-    cdef bint put(self, Plain plain, scope):
+    cdef bint put(self, FastCall fast, scope):
         cdef Py_ssize_t size = self.world.size
-        if not plain.key or len(plain.value) > self.value_bytes or plain.key in scope.leases:
+        if not fast.key or len(fast.value) > self.value_bytes or fast.key in scope.leases:
             return False
-        if size + len(plain.key) + len(plain.value) > self.roomy:
+        if size + len(fast.key) + len(fast.value) > self.roomy:
             return False
-        if not (plain.overwrite or scope.board.matches(plain.key, plain.if_version)):
+        if not (fast.overwrite or scope.board.matches(fast.key, fast.if_version)):
             return False
-        if plain.is_json and not self.is_valid(plain.value):
+        if fast.is_json and not self.is_valid(fast.value):
             return False
         keep = 0 if 2 * size > self.roomy + OVERHEAD else self.history_versions
         version = self.next_number()
-        self.emit(Written(scope.id, plain.key, plain.value, plain.is_json, version, plain.agent, self.wall, 0.0, keep))
-        if plain.task and scope.chatter:
-            progress.note_write(self.call, scope, plain.agent, plain.key, plain.value)
+        self.emit(Written(scope.id, fast.key, fast.value, fast.is_json, version, fast.agent, self.wall, 0.0, keep))
+        if fast.task and scope.chatter:
+            progress.note_write(self.call, scope, fast.agent, fast.key, fast.value)
         add_put(self.results, version, self.wall)
         self.puts += 1
         return True
@@ -102,29 +101,29 @@ cdef class Run:
             return False
         return True
 
-    cdef bint reserve(self, Plain plain, task):
-        if not 0 <= plain.ttl <= MAX_SECONDS or self.world.size > self.roomy:
+    cdef bint reserve(self, FastCall fast, task):
+        if not 0 <= fast.ttl <= MAX_SECONDS or self.world.size > self.roomy:
             return False
-        if (task.parent is not None and task.halted_by()) or task.budget.shortfalls(plain.tokens, 0, 0, 0):
+        if (task.parent is not None and task.halted_by()) or task.budget.shortfalls(fast.tokens, 0, 0, 0):
             return False
-        ttl = plain.ttl or budgets.DEFAULT_TTL
+        ttl = fast.ttl or budgets.DEFAULT_TTL
         hold_id = self.next_number()
-        self.emit(Hold(task.id, hold_id, plain.agent, "", plain.tokens, 0, ttl, self.now + ttl))
-        add_reserve(self.results, hold_id, plain.tokens)
+        self.emit(Hold(task.id, hold_id, fast.agent, "", fast.tokens, 0, ttl, self.now + ttl))
+        add_reserve(self.results, hold_id, fast.tokens)
         self.reserves += 1
         return True
 
-    cdef bint settle(self, Plain plain, task):
-        hold = task.holds.get(plain.hold)
-        if hold is None or hold.state != "held" or hold.model or plain.tokens > hold.tokens:
+    cdef bint settle(self, FastCall fast, task):
+        hold = task.holds.get(fast.hold)
+        if hold is None or hold.state != "held" or hold.model or fast.tokens > hold.tokens:
             return False
-        if hold.agent != plain.agent:  # the caller's token may not cover the holder
+        if hold.agent != fast.agent:  # the caller's token may not cover the holder
             return False
         self.emit(HoldEnded(task.id, hold.id))
-        self.emit(Spent(task.id, hold.agent, "", (plain.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0), self.wall))
-        add_settle(self.results, self.next_number(), plain.tokens)
+        self.emit(Spent(task.id, hold.agent, "", (fast.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0), self.wall))
+        add_settle(self.results, self.next_number(), fast.tokens)
         self.settles += 1
-        self.settled_tokens += plain.tokens
+        self.settled_tokens += fast.tokens
         return True
 
     cdef next_number(self):

@@ -9,7 +9,7 @@ cdef enum Kind:
 
 
 @cython.final
-cdef class Plain:
+cdef class FastCall:
     cdef Kind kind
     cdef readonly str task
     cdef readonly str agent

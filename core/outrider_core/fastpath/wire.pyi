@@ -1,9 +1,9 @@
 from typing import final
 
-__all__ = ["Plain", "scan"]
+__all__ = ["FastCall", "scan"]
 
 @final
-class Plain:
+class FastCall:
     """A put, reserve or settle with none but the commonest fields."""
 
     @property
@@ -11,5 +11,5 @@ class Plain:
     @property
     def agent(self) -> str: ...
 
-def scan(batch: bytes) -> list[Plain | None] | None:
+def scan(batch: bytes) -> list[FastCall | None] | None:
     """One item for each call of a BatchRequest that protobuf has accepted; None if it is laid out unusually."""

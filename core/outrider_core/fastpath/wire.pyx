@@ -1,11 +1,11 @@
 # cython: boundscheck=False
-"""Just enough of protobuf's wire format to read plain calls and write their results."""
+"""Just enough of protobuf's wire format to read fast calls and write their results."""
 
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
-__all__ = ["Plain", "scan"]
+__all__ = ["FastCall", "scan"]
 
 cdef enum:
     VARINT = 0
@@ -40,7 +40,7 @@ ctypedef struct Field:
 @cython.final
 @cython.no_gc
 @cython.freelist(512)
-cdef class Plain:
+cdef class FastCall:
     pass
 
 
@@ -53,51 +53,51 @@ def scan(bytes batch not None):
             return None
         if call.tag == tag(CALLS, BYTES):
             alone = read_field(&call.body, &request) and call.body.at == call.body.end and request.tag & 7 == BYTES
-            found.append(read_plain(request.tag >> 3, request.body) if alone else None)
+            found.append(read_call(request.tag >> 3, request.body) if alone else None)
     return found
 
 
-cdef Plain read_plain(uint64_t kind, Reader reader):
+cdef FastCall read_call(uint64_t kind, Reader reader):
     cdef Field field
     cdef bint has_tokens = False
     if kind != PUT and kind != RESERVE and kind != SETTLE:
         return None
-    cdef Plain plain = Plain.__new__(Plain)
-    plain.kind = <Kind>kind
-    plain.task = plain.agent = plain.handle = plain.key = ""
+    cdef FastCall fast = FastCall.__new__(FastCall)
+    fast.kind = <Kind>kind
+    fast.task = fast.agent = fast.handle = fast.key = ""
     while reader.at < reader.end:
         if not read_field(&reader, &field):
             return None
         if field.tag == tag(TASK, BYTES):
-            plain.task = text(field.body)
+            fast.task = text(field.body)
         elif field.tag == tag(AGENT, BYTES):
-            plain.agent = text(field.body)
+            fast.agent = text(field.body)
         elif field.tag == tag(HANDLE, BYTES):
-            plain.handle = text(field.body)
+            fast.handle = text(field.body)
         elif kind == PUT:
-            if not read_put_field(plain, field):
+            if not read_put_field(fast, field):
                 return None
         elif field.tag == tag(RESERVE_TOKENS if kind == RESERVE else SETTLE_TOKENS, VARINT):
-            plain.tokens, has_tokens = field.integer, True
+            fast.tokens, has_tokens = field.integer, True
         elif kind == RESERVE and field.tag == tag(RESERVE_TTL, FIXED64):
-            memcpy(&plain.ttl, &field.integer, 8)
+            memcpy(&fast.ttl, &field.integer, 8)
         elif kind == SETTLE and field.tag == tag(SETTLE_HOLD, VARINT):
-            plain.hold = field.integer
+            fast.hold = field.integer
         else:
             return None
-    return plain if has_tokens or plain.value is not None else None
+    return fast if has_tokens or fast.value is not None else None
 
 
-cdef bint read_put_field(Plain plain, Field field):
+cdef bint read_put_field(FastCall fast, Field field):
     if field.tag == tag(PUT_KEY, BYTES):
-        plain.key = text(field.body)
+        fast.key = text(field.body)
     elif field.tag == tag(PUT_JSON, BYTES) or field.tag == tag(PUT_DATA, BYTES):
-        plain.value = field.body.at[:field.body.end - field.body.at]
-        plain.is_json = field.tag == tag(PUT_JSON, BYTES)
+        fast.value = field.body.at[:field.body.end - field.body.at]
+        fast.is_json = field.tag == tag(PUT_JSON, BYTES)
     elif field.tag == tag(PUT_IF_VERSION, VARINT):
-        plain.if_version, plain.overwrite = field.integer, False
+        fast.if_version, fast.overwrite = field.integer, False
     elif field.tag == tag(PUT_OVERWRITE, VARINT):
-        plain.if_version, plain.overwrite = 0, field.integer != 0
+        fast.if_version, fast.overwrite = 0, field.integer != 0
     else:
         return False
     return True

@@ -1,1 +1,1 @@
-"""The hot paths, compiled with Cython and free of protobuf."""
+"""The hot data structures and text kernels, compiled with Cython. They import neither protobuf nor other packages."""

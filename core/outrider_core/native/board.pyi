@@ -43,7 +43,7 @@ class Board:
     def latest(self, key: str) -> Entry | None:
         """Like `get`, but also gives the record of a deletion."""
     def matches(self, key: str, version: int) -> bool:
-        """The compare of compare-and-set. Version 0 means absent."""
+        """Whether the key is at this version. Version 0 means absent."""
     def write(
         self,
         key: str,

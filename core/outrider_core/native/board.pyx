@@ -16,7 +16,7 @@ cdef Py_ssize_t ENTRY_OVERHEAD = 240
 @cython.no_gc
 @cython.freelist(256)
 cdef class Entry:
-    """One version of a key. Untracked, so a million of them cost the garbage collector nothing."""
+    """One version of a key. The garbage collector does not track these, so a million of them cost it nothing."""
 
     cdef readonly str task
     cdef readonly str key
@@ -30,7 +30,7 @@ cdef class Entry:
     cdef char holds_json
     cdef char lost_older
     # A key's versions form a ring, so that dropping the oldest walks through none of the others.
-    # `newer` is borrowed, and in the newest version it is the oldest. Only the newest keeps `older_count` true.
+    # `newer` is a borrowed pointer, and leads from the newest to the oldest. `older_count` is valid only in the newest.
     cdef uint16_t older_count
     cdef void* newer
 

@@ -14,7 +14,7 @@ class Budget:
     def remaining(self) -> list[int | None]:
         """For each limited counter, the least room at any level; None where no level has a limit."""
     def hold(self, tokens: int, cost: int) -> None:
-        """Negative amounts let go."""
+        """Adds to what is held. Negative amounts release it."""
     def spend(self, agent: str, model: str, amounts: tuple[int, ...]) -> bool:
         """Negative amounts refund. Returns whether this opened a new line in the ledger."""
     def spent(self) -> list[int]: ...

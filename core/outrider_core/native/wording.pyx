@@ -269,7 +269,7 @@ cdef inline bint _is_first_sight(Tally* tally, uint64_t word) noexcept:
     cdef bint is_first = tally.seen[slot] == 0
     tally.seen[slot] = tag
     tally.filled += is_first
-    if 4 * tally.filled > 3 * tally.slots:  # forgetting can only make two messages look less alike
+    if 4 * tally.filled > 3 * tally.slots:  # a full table forgets words, which only makes messages less alike
         memset(tally.seen, 0, tally.slots * sizeof(uint32_t))
         tally.filled = 0
     return is_first

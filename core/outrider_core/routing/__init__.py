@@ -1,1 +1,1 @@
-"""Routing tables: their data, their condition language, and the choice of a rule."""
+"""Routing tables: their data, their conditions, and the choice of a rule. Of the core, it imports only `units`."""

@@ -74,7 +74,7 @@ class Compiler:
             raise self._source.refuse(node, f"it is nested more than {MAX_DEPTH} deep")
         part = self._build(node)
         self._depth -= 1
-        # What a loop saw on its last pass would explain nothing.
+        # Values inside a loop are not recorded, since its last pass alone would not explain the result.
         if record and not self._variables and isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
             return closures.recorded(part, self._label(node))
         return part

@@ -13,9 +13,9 @@ MAX_WORK = 1_000_000
 SCANNING = 64
 BUILDING = 4
 _FLOAT_CHARACTERS = 24
-# For opening a list or dict, beside a unit for each thing in it.
+# The work of opening a list or dict, on top of a unit for each thing in it.
 _OPENING = 5
-# For each member of a set, which is sorted whenever it is read.
+# The work for each member of a set, which is sorted whenever it is read.
 _SORTING = 4
 
 KEYS, VALUES, ITEMS = type({0: 0}.keys()), type({0: 0}.values()), type({0: 0}.items())

@@ -172,7 +172,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Callee]] = {
 _TEXT_TESTS = ("isalnum", "isalpha", "isascii", "isdecimal", "isdigit", "islower", "isnumeric", "isspace", "isupper")
 _TEXT_CHANGES = ("lower", "upper", "casefold", "splitlines")
 
-# Each with the types that have it.
+# Each method is listed with the types that have it.
 METHODS: dict[str, tuple[tuple[type, ...], Callee]] = {
     "get": ((dict,), Callee(1, 2, _hashes)),
     **dict.fromkeys(("keys", "values", "items"), ((dict,), Callee(0, 0, _free))),

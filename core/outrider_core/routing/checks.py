@@ -32,7 +32,7 @@ def find_errors(workflow: Workflow) -> Iterator[Finding]:
         yield finding
     for path, rule in each_rule(workflow):
         yield from _expressions(path, rule)
-    # One misspelt stage would make dead ends of all that lead to it.
+    # Dead ends are checked last, since one misspelt stage would make every stage that leads to it look like one.
     if sound:
         trapped = reachable_stages(workflow) - stages_that_end(workflow, by_escalating=True)
         for stage, rules in workflow.stages.items():

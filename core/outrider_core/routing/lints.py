@@ -88,7 +88,7 @@ def _counts(rule: Rule) -> bool:
 def _uncounted_moves(rules: tuple[Rule, ...]) -> dict[str, int]:
     """Where a stage can lead with no count deciding it, and by which rule."""
     moves: dict[str, int] = {}
-    # Where every counting rule so far also leads; None until there is one. To anywhere else, one of them is an exit.
+    # The stages that all counting rules so far lead to, or None before the first. A count guards any other stage.
     undiverted: set[str] | None = None
     for index, rule in enumerate(rules):
         leads_to = destinations(rule)

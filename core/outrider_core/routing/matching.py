@@ -52,6 +52,6 @@ def _evaluate(text: str, context: Context, *, as_items: bool = False) -> Result:
     try:
         expression = compile_expression(text)
     except ConditionError as error:
-        # A stored table did not pass through this release's loader.
+        # A stored table may hold a condition that this release's loader would have refused.
         return Result(None, {}, error.cause)
     return expression.evaluate_items(context) if as_items else expression.evaluate(context)

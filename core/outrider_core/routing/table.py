@@ -79,7 +79,7 @@ class Workflow:
             limits=WorkflowLimits(**stored["limits"]),
             profile=stored["profile"],
         )
-        # The version must outlive fields that later releases add.
+        # The version must stay the same when a later release adds a field.
         vars(workflow)["source"] = source
         return workflow
 

@@ -1,1 +1,4 @@
-"""Handlers: each checks a request against the state, then emits events."""
+"""The handlers, by subject. Each checks a request against the world, and then emits events.
+
+A subject imports only those after it: escalation, workflows, messaging, tasks, board and budgets, shared.
+"""

@@ -1,4 +1,4 @@
-"""The places of a budget's counters. The order is part of the stored format; the first four can be limited."""
+"""The index of each of a budget's counters. The order is part of the stored format; the first four can be limited."""
 
 TOKENS, COST, TURNS, TOOL_CALLS, INPUT, OUTPUT, CACHED, UNCONFIRMED, OVERRUN, OVERRUN_COST = range(10)
 

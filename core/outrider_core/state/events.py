@@ -114,7 +114,7 @@ class Active(Event, tag=11, frozen=True):
 
 
 class Note(Event, tag=12, frozen=True):
-    """An entry of a task's trace. Conversation and everything else are capped apart, so chatter hides no decision."""
+    """An entry of a task's trace. Messages have a cap of their own, so that they never push out a decision."""
 
     task: str
     sequence: int
@@ -123,7 +123,7 @@ class Note(Event, tag=12, frozen=True):
     agent: str
     text: str
     details: bytes
-    keep: int  # entries of its sort to keep
+    keep: int  # how many to keep: of messages if it is one, or else of other entries
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.agent) + len(self.text) + len(self.details)
@@ -194,7 +194,7 @@ class Spent(Event, tag=22, frozen=True):
 
 
 class Curve(Event, tag=24, frozen=True):
-    """A task's spending over time, its descendants' included; see `spending`. `Spent` draws it, and this stores it."""
+    """A task's spending over time, its descendants' included; see `spending`. `Spent` events build it up."""
 
     task: str
     points: bytes = b""
@@ -319,7 +319,7 @@ class Run(Event, tag=51, frozen=True):
     history: tuple[Visit, ...] = ()
     steps: int = 0
     rule: str = ""  # the rule whose steps are out
-    rounds: int = 1  # how many times over the step and visit limits have been granted
+    rounds: int = 1  # multiplies the step and visit limits; a resume after reaching one adds 1
     guidance: str = ""
 
     def weight(self) -> int:

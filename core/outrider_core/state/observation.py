@@ -64,5 +64,5 @@ class Observation(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def agent(self) -> str:
-        """Whose doing this is. Tools are not agents."""
+        """The agent behind this message. For a tool's result, that is the agent that called the tool."""
         return self.recipient if self.kind == "tool_result" else self.sender

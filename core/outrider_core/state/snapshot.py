@@ -8,7 +8,7 @@ from outrider_core.native.board import Entry
 from outrider_core.state import events
 from outrider_core.state.world import Scope, Task, World
 
-# Immutable, so a capture stays true while the world moves on. (History may shorten, as the journal then repeats.)
+# Records are immutable, so a capture stays valid. A key's history may get shorter, as replay would make it anyway.
 # A board's entries stay in their own list, since copying a long one again would hold up every caller.
 Captured = events.Event | list[Entry]
 
@@ -74,7 +74,7 @@ def _as_events(captured: Iterable[Captured]) -> Iterator[events.Event]:
     for item in captured:
         if isinstance(item, list):
             item.reverse()
-            while item:  # letting go of them all at the end would be another stall
+            while item:  # freed as it goes, since freeing them all at the end would stall the space
                 yield from _history(item.pop())
         else:
             yield item

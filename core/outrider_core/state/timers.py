@@ -55,7 +55,7 @@ class Timers:
         return self._heap[0][0] if self._heap else math.inf
 
     def pop_due(self, now: float, paused: Container[str] = ()) -> tuple[str, Timer, Any] | None:
-        """A paused agent's timers are dropped when they fall due, since letting it go sets them all again."""
+        """A paused agent's timers are dropped when they fall due, since unpausing it sets them all again."""
         heap = self._heap
         while heap and heap[0][0] <= now:
             noted, task, key = heapq.heappop(heap)

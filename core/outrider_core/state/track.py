@@ -36,24 +36,9 @@ class TrackMemory(Struct, frozen=True, array_like=True):
 
 
 class Track:
-    __slots__ = (
-        "_supplied_bytes",
-        "heard",
-        "latest",
-        "news_at",
-        "owed",
-        "pending",
-        "progress_at",
-        "said",
-        "size",
-        "supplied",
-        "view",
-        "window",
-    )
-
     def __init__(self) -> None:
         self.view: deque[Observation] = deque()
-        # Its own part of the view, by act; all but chat also by topic and gist.
+        # The agent's own latest messages in `view`, by `act`. All but chat are also found by `topic` and `gist`.
         self.latest: dict[int, Observation] = {}
         self.heard: deque[bytes] = deque(maxlen=HEARD_LENGTH)  # the terms of the chat that it sent and received
         self.said: deque[Observation] = deque(maxlen=SAID_LENGTH)  # its chat, in step with `window`
@@ -90,7 +75,7 @@ class Track:
         return self.progress_at
 
     def news_since(self) -> int:
-        """The same for a stall, which rewording does not interrupt."""
+        """Like `stalled_since`, but chat that only rewords what was heard does not count as new."""
         for call in reversed(self.pending):
             if call.progress:
                 return max(call.index, self.news_at)
@@ -125,7 +110,7 @@ class Track:
             self.heard.append(seen.shape.terms)
         self.news_at = seen.index if seen.news else max(self.news_at, sender.news_since())
         if not (seen.progress or seen.objection or seen.courteous):
-            # The same old "ready for you" is news if its sender has done something since. It passes on the place
+            # A repeated "ready for you" is progress if its sender has made some since. It passes on the index
             # of that progress, not a fresh one, or two agents could keep each other going for ever.
             self.progress_at = max(self.progress_at, sender.stalled_since())
         if seen.progress:

@@ -1,4 +1,9 @@
-"""All that a space holds. Rules read it; only appliers write it."""
+"""All that a space holds in memory.
+
+Whatever is stored as events is written only by appliers, so replaying the journal rebuilds it. The revision and the
+clock are moved directly, and travel with each commit. The engine and the rules also write three things that are never
+stored: `waits`, who was seen lately (`Task.presence`, `World.workers`), and the vectors that callers supply.
+"""
 
 from __future__ import annotations
 
@@ -40,32 +45,6 @@ class Scope:
 
 
 class Task(Scope):
-    __slots__ = (
-        "active_steps",
-        "active_until",
-        "budget",
-        "chatter",
-        "children",
-        "conversation",
-        "cursors",
-        "curve",
-        "descendants",
-        "holds",
-        "last_note",
-        "mailboxes",
-        "notes",
-        "paces",
-        "parent",
-        "presence",
-        "record",
-        "root_id",
-        "run",
-        "spent_at",
-        "steps",
-        "tallies",
-        "waiting_steps",
-    )
-
     def __init__(self, record: events.TaskRecord, parent: Task | None) -> None:
         super().__init__(record.id)
         self.record = record
@@ -114,6 +93,14 @@ class Task(Scope):
             found.extend(task.children.values())
         return found
 
+    def find_agent(self, name: str, asker: str) -> tuple[Task, str]:
+        """The task and own name of the agent that `asker` knows as `name`: its opener, "child/agent", or a peer."""
+        if self.parent and name == self.record.opener != asker:
+            return self.parent, name
+        child_name, _, agent = name.partition("/")
+        child = self.children.get(child_name)
+        return (child, agent) if child and agent else (self, name)
+
     def halted_by(self) -> Task | None:
         """The nearest of its lineage that is not running."""
         task: Task | None = self
@@ -130,7 +117,7 @@ class World:
         self.shared = Scope("")
         self.tasks: dict[str, Task] = {}
         self.feed = Feed(FEED_BYTES)
-        # While old records are being loaded, their writes are not news.
+        # True while a checkpoint or an archived task loads, so that watchers are not told of its old writes.
         self.restoring = False
         self.timers = Timers()
         self.waits = Waits()
@@ -152,7 +139,7 @@ class World:
         return self.tasks[task_id] if task_id else self.shared
 
     def clock_of(self, agent: str) -> float:
-        """The time from which the agent's deadlines are counted. Letting it go adds the length of its pause."""
+        """The time from which the agent's deadlines count. It stands still in a pause, whose length `unpause` adds."""
         pause = self.pauses.get(agent) if agent else None
         return pause.since if pause else self.now
 

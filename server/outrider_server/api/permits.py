@@ -12,7 +12,7 @@ from outrider.v1.common_pb2 import Serial
 from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider_core.engine.dispatch import Command, Forbidden, command_at
 from outrider_core.engine.operations import OPERATIONS, Handler, Operation
-from outrider_core.fastpath.wire import Plain
+from outrider_core.fastpath.wire import FastCall
 from outrider_core.rules.escalation.escalations import GUIDANCE_SENDER
 from outrider_core.rules.shared.call import Call
 from outrider_core.rules.shared.outcomes import quoted
@@ -78,14 +78,14 @@ class Permit:
                 raise self.may_not(f"call {operation.method.name} without naming its agent{hint}")
         return self._guarded.get(name, operation) if role < Role.supervisor else operation
 
-    def screen(self, batch: BatchRequest, commands: list[Command | Plain]) -> None:
+    def screen(self, batch: BatchRequest, commands: list[Command | FastCall]) -> None:
         """Takes off the fast path, which asks nobody, each call that `vet` would forbid."""
         if self._is_unbound:
             return
-        names = {command.agent for command in commands if type(command) is Plain}
+        names = {command.agent for command in commands if type(command) is FastCall}
         if strangers := {name for name in names if not self.speaks_as(name)}:
             for index, command in enumerate(commands):
-                if type(command) is Plain and command.agent in strangers:
+                if type(command) is FastCall and command.agent in strangers:
                     commands[index] = command_at(batch, index)
 
     def speaks_as(self, agent: str) -> bool:

@@ -11,7 +11,7 @@ from outrider_core.engine.dispatch import Command, Vet, command_of
 from outrider_core.engine.operations import Operation
 from outrider_core.engine.receipts import Superseded
 from outrider_core.engine.space import Lookup, Space
-from outrider_core.fastpath.wire import Plain
+from outrider_core.fastpath.wire import FastCall
 from outrider_core.rules.shared.outcomes import Invalid
 from outrider_core.rules.tasks.status import PAGE_TASKS
 from outrider_core.state.waits import Waiter
@@ -70,7 +70,7 @@ class Host:
             lookup = await self._look_up([command])
         return await self._answer(self.space.apply, command, lookup)
 
-    async def batch(self, batch: BatchRequest, commands: list[Command | Plain], vet: Vet | None = None) -> bytes:
+    async def batch(self, batch: BatchRequest, commands: list[Command | FastCall], vet: Vet | None = None) -> bytes:
         if self._stalled:
             self._refuse_if_still_stalled()
         lookup = await self._look_up(commands) if self.space.missing(commands) else None
@@ -172,7 +172,7 @@ class Host:
         if not self._stopped:
             self.run(self.space.time_out, waiter)
 
-    async def _look_up(self, commands: Sequence[Command | Plain]) -> Lookup:
+    async def _look_up(self, commands: Sequence[Command | FastCall]) -> Lookup:
         async with self.committer.turn:
             return Lookup(trees=await self._store.look_up(self.space.name, self.space.missing(commands)))
 

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from outrider_core.engine.space import Space
-from outrider_core.rules.shared.meter import Meter
 from outrider_core.rules.shared.outcomes import Invalid
+from outrider_core.rules.shared.stats import Stats
 from outrider_core.settings import Settings
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.runtime.host import LONGEST_GAP, Host
@@ -33,7 +33,7 @@ class Spaces:
         self.hosts: dict[str, Host] = {}
         self.sleepers: dict[str, Sleeper] = {}
         # These outlive a reload of their space.
-        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self.meters: defaultdict[str, Stats] = defaultdict(Stats)
         self.commit_times = CommitTimes()
         # Set when a shared store may name this sidecar as the owner of other spaces than it holds.
         self.unsure = False

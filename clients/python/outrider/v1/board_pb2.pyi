@@ -116,7 +116,7 @@ class PutRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task whose board it is; empty for the space's board."""
     agent: builtins.str
@@ -217,7 +217,7 @@ class DeleteRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task whose board it is; empty for the space's board."""
     agent: builtins.str
@@ -364,7 +364,7 @@ class TransactRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task whose board it is; empty for the space's board."""
     agent: builtins.str

@@ -124,7 +124,7 @@ class ReserveRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -223,7 +223,7 @@ class RenewHoldRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -296,7 +296,7 @@ class SettleRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -390,7 +390,7 @@ class ReleaseHoldRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -460,7 +460,7 @@ class ChargeRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -551,7 +551,7 @@ class RaiseLimitsRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     @property

@@ -197,7 +197,7 @@ class ResolveRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str

@@ -175,7 +175,7 @@ class SendRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -312,7 +312,7 @@ class ReceiveRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -393,7 +393,7 @@ class AcknowledgeRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -575,7 +575,7 @@ class ResendDeadLettersRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     @property
@@ -640,7 +640,7 @@ class TakeDeltaRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str

@@ -23,7 +23,7 @@ class PauseRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     agent: builtins.str
     """The agent to hold, in every task; empty for the whole space."""
     note: builtins.str
@@ -80,7 +80,7 @@ class UnpauseRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     agent: builtins.str
     """The agent to let go; empty for the space, which leaves paused agents paused."""
     @property

@@ -287,7 +287,7 @@ class OpenTaskRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The parent, when opening a child; empty for a root task."""
     agent: builtins.str
@@ -458,7 +458,7 @@ class FinishTaskRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -524,7 +524,7 @@ class CancelTaskRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str
@@ -590,7 +590,7 @@ class HeartbeatRequest(google.protobuf.message.Message):
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
-    """Optional. A repeat with this id gets the first reply and changes nothing."""
+    """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
     """The task's id."""
     agent: builtins.str

@@ -6,9 +6,7 @@ from outrider.v1 import board_pb2 as pb
 from outrider.v1 import common_pb2 as common
 from outrider_core.native.board import Entry
 from outrider_core.rules.board import locks
-from outrider_core.rules.shared import inputs, progress
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, over_limit, progress, quoted
 from outrider_core.rules.shared.paging import PAGE_BYTES, page, require_one_reply
 from outrider_core.state.events import Erased, Written
 from outrider_core.state.world import FEED_BYTES, Scope, Task
@@ -33,7 +31,7 @@ def put(call: Call, request: pb.PutRequest, response: pb.PutResponse) -> None:
         raise _conflict(call, scope, key, request.if_version)
     _require_room(call, scope, ((key, value),), request.request_id)
     response.version = version = call.next_number()
-    response.written_at = call.wall
+    response.written_at = call.space.wall
     write(call, scope, key, value, is_json, version, call.agent, ttl)
 
 
@@ -70,7 +68,7 @@ def transact(call: Call, request: pb.TransactRequest, response: pb.TransactRespo
     _require_room(call, scope, values, request.request_id)
     if changes := {key: new for key, new in writes.items() if new[0] is not None or scope.board.get(key)}:
         response.version = call.next_number()
-        response.written_at = call.wall
+        response.written_at = call.space.wall
         for key, (value, is_json, ttl) in changes.items():
             write(call, scope, key, value, is_json, response.version, call.agent, ttl)
 
@@ -129,7 +127,9 @@ def write(
     keep = 0 if call.is_crowded() else call.limits.history_versions
     if value is None:
         ttl = 0.0 if scope.id else DELETION_KEPT_SECONDS
-    call.emit(Written(scope.id, key, value, is_json, version, writer, call.wall, ttl and call.world.now + ttl, keep))
+    call.emit(
+        Written(scope.id, key, value, is_json, version, writer, call.space.wall, ttl and call.world.now + ttl, keep)
+    )
     if value is None and not keep and not scope.id:
         call.emit(Erased(scope.id, key))
     elif value is not None and isinstance(scope, Task):

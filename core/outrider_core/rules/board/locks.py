@@ -7,9 +7,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
 from outrider.v1.board_pb2 import Fence
-from outrider_core.rules.shared import inputs, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Park, Refuse, quoted
+from outrider_core.rules.shared import Call, Park, Refuse, inputs, quoted, trace
 from outrider_core.rules.shared.paging import page, weighed
 from outrider_core.state.events import Lease, LeaseEnded
 from outrider_core.state.waits import Blocker

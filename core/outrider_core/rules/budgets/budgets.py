@@ -6,9 +6,7 @@ from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.budgets import limits, pricing
 from outrider_core.rules.budgets.pricing import Usage
-from outrider_core.rules.shared import inputs, stops, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, quoted
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, quoted, stops, trace
 from outrider_core.state.events import Hold, HoldEnded
 from outrider_core.state.world import Task
 
@@ -57,7 +55,7 @@ def _admit(
         elif call.may_wait:
             raise _wait_for_room(call, task, wanted)
         raise refuse
-    if shadowed and call.may_wait:  # it would have waited for held room, which stops nothing
+    if shadowed and call.may_wait:  # enforcing would only have made it wait, which is not a stop
         shadowed = [refusal for refusal in shadowed if refusal.reason != common.REASON_HELD]
     if shadowed:
         stops.record_shadowed(call, task, shadowed)
@@ -66,12 +64,12 @@ def _admit(
 
 
 def _wait_for_room(call: Call, task: Task, wanted: limits.Wanted) -> Park:
-    settings = call.settings  # a reload may change the price
+    settings = call.space.settings  # a reload may change the price
 
     def hopeless() -> bool:
-        return call.settings is settings and limits.is_only_held(call, task, wanted)
+        return call.space.settings is settings and limits.is_only_held(call, task, wanted)
 
-    return Park(("budget", task.root_id), *([("budget",)] if call.space_budget else []), hopeless=hopeless)
+    return Park(("budget", task.root_id), *([("budget",)] if call.space.budget else []), hopeless=hopeless)
 
 
 def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.Refusal]) -> None:
@@ -121,10 +119,10 @@ def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -
 
 
 def _settled_cost(call: Call, task: Task, usage: Usage, hold: Hold) -> int:
-    """Real spending cannot be refused, so under a limit on money an unpriced model costs the most that any does."""
+    """A settlement cannot be refused, so under a limit on money an unpriced model costs as much as the dearest."""
     price = pricing.price_of(call, usage.model) or pricing.price_of(call, hold.model)
     if price is None and limits.money_limits(call, task):
-        return max((pricing.cost_of(usage, other) for other in call.settings.prices.values()), default=0)
+        return max((pricing.cost_of(usage, other) for other in call.space.settings.prices.values()), default=0)
     return pricing.cost_of(usage, price)
 
 
@@ -158,7 +156,7 @@ def expire(call: Call, task_id: str, hold_id: int) -> None:
         call.emit(replace(hold, state="released"))
         outcome = "released"
     else:
-        call.emit(replace(hold, state="charged", charged_at=call.wall))
+        call.emit(replace(hold, state="charged", charged_at=call.space.wall))
         limits.spend(call, task, hold.agent, hold.model, _unconfirmed(hold, 1))
         outcome = "charged as unconfirmed"
     trace.note(call, task, "hold_expired", f"a hold of {hold.tokens:,} tokens expired and was {outcome}", hold.agent)

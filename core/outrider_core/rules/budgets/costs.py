@@ -1,9 +1,9 @@
-"""Who spent what, and when."""
+"""GetCost: what a task and its descendants have spent, by agent and model, and over time."""
 
 from outrider.v1 import budgets_pb2 as pb
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.budgets import remaining
+from outrider_core.rules.shared import Call
 from outrider_core.rules.shared.paging import page
-from outrider_core.rules.tasks import status
 from outrider_core.state import counters, spending
 from outrider_core.state.events import RECORD_OVERHEAD
 
@@ -16,4 +16,4 @@ def get_cost(call: Call, request: pb.GetCostRequest, response: pb.GetCostRespons
         response.lines.add(task=task_id, agent=agent, model=model, **dict(zip(counters.ALL, amounts, strict=True)))
     if request.with_history:
         for at, *totals in spending.points(call.task()):
-            status.fill_amounts(response.history.add(at=at).spent, totals)
+            remaining.fill_amounts(response.history.add(at=at).spent, totals)

@@ -1,13 +1,10 @@
-"""Whether a task, its ancestors and its space can afford something, and the words for when they cannot."""
+"""Whether a task, its ancestors and its space can afford something, and the refusal to give when they cannot."""
 
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.budgets import periods
-from outrider_core.rules.shared import inputs, stops, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Refuse, quoted
-from outrider_core.rules.tasks import status
+from outrider_core.rules.budgets import periods, remaining
+from outrider_core.rules.shared import Call, Refuse, inputs, quoted, stops, trace
 from outrider_core.settings import SpaceBudget
 from outrider_core.state import counters
 from outrider_core.state.events import Spent
@@ -26,16 +23,16 @@ Wanted = tuple[int, int, int, int]
 
 
 def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refusal]) -> Refuse | None:
-    """The first enforced limit in the way, one really spent before one merely held. Others go to `shadowed`."""
+    """The first enforced limit in the way. Spent limits come before held ones; unenforced ones go to `shadowed`."""
     short = task.budget.shortfalls(*wanted)
-    if not (short or call.space_budget):
+    if not (short or call.space.budget):
         return None
     found = [
         (_LIMITS[counter][0], _task_shortfall(call.world.tasks[owner], counter, wanted[counter], held))
         for owner, counter, held in short
     ]
-    if call.space_budget:
-        found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space_budget, wanted)]
+    if call.space.budget:
+        found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space.budget, wanted)]
     for rule, refuse in sorted(found, key=lambda pair: pair[1].refusal.reason == common.REASON_HELD):
         if not stops.in_shadow(call, owner_of(call, task, refuse.refusal), rule):
             return refuse
@@ -45,18 +42,18 @@ def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refu
 
 
 def is_only_held(call: Call, task: Task, wanted: Wanted) -> bool:
-    """A quick `shortfall` for waiting calls, which are all tried again at each settlement. In doubt, False."""
+    """Whether only others' holds are in the way, or False if unsure. Every waiter asks this at each settlement."""
     short = task.budget.shortfalls(*wanted)
     if not (short and all(held for _, _, held in short)):
         return False
-    if call.space_budget and _space_shortfalls(call, call.space_budget, wanted):
+    if call.space.budget and _space_shortfalls(call, call.space.budget, wanted):
         return False
     owner, counter, _ = short[0]
     return not stops.in_shadow(call, call.world.tasks[owner], _LIMITS[counter][0])
 
 
 def owner_of(call: Call, task: Task, refusal: common.Refusal) -> Task:
-    """Whose mode decides whether a limit is enforced, so that no child escapes one by its choice of profile."""
+    """The task that set the limit. Its mode decides, so that no child escapes a limit by its choice of profile."""
     return call.world.tasks[refusal.limit.task or task.root_id]
 
 
@@ -115,16 +112,16 @@ def _space_shortfalls(call: Call, budget: SpaceBudget, wanted: Wanted) -> list[R
 
 
 def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
-    call.emit(Spent(task.id, agent, model, amounts, call.wall))
-    call.meter.spend(amounts[counters.TOKENS], amounts[counters.COST])
-    if call.space_budget:
-        periods.count(call, call.space_budget, amounts[counters.TOKENS], amounts[counters.COST], charged_at)
+    call.emit(Spent(task.id, agent, model, amounts, call.space.wall))
+    call.space.stats.spend(amounts[counters.TOKENS], amounts[counters.COST])
+    if call.space.budget:
+        periods.count(call, call.space.budget, amounts[counters.TOKENS], amounts[counters.COST], charged_at)
 
 
 def money_limits(call: Call, task: Task) -> list[tuple[Task, common.Reason.ValueType]]:
     """Each limit on money that binds the task, as its owner and its rule."""
     found = [(it, common.REASON_COST_LIMIT) for it in task.lineage() if it.record.limits[counters.COST] is not None]
-    if call.space_budget and call.space_budget.max_cost_micros is not None:
+    if call.space.budget and call.space.budget.max_cost_micros is not None:
         found.append((call.world.tasks[task.root_id], common.REASON_SPACE_BUDGET))
     return found
 
@@ -137,14 +134,12 @@ def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:
         limit = _facts(call.world.tasks[owner_id], counter, 0)
         message = f"{max(limit.value - limit.used, 0):,.0f} of {limit.value:,.0f} {unit} are left"
         found.append(common.Refusal(reason=reason, message=message, limit=limit))
-    owner: Task | None = task
-    while owner:
-        if (most := owner.record.max_seconds) and (used := status.elapsed(call, owner)) >= share * most:
+    for owner in task.lineage():
+        if (most := owner.record.max_seconds) and (used := remaining.elapsed(call, owner)) >= share * most:
             limit = common.Limit(name="max_time", value=most, used=used, task=owner.id)
             message = f"{max(most - used, 0):,.0f} of {most:,.0f} seconds are left"
             found.append(common.Refusal(reason=common.REASON_TIME_LIMIT, message=message, limit=limit))
-        owner = owner.parent
-    if budget := call.space_budget:
+    if budget := call.space.budget:
         for counter, cap, spent, _ in periods.caps(call, budget):
             if cap and spent >= share * cap:
                 _, name, unit = _LIMITS[counter]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call
 from outrider_core.settings import DAY, HOUR, SpaceBudget
 from outrider_core.state import counters
 from outrider_core.state.events import PeriodSpent
@@ -25,7 +25,7 @@ def caps(call: Call, budget: SpaceBudget) -> Iterator[Cap]:
 
 
 def count(call: Call, budget: SpaceBudget, tokens: int, cost: int, charged_at: float) -> None:
-    """A refund gives `charged_at`, so that one period is not credited with another's spending."""
+    """Adds to the period's spending. A refund gives `charged_at`, and is ignored if that was an earlier period."""
     period = _present(call, budget)
     if (tokens or cost) and (not charged_at or charged_at >= period.started_at):
         call.emit(PeriodSpent(period.started_at, max(period.tokens + tokens, 0), max(period.cost + cost, 0)))
@@ -33,7 +33,7 @@ def count(call: Call, budget: SpaceBudget, tokens: int, cost: int, charged_at: f
 
 def seconds_to_next(call: Call, budget: SpaceBudget) -> float:
     length = _length(budget)
-    return (_present(call, budget).started_at // length + 1) * length - call.wall
+    return (_present(call, budget).started_at // length + 1) * length - call.space.wall
 
 
 def _length(budget: SpaceBudget) -> float:
@@ -42,5 +42,5 @@ def _length(budget: SpaceBudget) -> float:
 
 def _present(call: Call, budget: SpaceBudget) -> PeriodSpent:
     """If the wall clock jumps back, an old period does not open again."""
-    started_at = call.wall // _length(budget) * _length(budget)
+    started_at = call.space.wall // _length(budget) * _length(budget)
     return PeriodSpent(started_at, 0, 0) if started_at > call.world.period.started_at else call.world.period

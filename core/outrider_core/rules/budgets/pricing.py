@@ -5,9 +5,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from outrider.v1 import budgets_pb2 as pb
-from outrider_core.rules.shared import inputs
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid
+from outrider_core.rules.shared import Call, Invalid, inputs
 from outrider_core.settings import Price
 
 
@@ -35,7 +33,7 @@ def read_usage(call: Call, request: pb.ReserveRequest | pb.SettleRequest | pb.Ch
 
 def price_of(call: Call, model: str) -> Price | None:
     """An exact name wins; then the longest pattern, such as "gpt-4o-*"."""
-    prices = call.settings.prices
+    prices = call.space.settings.prices
     if model in prices:
         return prices[model]
     patterns = [pattern for pattern in prices if "*" in pattern and fnmatchcase(model, pattern)]

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import escalations_pb2 as pb
 from outrider_core.rules.escalation import escalations
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call
 from outrider_core.rules.tasks import suspension
 from outrider_core.settings import Link
 from outrider_core.state.events import Escalation

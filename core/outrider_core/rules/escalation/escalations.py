@@ -5,13 +5,11 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import escalations_pb2 as pb
-from outrider_core.rules.budgets import limits
+from outrider_core.rules.budgets import limits, remaining
 from outrider_core.rules.messaging import mail
-from outrider_core.rules.shared import inputs, stops, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, over_limit, quoted, stops, trace
 from outrider_core.rules.shared.paging import page, weighed
-from outrider_core.rules.tasks import lifecycle, status, suspension, watchdog
+from outrider_core.rules.tasks import lifecycle, suspension, watchdog
 from outrider_core.rules.workflows import runs
 from outrider_core.state import counters
 from outrider_core.state.events import Escalation, Remembered, Run
@@ -47,7 +45,7 @@ def describe(call: Call, escalation: Escalation) -> pb.Escalation:
 
 
 def _resumes_left(call: Call, task: Task) -> int:
-    return max(call.settings.escalation.max_resumes - task.record.resumes, 0)
+    return max(call.space.settings.escalation.max_resumes - task.record.resumes, 0)
 
 
 def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse) -> None:
@@ -99,16 +97,17 @@ def _require_allowance(call: Call, task: Task, escalation: Escalation, add: comm
 
 def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> None:
     if not _resumes_left(call, task):
-        most = call.settings.escalation.max_resumes
+        most = call.space.settings.escalation.max_resumes
         what = f"with this one, the number of resumes of task {quoted(task.id)}"
         raise over_limit(common.REASON_RESUME_LIMIT, what, task.record.resumes + 1, "escalation.max_resumes", most)
     if _is_out_of_time(call, task, more_seconds):  # it would be suspended again at once, and lose a resume
         limit = common.Limit(name="max_time", value=task.record.max_seconds or 0.0, task=task.id)
         message = f"task {quoted(task.id)} has used up its max_time of {limit.value:g} s; resume it with more seconds"
         raise Refuse(common.REASON_TIME_LIMIT, message, limit=limit)
+    agents, groups = call.space.settings.agents, call.space.settings.groups
     if to and task.run:
         runs.require_stage(runs.workflow_of(call, task.run), to, common.REASON_NOT_FOUND)
-    elif to and call.settings.agents is not None and to not in {*call.settings.agents, *call.settings.groups}:
+    elif to and agents is not None and to not in {*agents, *groups}:
         raise Refuse(common.REASON_UNKNOWN_RECIPIENT, f"there is no agent {quoted(to)} to reroute to")
 
 
@@ -116,7 +115,7 @@ def _is_out_of_time(call: Call, task: Task, more_seconds: float = 0.0) -> bool:
     most = task.record.max_seconds
     if most is None or stops.in_shadow(call, task, common.REASON_TIME_LIMIT):
         return False
-    return status.elapsed(call, task) + CLOCK_SLACK >= most + more_seconds
+    return remaining.elapsed(call, task) + CLOCK_SLACK >= most + more_seconds
 
 
 def _patched_run(call: Call, task: Task, patch_json: str) -> Run | None:
@@ -137,7 +136,7 @@ def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, not
     letters = dict.fromkeys(_involved(call, task, escalation), guidance)
     if to and not run:
         letters = dict.fromkeys(letters, f"This task has been handed to {to}.")
-        for agent in call.settings.groups.get(to, (to,)):
+        for agent in call.space.settings.groups.get(to, (to,)):
             letters[task, agent] = guidance or f"Task {task.id} has been handed to you. It stopped: {cause.message}"
     for (home, agent), text in letters.items():
         if text:
@@ -164,7 +163,7 @@ def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task
             is_opener = name == task.record.opener and name not in own
             home, agent = task.parent if task.parent and is_opener else task, name
         if not home.ended:
-            found += [(home, member) for member in call.settings.groups.get(agent, (agent,))]
+            found += [(home, member) for member in call.space.settings.groups.get(agent, (agent,))]
     return found
 
 
@@ -173,9 +172,9 @@ def expire(call: Call, task_id: str, _: str) -> None:
     task, escalation = call.world.tasks[task_id], call.world.escalations[task_id]
     who = f"arbiter {quoted(escalation.arbiter)}" if escalation.arbiter else "a person"
     note = f"time ran out before {who} decided"
-    default = "wait" if suspension.link_at(call, task, escalation.link + 1) else call.settings.escalation.default
+    default = "wait" if suspension.link_at(call, task, escalation.link + 1) else call.space.settings.escalation.default
     if task.parent:
-        watchdog.note_activity(call, task.parent)  # which was waiting for this, and not silent
+        watchdog.note_activity(call, task.parent)  # the parent was waiting for this decision, so was not silent
     if default == "cancel":
         lifecycle.end(call, task, "cancelled", f"{note}, and the default is to cancel")
     elif default == "finish":

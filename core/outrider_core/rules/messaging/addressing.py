@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.shared import stops
-from outrider_core.rules.shared.call import Call, halted
-from outrider_core.rules.shared.outcomes import Refuse, quoted
+from outrider_core.rules.shared import Call, Refuse, quoted, stops
+from outrider_core.rules.shared.call import halted
 from outrider_core.state.world import Task
 
 
@@ -17,7 +16,7 @@ class Address(Struct, frozen=True):
 
 
 def resolve(call: Call, task: Task, to: str, delivering: bool, shadowed: list[common.Refusal]) -> list[Address]:
-    settings, sender = call.settings, call.agent
+    settings, sender = call.space.settings, call.agent
     if crossing := _across_tasks(call, task, to, shadowed):
         if crossing.task.ended:
             raise halted(crossing.task)
@@ -56,12 +55,3 @@ def _across_tasks(call: Call, task: Task, to: str, shadowed: list[common.Refusal
         message = f"only the agent that opened child task {quoted(child_name)} may talk to it"
         stops.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     return Address(child, agent, call.agent)
-
-
-def awaited(call: Call, task: Task, sender: str) -> tuple[Task, str]:
-    """Where the agent is whose messages arrive under this name."""
-    if task.parent and sender == task.record.opener != call.agent:
-        return task.parent, sender
-    child_name, _, agent = sender.partition("/")
-    child = task.children.get(child_name)
-    return (child, agent) if child and agent else (task, sender)

@@ -4,7 +4,7 @@ from outrider.v1 import gateway_pb2 as pb
 from outrider_core.native.board import Entry
 from outrider_core.rules.board import board
 from outrider_core.rules.messaging import mail
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call
 from outrider_core.rules.shared.paging import PAGE_BYTES, page, weighed
 from outrider_core.state.events import Acknowledged, Cursor
 from outrider_core.state.world import Task
@@ -38,7 +38,7 @@ def _take_changes(call: Call, task: Task, response: pb.TakeDeltaResponse) -> Non
     changes, response.more = page((pair, sum(entry.weight for entry in pair if entry)) for pair in pairs)
     for entry, seen in changes:
         if entry.value is None and (seen.value is None if seen else not cursor.revision):
-            continue  # it came and went while the agent was not looking
+            continue  # the key was created and deleted since the agent last read
         change = response.changes.add()
         board.fill_entry(call, change.entry, entry)
         if seen and seen.value is not None and entry.weight + seen.weight <= _PAIR_BYTES:
@@ -59,5 +59,5 @@ def _last_seen(entry: Entry, cursor: Cursor) -> Entry | None:
         if older.writer == cursor.agent or older.version <= cursor.base:
             return older
         if older.version <= cursor.revision:
-            break  # an earlier page may or may not have carried it, and a diff against the wrong text misleads
+            break  # the agent may not have seen this version, and a diff against the wrong one misleads
     return None

@@ -5,12 +5,10 @@ from outrider.v1 import gateway_pb2 as pb
 from outrider_core.detectors import Finding, Utterance, judge
 from outrider_core.detectors.types import Kind
 from outrider_core.native.similarity import unit
-from outrider_core.rules.budgets import limits
-from outrider_core.rules.messaging import addressing, mail, pacing
-from outrider_core.rules.shared import inputs, progress, stops, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Refuse
-from outrider_core.rules.tasks import status, suspension
+from outrider_core.rules.budgets import limits, remaining
+from outrider_core.rules.messaging import addressing, mail, send_rates
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, progress, stops, trace
+from outrider_core.rules.tasks import suspension
 from outrider_core.settings import Profile
 from outrider_core.state.events import Observed
 from outrider_core.state.world import Task
@@ -47,7 +45,7 @@ def send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> None
         raise
     finally:
         if task := call.world.tasks.get(call.task_id):
-            status.fill_remaining(call, task, response.remaining)
+            remaining.fill_remaining(call, task, response.remaining)
 
 
 def _advice(call: Call, refusal: common.Refusal) -> str:
@@ -67,7 +65,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     profile = call.profile(task)
     shadowed: list[common.Refusal] = []
     addresses = addressing.resolve(call, task, to, delivering, shadowed) if kind == "chat" else []
-    pace = pacing.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
+    pace = send_rates.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
     if not delivering:
         addresses = []
     mail.require_room(call, addresses, len(text))
@@ -108,14 +106,14 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
     if (kind := _KINDS.get(request.kind)) is None:
         raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
     sender, recipient = (to, agent) if kind == "tool_result" else (agent, to)
-    broadcast = kind == "chat" and to in call.settings.groups
+    broadcast = kind == "chat" and to in call.space.settings.groups
     return Utterance(
         sender, recipient, request.text, kind, call_id, failed, request.polling, call.world.now, vector, broadcast
     )
 
 
 def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance) -> None:
-    """Room that others hold comes back, and so does the space's budget, so neither suspends the task."""
+    """Refuses the send and suspends the task, unless the room will come back: a hold, or the space's budget."""
     refusal = refuse.refusal
     if refusal.reason != common.REASON_HELD:
         agents = [call.agent, utterance.recipient] if utterance.kind == "chat" else [call.agent]
@@ -125,6 +123,7 @@ def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance)
         stops.tally(call, task, refusal, call.agent)
         if refusal.reason != common.REASON_SPACE_BUDGET:
             suspension.suspend(call, call.world.tasks[refusal.limit.task], refusal)
+            refuse.final = True
     raise refuse
 
 
@@ -140,7 +139,7 @@ def _act_on_finding(
         )
     refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), finding.summary, evidence=evidence)
     if stops.in_shadow(call, task, refuse.refusal.reason):
-        # No advice either: watching must not change what the model does.
+        # Shadow mode gives no advice, since watching must not change what the model does.
         (shadowed if finding.stop else response.warnings).append(refuse.refusal)
         return
     response.advice = finding.advice
@@ -150,6 +149,7 @@ def _act_on_finding(
         return
     stops.tally(call, task, refuse.refusal, call.agent)
     suspension.suspend(call, task, refuse.refusal)
+    refuse.final = True
     raise refuse
 
 

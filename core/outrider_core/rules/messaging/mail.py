@@ -1,4 +1,4 @@
-"""Mailboxes: durable, ordered, acknowledged, redelivered, and at last dead letters."""
+"""Ordered mailboxes. A message is delivered until it is acknowledged, or after too many tries is a dead letter."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -8,9 +8,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
 from outrider_core.rules.messaging import addressing
-from outrider_core.rules.shared import inputs, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Park, Refuse, over_limit, quoted
+from outrider_core.rules.shared import Call, Park, Refuse, inputs, over_limit, quoted, trace
 from outrider_core.rules.shared.paging import page, weighed
 from outrider_core.state.events import Acknowledged, Delivery, Mail, MailboxRecord
 from outrider_core.state.mailbox import Mailbox
@@ -41,7 +39,7 @@ def deliver(call: Call, task: Task, recipient: str, sender: str, text: bytes, in
     if recipient not in task.mailboxes:
         call.emit(MailboxRecord(task.id, recipient, call.next_number(), 0))
     box = task.mailboxes[recipient]
-    call.emit(Mail(task.id, recipient, box.last_sequence + 1, sender, intended_for, text, call.wall))
+    call.emit(Mail(task.id, recipient, box.last_sequence + 1, sender, intended_for, text, call.space.wall))
     return f"{box.number}-{box.last_sequence}"
 
 
@@ -53,7 +51,7 @@ def receive(call: Call, request: pb.ReceiveRequest, response: pb.ReceiveResponse
     most = min(request.max_messages or DEFAULT_BATCH, call.limits.batch_operations)
     found, _ = page(weighed(islice(box.queued(sender), most))) if box else ([], False)
     if not (box and found):
-        call.unended_task()  # mail that was waiting outlives its task, but none will follow
+        call.unended_task()  # an ended task's mail can still be read, but no more will come
         if call.may_wait:
             raise _park(call, task, sender, exhausted=not (box and box.has_queued()))
         return
@@ -64,7 +62,7 @@ def receive(call: Call, request: pb.ReceiveRequest, response: pb.ReceiveResponse
 
 
 def _park(call: Call, task: Task, sender: str, exhausted: bool) -> Park:
-    source = addressing.awaited(call, task, sender) if sender else None
+    source = task.find_agent(sender, call.agent) if sender else None
     blocker = Blocker("reply", source[0].id, source[1]) if source else None
     return Park(("mail", task.id, call.agent), blocker=blocker, exhausted=exhausted)
 

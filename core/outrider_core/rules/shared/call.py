@@ -1,55 +1,59 @@
-"""What a handler is given: the world to read, the settings, the time, and the only way to change anything."""
+"""What a handler is given. A `Call` holds one request's facts, and points to the `SpaceContext` that outlives it.
+
+A handler reads `call.world`, and changes what is stored only through `call.emit`.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.shared.meter import Meter
 from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
-from outrider_core.settings import Profile, Settings, SpaceBudget
+from outrider_core.rules.shared.stats import Stats
+from outrider_core.settings import DEFAULT_PROFILE, Limits, Profile, Settings, SpaceBudget
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Event
 from outrider_core.state.world import Scope, Task, World
 
-DEFAULT_PROFILE = Profile()
+Summaries = Sequence[tuple[int, bytes]]
 
 
-class Call:
-    __slots__ = (
-        "agent",
-        "disk_is_full",
-        "events",
-        "handle",
-        "limits",
-        "may_wait",
-        "meter",
-        "news_after",
-        "settings",
-        "space_budget",
-        "summaries",
-        "task_id",
-        "wall",
-        "world",
-    )
+@dataclass(slots=True)
+class SpaceContext:
+    """What all the calls of one space share. It lives as long as the space is loaded."""
 
-    def __init__(self, world: World, settings: Settings, meter: Meter | None = None) -> None:
-        self.world = world
-        self.meter = meter or Meter()
-        self.settings = settings
-        self.limits = settings.limits
-        self.space_budget: SpaceBudget | None = None
-        self.events: list[Event] = []
-        self.wall = 0.0
-        self.disk_is_full = False
-        # The request being handled.
-        self.task_id = self.agent = self.handle = ""
-        self.may_wait = False
-        # For a listing: archived root tasks, as their numbers and serialised statuses.
-        self.summaries: Sequence[tuple[int, bytes]] = ()
-        # For a request that has been waiting: nothing up to this revision concerned it.
-        self.news_after = 0
+    world: World
+    settings: Settings
+    stats: Stats
+    budget: SpaceBudget | None = None
+    events: list[Event] = field(default_factory=list)  # emitted since the last commit
+    wall: float = 0.0
+    disk_is_full: bool = False
+
+    def own_call(self) -> "Call":
+        """A call for work that no request asked for, such as a timer's."""
+        return Call(self, self.world, self.settings.limits)
+
+
+class Call(Struct, frozen=True):
+    """One run of one request. It is a Struct because those are the quickest objects to build."""
+
+    space: SpaceContext
+    # The two parts of the space that nearly every handler reads.
+    world: World
+    limits: Limits
+    task_id: str = ""
+    agent: str = ""
+    handle: str = ""
+    may_wait: bool = False
+    # For a request that has been waiting: nothing up to this revision concerned it.
+    news_after: int = 0
+    # For a listing: archived root tasks, as their numbers and serialised statuses.
+    summaries: Summaries = ()
 
     def emit(self, event: Event) -> None:
-        self.events.append(event)
+        self.space.events.append(event)
         APPLIERS[type(event)](self.world, event)
 
     def next_number(self) -> int:
@@ -93,21 +97,21 @@ class Call:
 
     def profile(self, task: Task) -> Profile:
         """A profile that a reload has removed falls back on the default one."""
-        profiles = self.settings.profiles
+        profiles = self.space.settings.profiles
         return profiles.get(task.record.profile) or profiles.get("default", DEFAULT_PROFILE)
 
     def require_room(self, size: int) -> None:
-        """Only calls that make the space grow ask, so those that free something always get through."""
+        """Refuses growth past the quota. Calls that free something do not ask, so they always get through."""
         needed = self.world.size + size + RECORD_OVERHEAD
         if needed > self.limits.space_bytes:
             what = "with this call, the size of the space in bytes"
             raise over_limit(common.REASON_QUOTA, what, needed, "limits.space_bytes", self.limits.space_bytes)
-        if self.disk_is_full:
+        if self.space.disk_is_full:
             message = "the store's disk is nearly full, so only calls that free something are accepted"
             raise Refuse(common.REASON_QUOTA, message, limit=common.Limit(name="free disk space", requested=size))
 
     def is_crowded(self) -> bool:
-        """Past half its quota, a space gives up history to make room for live data."""
+        """Whether the space is past half its quota, where it gives up history to make room for live data."""
         return 2 * self.world.size > self.limits.space_bytes
 
     def require_unpaused(self) -> None:

@@ -12,7 +12,12 @@ class Invalid(Exception):
 
 
 class Refuse(Exception):
-    """The rules say no."""
+    """The rules say no. Its cause may pass, so a repeat under the same `request_id` is judged afresh.
+
+    A refusal that suspended a task is `final`: it took effect, so a repeat gets it again until the task is resumed.
+    """
+
+    final = False
 
     def __init__(self, reason: Reason.ValueType, message: str, **facts: Any) -> None:
         self.refusal = Refusal(reason=reason, message=message, **facts)

@@ -1,4 +1,4 @@
-"""How much fits in one reply."""
+"""Cuts long results into pages, so that every reply fits in a gRPC message."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -32,6 +32,6 @@ def weighed(records: Iterable[Record]) -> Iterator[tuple[Record, int]]:
 
 
 def require_one_reply(call: Call, what: str, size: int) -> None:
-    """For what cannot be cut into pages."""
+    """Refuses a result that cannot be cut into pages and is too large for one reply."""
     if size > (most := call.limits.value_bytes + PAGE_BYTES):
         raise over_limit(common.REASON_TOO_LARGE, what, size, "limits.value_bytes plus 1 MiB", most)

@@ -1,4 +1,4 @@
-"""A really changed board value is progress, and so is a new step. Each restarts its agent's loop counts."""
+"""A changed board value counts as progress, and so does a new step. Either restarts its agent's loop counts."""
 
 from dataclasses import replace
 
@@ -15,18 +15,18 @@ def note_write(call: Call, task: Task, agent: str, key: str, value: bytes) -> No
 
 
 def note_step(call: Call, task: Task, run: Run, step: Step) -> None:
-    """New work may rightly begin as the last did. A stage that is revisited with the same payload is not new."""
+    """A new step may repeat the calls of the last one, unless it revisits a stage with the same payload."""
     work = f"step at {run.stage}, branch {step.id if step.item else 0}, attempt {step.attempt}"
     note_write(call, task, step.agent, work, b"" if step.item else run.payload)
 
 
 def note_branch_done(call: Call, task: Task, step: Step) -> None:
-    """Its calls must not count against the branches that are still out."""
+    """Counts a finished branch as progress, so that its calls do not count against the branches still running."""
     note_write(call, task, step.agent, f"branch {step.id} done", b"")
 
 
 def allow_for_branches(task: Task, agent: str, loops: LoopSettings) -> LoopSettings:
-    """Branches that are out at once share their agent's counts, and each may rightly do once what the others do."""
+    """Parallel branches share their agent's loop counts, so each extra branch is allowed one more repeat."""
     if len(task.active_steps) < 2:
         return loops
     others = sum(task.steps[id].agent == agent for id in task.active_steps) - 1

@@ -1,4 +1,4 @@
-"""When a rule objects: whether it is enforced or only in shadow, and the task's tally of both."""
+"""A stop is a rule objecting to a call. It is enforced or, in shadow mode, only reported. The task counts both."""
 
 from outrider.v1.common_pb2 import Evidence, Excerpt, Limit, Refusal, Wait
 from outrider_core.rules.shared import trace
@@ -12,8 +12,8 @@ NOTES_FOR_EACH_RULE = 10
 
 
 def in_shadow(call: Call, task: Task | None, reason: int) -> bool:
-    mode = (task and call.profile(task).mode) or call.settings.mode
-    return mode == "shadow" or reason_name(reason) in call.settings.shadow
+    mode = (task and call.profile(task).mode) or call.space.settings.mode
+    return mode == "shadow" or reason_name(reason) in call.space.settings.shadow
 
 
 def enforce(call: Call, task: Task, refuse: Refuse, shadowed: list[Refusal], owner: Task | None = None) -> None:
@@ -42,22 +42,22 @@ def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = F
 
 def _grounds(task: Task, refusal: Refusal) -> dict[str, object]:
     seen = refusal.evidence
-    grounds: dict[str, object] = {"reason": reason_name(refusal.reason), "evidence": list(map(_plain, seen.excerpts))}
+    grounds: dict[str, object] = {"reason": reason_name(refusal.reason), "evidence": list(map(_as_dict, seen.excerpts))}
     grounds |= {name: figure for name in ("count", "period", "similarity") if (figure := getattr(seen, name))}
     if seen.count:
         grounds["entries"] = _entries_behind(task, seen)
     if refusal.HasField("limit"):
-        grounds["limit"] = _plain(refusal.limit)
+        grounds["limit"] = _as_dict(refusal.limit)
     if refusal.cycle:
-        grounds["cycle"] = list(map(_plain, refusal.cycle))
+        grounds["cycle"] = list(map(_as_dict, refusal.cycle))
     return grounds
 
 
 def _entries_behind(task: Task, loop: Evidence) -> list[int]:
-    """The sequences of a loop's messages. Each message that the detectors took in has one entry, in the same order."""
+    """The trace entries of a loop's messages. Each message that the detectors saw has one, in the same order."""
     ages = (task.conversation.length - excerpt.index for excerpt in loop.excerpts)
     return [task.chatter[-age].sequence for age in ages if 0 < age <= len(task.chatter)]
 
 
-def _plain(facts: Excerpt | Limit | Wait) -> dict[str, object]:
+def _as_dict(facts: Excerpt | Limit | Wait) -> dict[str, object]:
     return {field.name: getattr(facts, field.name) for field in facts.DESCRIPTOR.fields}

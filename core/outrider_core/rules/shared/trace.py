@@ -21,7 +21,9 @@ _encode = msgspec.json.Encoder().encode
 
 def note(call: Call, task: Task, kind: str, text: str, agent: str = "", **details: object) -> None:
     keep = CHATTER_KEPT_WHEN_CROWDED if kind in CHATTER and call.is_crowded() else KEPT
-    call.emit(Note(task.id, task.last_note + 1, call.wall, kind, agent, text[:TEXT_LENGTH], _encode(details), keep))
+    call.emit(
+        Note(task.id, task.last_note + 1, call.space.wall, kind, agent, text[:TEXT_LENGTH], _encode(details), keep)
+    )
 
 
 def get_trace(call: Call, request: pb.GetTraceRequest, response: pb.GetTraceResponse) -> None:

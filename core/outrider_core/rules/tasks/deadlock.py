@@ -5,10 +5,13 @@ exactly when no free handle can be reached from it.
 """
 
 from collections import deque
+from operator import attrgetter
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.shared.outcomes import Refuse, quoted
-from outrider_core.state.waits import Waiter
+from outrider.v1 import locks_pb2 as pb
+from outrider_core.rules.shared import Call, Refuse, quoted
+from outrider_core.rules.shared.paging import page
+from outrider_core.state.waits import Refused, Waiter
 from outrider_core.state.world import Task, World
 
 # A handle that has not called for this long, and is not waiting, no longer counts as a replica.
@@ -27,7 +30,7 @@ def find(world: World, waiter: Waiter) -> Refuse | None:
         wait = frontier.popleft()
         enders = _could_end(world, wait)
         if not enders:
-            return None  # nobody known yet, so somebody may come
+            return None  # no known handle could end it, so one that is yet to call might
         for handle, agent in enders:
             if handle in reached:
                 continue
@@ -52,7 +55,7 @@ def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
     if kind == "reply":
         return [] if _may_be_redelivered(world, wait, task, name) else _live_handles(world, task, name, wait)
     if task.halted_by() or task.active_steps:
-        return []  # whoever decides on it, or any worker, could end it
+        return []  # an arbiter, a person or any worker could end the task
     return [found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]
 
 
@@ -76,12 +79,12 @@ def _live_handles(world: World, task: Task, agent: str, asking: Waiter) -> list[
 
 
 def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
-    # Walk back from the waiter itself, or else from the far end of a knot that it would only have joined.
+    # Walk back from the waiter if it is on the cycle, or else from the far end of the deadlock that it would join.
     handle = waiter.handle if waiter.handle in reached else next(reversed(reached))
     cycle: list[common.Wait] = []
     while True:
         wait, blocked_by = reached[handle]
-        cycle.append(describe(wait, blocked_by))
+        cycle.append(_describe(wait, blocked_by))
         if (handle := wait.handle) == waiter.handle:
             break
     cycle.reverse()
@@ -90,7 +93,7 @@ def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
     return Refuse(common.REASON_DEADLOCK, f"deadlock: {words}{rest}", cycle=cycle)
 
 
-def describe(wait: Waiter, blocked_by: str) -> common.Wait:
+def _describe(wait: Waiter, blocked_by: str) -> common.Wait:
     assert wait.blocker
     kind, task_id, name = wait.blocker
     home = task_id.rpartition("/")[0] if kind == "task" else wait.task
@@ -104,3 +107,28 @@ def _in_words(wait: common.Wait) -> str:
     if wait.kind == "reply":
         return f"{who} waits for a reply from {other}"
     return f"{who} waits for task {quoted(wait.target)}, which needs {other}"
+
+
+def remember_cycle(call: Call, refusal: common.Refusal, shadow: bool) -> None:
+    tasks = {task for wait in refusal.cycle for task in (wait.task, wait.target if wait.kind == "task" else "")}
+    described = pb.RefusedCycle(at=call.space.wall, cycle=refusal.cycle, shadow=shadow).SerializeToString()
+    call.world.waits.refused.appendleft(Refused(frozenset(tasks), described))
+
+
+def list_waits(call: Call, request: pb.ListWaitsRequest, response: pb.ListWaitsResponse) -> None:
+    world = call.world
+    tree = {task.id for task in call.task().tree()} if call.task_id else None
+    blocked = {waiter for queue in world.waits.by_topic.values() for waiter in queue if waiter.blocker}
+    waiters = sorted((it for it in blocked if tree is None or it.task in tree), key=attrgetter("arrival"))
+    described = (_describe_waiter(world, waiter) for waiter in waiters)
+    response.waits.extend(page(((wait, wait.ByteSize()) for wait in described), request.page_size)[0])
+    response.total = len(waiters)
+    refused = (it.described for it in world.waits.refused if tree is None or it.tasks & tree)
+    response.refused.extend(map(pb.RefusedCycle.FromString, page((it, len(it)) for it in refused)[0]))
+
+
+def _describe_waiter(world: World, waiter: Waiter) -> common.Wait:
+    assert waiter.blocker
+    kind, task_id, name = waiter.blocker
+    lease = world.scope(task_id).leases.get(name) if kind == "lock" else None
+    return _describe(waiter, lease.agent if lease else name if kind == "reply" else "")

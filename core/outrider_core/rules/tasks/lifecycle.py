@@ -1,4 +1,4 @@
-"""Opening and ending tasks, and freeing what an ended task held."""
+"""A task's states and the moves between them: opening one, ending one, and freeing what it held."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,12 +7,23 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.shared import inputs, trace
-from outrider_core.rules.shared.call import DEFAULT_PROFILE, Call
-from outrider_core.rules.shared.outcomes import Invalid, Refuse, quoted
-from outrider_core.settings import Profile
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, trace
+from outrider_core.settings import DEFAULT_PROFILE, Profile
 from outrider_core.state import events
 from outrider_core.state.world import Task
+
+# A task opens as running. From each state, these are the states that it may move to.
+_MOVES: dict[events.TaskState, set[events.TaskState]] = {
+    "running": {"suspended", "done", "cancelled", "running"},  # the last by `retry_task`
+    "suspended": {"running", "done", "cancelled"},
+    "done": {"running"},  # by `retry_task`
+    "cancelled": {"running"},  # by `retry_task`
+}
+
+
+def move(call: Call, record: events.TaskRecord, state: events.TaskState) -> None:
+    assert state in _MOVES[record.state], f"a task cannot move from {record.state} to {state}"
+    call.emit(replace(record, state=state))
 
 
 def task_name(call: Call, field: str, given: str) -> str:
@@ -22,12 +33,12 @@ def task_name(call: Call, field: str, given: str) -> str:
 
 
 def made_up_name(call: Call, prefix: str) -> str:
-    """The core has no randomness, but no two tasks are opened at one time and revision."""
-    return f"{prefix}-{xxh3_64_hexdigest(f'{call.wall} {call.world.revision}'.encode())}"
+    """The core has no randomness, so a unique name is hashed from the time and the revision."""
+    return f"{prefix}-{xxh3_64_hexdigest(f'{call.space.wall} {call.world.revision}'.encode())}"
 
 
 def find_profile(call: Call, name: str) -> Profile:
-    profiles = {"default": DEFAULT_PROFILE, **call.settings.profiles}
+    profiles = {"default": DEFAULT_PROFILE, **call.space.settings.profiles}
     if name not in profiles:
         raise Refuse(common.REASON_NOT_FOUND, f"there is no profile {quoted(name)}; the config has {sorted(profiles)}")
     return profiles[name]
@@ -42,7 +53,7 @@ def new_record(
     seconds: float | None,
     labels: dict[str, str],
 ) -> events.TaskRecord:
-    """The limits given, and the profile's where none is. They are fixed now, so a reload changes no open task's."""
+    """Takes the profile's limit wherever none is given. Limits are copied, so a reload changes no open task."""
     if profile:
         defaults = (profile.max_tokens, profile.max_cost_micros, profile.max_turns, profile.max_tool_calls)
         limits = [default if given is None else given for given, default in zip(limits, defaults, strict=True)]
@@ -59,7 +70,7 @@ def new_record(
         max_descendants=profile.max_descendants if profile else None,
         silence=profile.silence if profile else None,
         idle=None if "/" in task_id else call.limits.idle_task,
-        opened_at=call.wall,
+        opened_at=call.space.wall,
         started=call.world.now,
     )
 
@@ -89,7 +100,7 @@ def _end_one(call: Call, task: Task, state: events.TaskState, note: str, agent: 
         call.emit(events.StepsCleared(task.id))
     close_escalation(call, task)
     trace.note(call, task, state, note or state, agent)
-    call.emit(replace(task.record, state=state, note=note[: trace.TEXT_LENGTH], ended_at=call.wall, exports=exports))
+    move(call, replace(task.record, note=note[: trace.TEXT_LENGTH], ended_at=call.space.wall, exports=exports), state)
 
 
 def close_escalation(call: Call, task: Task) -> None:

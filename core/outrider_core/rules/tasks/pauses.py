@@ -1,10 +1,9 @@
-"""The emergency stop. A paused space's clock stands still; a paused agent's deadlines move on when it is let go."""
+"""The emergency stop. A paused space's clock stands still. A paused agent's deadlines are put off by its pause."""
 
 from msgspec.structs import replace
 
 from outrider.v1 import spaces_pb2 as pb
-from outrider_core.rules.shared import inputs
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call, inputs
 from outrider_core.rules.tasks import watchdog
 from outrider_core.state.events import Delivery, Hold, Lease, Paused, Step, Unpaused
 

@@ -9,9 +9,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules.shared import trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Refuse, quoted
+from outrider_core.rules.shared import Call, Invalid, Refuse, quoted, trace
 from outrider_core.state import events
 from outrider_core.state.world import Task, root_of
 
@@ -19,7 +17,7 @@ _REVISION_FIELD = 1  # in every response
 
 
 def purge_task(call: Call, request: pb.PurgeTaskRequest, response: pb.PurgeTaskResponse) -> None:
-    """A repeat does it all again, so whoever gets a reply knows that the files are clean."""
+    """A repeat purges again, so that every caller who gets a reply knows that the store's files are clean."""
     root = call.task()
     if root.parent:
         raise Invalid(f"a child's content reaches its parent, so purge the root task {quoted(root.root_id)}")
@@ -29,7 +27,7 @@ def purge_task(call: Call, request: pb.PurgeTaskRequest, response: pb.PurgeTaskR
     tree = root.tree()
     ids = {task.id.encode() for task in tree}
     for receipt in [receipt for receipt in call.world.receipts.values() if _may_quote(receipt, root, ids)]:
-        call.emit(replace(receipt, reply=b""))  # it stays, so that a retry is still known for one
+        call.emit(replace(receipt, reply=b""))  # the receipt stays, so that a retry does not run again
     call.emit(events.Purged(root.id, events.encode(record for task in tree for record in _totals(task))))
     trace.note(call, call.task(), "purged", "its content was removed")
 
@@ -45,7 +43,7 @@ def _totals(task: Task) -> Iterator[events.Event]:
 
 
 def _may_quote(receipt: events.Receipt, root: Task, ids: set[bytes]) -> bool:
-    """A lane's receipt does not say which tasks it served, so any with text from the task's lifetime or later may."""
+    """Whether a reply may hold the task's content. A lane's names no task, so any text since it opened counts."""
     fields: Any = UnknownFieldSet(Empty.FromString(receipt.reply))  # a receipt does not say which response it is
     if not any(isinstance(field.data, bytes) and field.data not in ids for field in fields):
         return False
@@ -60,5 +58,5 @@ def _may_quote(receipt: events.Receipt, root: Task, ids: set[bytes]) -> bool:
 
 
 def _as_field(text: bytes) -> bytes:
-    """As it stands in a message, after its length, so that a short id does not match inside other text."""
+    """An id as protobuf encodes it, with its length in front, so that a short one does not match in other text."""
     return pb.TaskStatus(id=text.decode()).SerializeToString()[1:]

@@ -1,12 +1,11 @@
 """Reading tasks: one task's status, and lists of live and archived ones."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules.budgets import periods
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Park
+from outrider_core.rules.budgets.remaining import elapsed, fill_amounts, fill_remaining
+from outrider_core.rules.shared import Call, Park
 from outrider_core.rules.shared.paging import page
 from outrider_core.state import counters
 from outrider_core.state.waits import Blocker
@@ -42,7 +41,7 @@ def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksR
     # Only tasks that have ended are archived.
     archived = () if state in (pb.TASK_STATE_RUNNING, pb.TASK_STATE_SUSPENDED) else call.summaries
     found: dict[int, bytes | Task] = {number: status for number, status in archived if number < before}
-    for task in live:  # sifted by their records, since describing one costs far more
+    for task in live:  # filtered by record first, since describing a task costs far more
         record = task.record
         fits = (not state or state == STATES[record.state]) and (not labels or labels <= record.labels.items())
         if record.number < before and (fits or record.number in found):
@@ -104,38 +103,3 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
                 stops[key] = status.stops.add(reason=reason, shadow=tally.shadow, message=tally.message)
             stops[key].count += tally.count
     return status
-
-
-def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
-    """The least that the task, its ancestors and its space have left."""
-    left = task.budget.remaining()
-    if call.space_budget:
-        for counter, most, used, held in periods.caps(call, call.space_budget):
-            own, shared = left[counter], max(most - used - held, 0)
-            left[counter] = shared if own is None else min(own, shared)
-    fill_amounts(out, left, seconds_left(call, task))
-
-
-def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: float | None = None) -> None:
-    for name, count in zip(counters.LIMITED, counts, strict=False):
-        if count is not None:
-            setattr(out, name, count)
-    if seconds is not None:
-        out.time = seconds
-
-
-def elapsed(call: Call, task: Task) -> float:
-    """Running time, which stands still while the task or an ancestor is suspended."""
-    since = [member.record.suspended_since for member in task.lineage() if member.record.state == "suspended"]
-    return max(min(since, default=call.world.now) - task.record.started, 0.0)
-
-
-def seconds_left(call: Call, task: Task) -> float | None:
-    least = None
-    member: Task | None = task
-    while member:
-        if (limit := member.record.max_seconds) is not None:
-            left = 0.0 if member.ended else max(limit - elapsed(call, member), 0.0)
-            least = left if least is None else min(least, left)
-        member = member.parent
-    return least

@@ -1,13 +1,11 @@
-"""Tripping the breaker: a task is suspended with nothing lost, and its evidence starts down the chain."""
+"""Suspending a task stops its work with nothing lost, and hands the evidence to the escalation chain's first link."""
 
 from msgspec.structs import replace
 
 from outrider.v1.common_pb2 import Refusal
-from outrider_core.rules.messaging import addressing
-from outrider_core.rules.shared import stops, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import quoted, reason_name
-from outrider_core.rules.tasks import lifecycle, status
+from outrider_core.rules.budgets import remaining
+from outrider_core.rules.shared import Call, quoted, reason_name, stops, trace
+from outrider_core.rules.tasks import lifecycle
 from outrider_core.settings import Link
 from outrider_core.state.events import Active, Escalation, TaskRecord
 from outrider_core.state.world import Task
@@ -20,13 +18,13 @@ def suspend(call: Call, task: Task, cause: Refusal) -> None:
     if task.record.state != "running":
         return
     note = cause.message[: trace.TEXT_LENGTH]
-    call.emit(replace(task.record, state="suspended", note=note, suspended_since=call.world.now))
+    lifecycle.move(call, replace(task.record, note=note, suspended_since=call.world.now), "suspended")
     trace.note(call, task, "suspended", note, reason=reason_name(cause.reason))
     for step in [task.steps[step_id] for step_id in task.active_steps]:
         if step.state in ("queued", "backoff"):
             call.emit(replace(step, state="parked", due=0.0))
     evidence = _as_seen_from(call, task, cause).SerializeToString()
-    hand_to_link(call, task, Escalation(task.id, call.next_number(), evidence, call.wall), 0)
+    hand_to_link(call, task, Escalation(task.id, call.next_number(), evidence, call.space.wall), 0)
 
 
 def _as_seen_from(call: Call, task: Task, cause: Refusal) -> Refusal:
@@ -36,22 +34,22 @@ def _as_seen_from(call: Call, task: Task, cause: Refusal) -> Refusal:
     seen = Refusal()
     seen.CopyFrom(cause)
     for place, name in enumerate(cause.evidence.agents):
-        home, agent = addressing.awaited(call, call.task(), name)
+        home, agent = call.task().find_agent(name, call.agent)
         seen.evidence.agents[place] = f"{home.id}/{agent}".removeprefix(f"{task.id}/")
     return seen
 
 
 def stop(call: Call, task: Task, cause: Refusal) -> None:
-    """Suspends a task for something that no caller asked for."""
+    """Counts a stop and suspends the task, for a cause that is not one agent's call, such as a timer."""
     stops.tally(call, task, cause, "")
     suspend(call, task, cause)
 
 
 def set_running(call: Call, task: Task, record: TaskRecord) -> None:
-    """Its tree's clocks go on from where they stopped, however the suspensions overlapped."""
+    """Resumes the task. Each clock in its tree goes on from where it stopped, even if suspensions overlapped."""
     now = call.world.now
-    used = {member: status.elapsed(call, member) for member in task.tree() if not member.ended}
-    call.emit(replace(record, state="running", note=""))
+    used = {member: remaining.elapsed(call, member) for member in task.tree() if not member.ended}
+    lifecycle.move(call, replace(record, note=""), "running")
     for member, seconds in used.items():
         stopped = (above.record.suspended_since for above in member.lineage() if above.record.state == "suspended")
         call.emit(Active(member.id, now))
@@ -60,12 +58,12 @@ def set_running(call: Call, task: Task, record: TaskRecord) -> None:
 
 def link_at(call: Call, task: Task, index: int) -> Link | None:
     # An arbiter is never asked about its own allowance, which would make another allowance.
-    chain = () if ARBITER_LABEL in task.record.labels else call.settings.escalation.chain
+    chain = () if ARBITER_LABEL in task.record.labels else call.space.settings.escalation.chain
     return chain[index] if index < len(chain) else None
 
 
 def hand_to_link(call: Call, task: Task, escalation: Escalation, index: int) -> None:
-    """Past the end of the chain it is listed for a person, until the last link's deadline if that is yet to come."""
+    """Gives the escalation to a link. Past the chain's end it waits for a person, under any deadline still ahead."""
     lifecycle.end_allowance(call, escalation)
     due = escalation.due if escalation.due > call.world.now else 0.0
     escalation = replace(escalation, link=index, arbiter="", allowance_task="", due=due, unannounced=False)

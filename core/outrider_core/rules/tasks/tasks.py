@@ -1,13 +1,12 @@
-"""Opening, finishing and cancelling tasks and child tasks."""
+"""The handlers that open, finish and cancel tasks. `lifecycle` makes the changes."""
 
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.board import board
-from outrider_core.rules.shared import inputs, stops, trace
-from outrider_core.rules.shared.call import Call, halted
-from outrider_core.rules.shared.outcomes import Refuse, quoted
+from outrider_core.rules.shared import Call, Refuse, inputs, quoted, stops, trace
+from outrider_core.rules.shared.call import halted
 from outrider_core.rules.tasks import lifecycle
 from outrider_core.state.events import RECORD_OVERHEAD
 from outrider_core.state.world import Task

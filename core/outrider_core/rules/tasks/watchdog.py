@@ -1,10 +1,8 @@
-"""Tasks that run too long, fall silent, or are forgotten."""
+"""Timers that suspend a task which runs too long or falls silent, and cancel one that has been left idle."""
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
-from outrider_core.rules.shared import inputs, stops
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import quoted
+from outrider_core.rules.shared import Call, inputs, quoted, stops
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.state.events import Active
 from outrider_core.state.world import Task
@@ -27,7 +25,7 @@ def note_activity(call: Call, task: Task) -> None:
 
 
 def note_unpaused(call: Call, agent: str) -> None:
-    """An agent that is let go gets the whole of its tasks' `silence` to speak in."""
+    """Restarts the `silence` timer of each task that the unpaused agent works in."""
     for task in call.world.tasks.values():
         if not task.ended and agent in agents_of(task):
             note_activity(call, task)
@@ -55,7 +53,7 @@ def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
 
 
 def _is_excused(call: Call, task: Task) -> bool:
-    """It waits for a person or a worker, or one of its agents is paused."""
+    """Silence is expected while a task waits for a person or a worker, or one of its agents is paused."""
     paused = call.world.pauses.keys()
     return task.halted_by() is not None or any(
         member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
@@ -64,7 +62,7 @@ def _is_excused(call: Call, task: Task) -> bool:
 
 
 def agents_of(task: Task) -> set[str]:
-    """Those that have called since the sidecar started, have spent, or have been written to."""
+    """The agents that have called since the sidecar started, have spent, or have been written to."""
     return {*task.presence.by_agent, *task.mailboxes, *(agent for agent, _, _ in task.budget.lines())} - {""}
 
 

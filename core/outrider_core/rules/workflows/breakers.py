@@ -1,7 +1,6 @@
 """A workflow agent that keeps failing gives way to its fallbacks for a while."""
 
-from outrider_core.rules.shared import trace
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call, trace
 from outrider_core.rules.workflows import replicas, runs
 from outrider_core.state.events import Breaker, Step
 from outrider_core.state.world import Task
@@ -9,7 +8,7 @@ from outrider_core.state.world import Task
 
 def count_failure(call: Call, task: Task, step: Step) -> None:
     """Opens only for failures on several tasks and on every replica, so one bad document or replica cannot do it."""
-    settings, agent = call.settings.breaker, step.agent
+    settings, agent = call.space.settings.breaker, step.agent
     old = call.world.breakers.get(agent)
     # After a cooldown the count starts again, or one bad document could reopen it.
     if old is None or 0 < old.open_until <= call.world.now:

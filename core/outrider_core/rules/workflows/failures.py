@@ -1,11 +1,10 @@
-"""When a step goes wrong: attempts on any replica, then fallbacks, then escalation."""
+"""A failed step is tried again on any replica, then by each fallback agent. After that its task is suspended."""
 
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.routing.table import Rule
-from outrider_core.rules.shared import trace
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call, trace
 from outrider_core.rules.tasks import suspension
 from outrider_core.rules.workflows import breakers, replicas, runs
 from outrider_core.state.events import Step

@@ -1,6 +1,6 @@
-"""Which of an agent's workers are there, and which of them should get a step that has failed."""
+"""Replicas are the workers that share an agent's name. This says which are alive, and which retries a failed step."""
 
-from outrider_core.rules.shared.call import Call
+from outrider_core.rules.shared import Call
 from outrider_core.rules.workflows import runs
 from outrider_core.state.events import Step
 
@@ -10,7 +10,7 @@ MOST_REMEMBERED = 256
 
 
 def note_lease(call: Call, step: Step) -> None:
-    """A replica with its hands full makes no claims, so it counts as there for as long as its lease lasts."""
+    """A busy replica makes no claims, so it counts as alive for as long as its lease lasts."""
     call.world.workers.see(step.agent, step.handle, max(call.world.now, step.due - LIVE_SECONDS))
 
 

@@ -10,9 +10,7 @@ from msgspec.structs import asdict, replace
 from outrider.v1 import common_pb2 as common
 from outrider_core.routing.matching import BudgetView, Choice, Context, choose
 from outrider_core.routing.table import Rule, Workflow
-from outrider_core.rules.shared import trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Refuse, over_limit, quoted
+from outrider_core.rules.shared import Call, Refuse, over_limit, quoted, trace
 from outrider_core.rules.shared.paging import require_one_reply
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.state import counters
@@ -54,7 +52,7 @@ def arrive(run: Run, stage: str, visit: Visit | None = None) -> Run:
 
 
 def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = None) -> None:
-    """Stores `run`, and takes it on until it has steps out, ends, or is suspended. It never stalls in silence.
+    """Stores `run`, and follows its rules until it has steps for workers, ends, or is suspended with a cause.
 
     `payload` is the run's, if the caller has already decoded it.
     """
@@ -176,7 +174,7 @@ def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[bytes] | None
         branches = [(agent, b"") for agent in rule.parallel or (rule.target or "",)]
     else:
         branches = [(rule.target or "", item) for item in items]
-    # Numbered first, with no gaps, which `next_waiting` relies on.
+    # All are numbered before any is queued, since `next_waiting` relies on ids with no gaps.
     steps = [Step(task.id, call.next_number(), agent, item, agent) for agent, item in branches]
     for index, step in enumerate(steps):
         if items is None or index < rule.max_parallel:

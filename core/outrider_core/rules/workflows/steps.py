@@ -10,9 +10,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing.table import Rule
-from outrider_core.rules.shared import inputs, progress, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Park, Refuse, quoted
+from outrider_core.rules.shared import Call, Park, Refuse, inputs, progress, quoted, trace
 from outrider_core.rules.shared.paging import page
 from outrider_core.rules.tasks import suspension, watchdog
 from outrider_core.rules.workflows import breakers, failures, replicas, runs
@@ -41,10 +39,10 @@ def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimSte
 
 
 def _payload_key(task: Task, step: Step) -> str:
-    """Sent whole with every item that it holds, a payload would cost the square of its size."""
+    """A key under which workers cache a large payload. Sending it with each of its items would be quadratic."""
     if not step.item or len(runs.run_of(task).payload) < _WORTH_SHARING:
         return ""
-    # Only a resolution can change the payload while these branches are out. A worker may outlive a store's numbering.
+    # Only a resume can change the payload meanwhile. The time keeps keys apart if a new store reuses the step ids.
     return f"{task.record.opened_at}.{next(iter(task.steps))}.{task.record.resumes}"
 
 
@@ -126,7 +124,7 @@ def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str,
     if len(task.active_steps) == 1 and not task.waiting_steps:
         _join(call, task, step, rule, stage)
         return
-    # Work in hand may finish at the quota, but many large results may not pile up past it.
+    # A full space still lets a small task finish, but a large one must find room for each result.
     if task.size > call.limits.value_bytes:
         call.require_room(len(result))
     if len(task.steps) <= _MOST_BRANCHES_TRACED:
@@ -140,7 +138,7 @@ def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str,
 
 
 def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
-    """Results that do not fit together are not the last branch's fault: they suspend the task, failing no attempt."""
+    """Merges the branches' results. A conflict is not the last branch's fault, so it suspends the task instead."""
     run = runs.run_of(task)
     done = list({**task.steps, last.id: last}.values())
     try:

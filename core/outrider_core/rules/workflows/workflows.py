@@ -7,9 +7,7 @@ from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing import graph
 from outrider_core.routing.table import Workflow
-from outrider_core.rules.shared import inputs, trace
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Refuse, quoted
+from outrider_core.rules.shared import Call, Refuse, inputs, quoted, trace
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.rules.workflows import runs
 from outrider_core.state.events import Active, Definition, Remembered, Run
@@ -83,7 +81,7 @@ def get_workflow(call: Call, request: pb.GetWorkflowRequest, response: pb.GetWor
 
 
 def _find(call: Call, name: str) -> Workflow:
-    workflows = call.settings.workflows
+    workflows = call.space.settings.workflows
     if name not in workflows:
         known = sorted(workflows) or "none, so start the sidecar with `--config FILE` and a file that defines it"
         raise Refuse(common.REASON_NOT_FOUND, f"there is no workflow {quoted(name)}; the config has {known}")

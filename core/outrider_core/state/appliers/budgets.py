@@ -34,7 +34,7 @@ def _let_go(world: World, task: Task, hold: Hold) -> None:
     world.held_cost -= hold.cost
     world.timers.set(hold.task, Timer.HOLD, hold.id, 0)
     if world.waits.count:
-        world.waits.touch("budget")  # first, since under a space budget it has every tree's waiters, in order
+        world.waits.touch("budget")  # first, since under a space budget this queue has all waiters in order
         world.waits.touch("budget", task.root_id)
 
 

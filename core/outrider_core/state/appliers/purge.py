@@ -9,4 +9,4 @@ def purged(world: World, event: events.Purged) -> None:
     world.feed.forget(event.task)
     for refused in [it for it in world.waits.refused if event.task in map(root_of, it.tasks)]:
         world.waits.refused.remove(refused)
-    world.timers.compact()  # its stale items name the task's keys
+    world.timers.compact()  # cancelled timers still hold the names of the purged task's keys

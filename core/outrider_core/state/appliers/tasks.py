@@ -52,7 +52,7 @@ def active(world: World, event: events.Active) -> None:
 
 
 def _watch_quiet(world: World, task: Task) -> None:
-    """Two timers, so that a task whose silence was let pass in shadow mode still expires."""
+    """Silence and idleness have a timer each, so that a task still expires when silence is only in shadow mode."""
     record, since = task.record, task.active_until
     if record.silence:
         running = record.state == "running"

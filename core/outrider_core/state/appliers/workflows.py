@@ -41,7 +41,7 @@ def steps_cleared(world: World, event: StepsCleared) -> None:
     for step_id in list(task.steps):
         _unlist(world, task, world.forget(task, task.steps, step_id))
         world.timers.set(task.id, Timer.STEP, step_id, 0)
-    # An emptied dict keeps its slots, and walks over them to find its first key.
+    # A dict emptied key by key keeps its slots, which slows finding its first key. `clear` frees them.
     for table in (task.steps, task.waiting_steps, task.active_steps):
         table.clear()
 

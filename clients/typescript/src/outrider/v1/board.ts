@@ -52,7 +52,7 @@ export interface GetResponse {
 export interface PutRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -104,7 +104,7 @@ export interface PutResponse {
 export interface DeleteRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -172,7 +172,7 @@ export interface Write {
 export interface TransactRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:

@@ -90,7 +90,7 @@ export interface ListEscalationsResponse {
 export interface ResolveRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:

@@ -20,7 +20,7 @@ import { Refusal, Serial } from "./common";
 export interface PauseRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -42,7 +42,7 @@ export interface PauseResponse {
 export interface UnpauseRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:

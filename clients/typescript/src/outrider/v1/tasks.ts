@@ -115,7 +115,7 @@ export interface TraceEntry {
 export interface OpenTaskRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -205,7 +205,7 @@ export interface GetTaskResponse {
 export interface FinishTaskRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -231,7 +231,7 @@ export interface FinishTaskResponse {
 export interface CancelTaskRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -257,7 +257,7 @@ export interface CancelTaskResponse {
 export interface HeartbeatRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:

@@ -46,7 +46,7 @@ export interface Step {
 export interface StartWorkflowRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -83,7 +83,7 @@ export interface StartWorkflowResponse {
 export interface ClaimStepsRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -115,7 +115,7 @@ export interface ClaimStepsResponse {
 export interface RenewStepRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -141,7 +141,7 @@ export interface RenewStepResponse {
 export interface CompleteStepRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -171,7 +171,7 @@ export interface CompleteStepResponse {
 export interface FailStepRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:
@@ -201,7 +201,7 @@ export interface FailStepResponse {
 export interface RetryTaskRequest {
   /** The space; empty means "default". */
   space: string;
-  /** Optional. A repeat with this id gets the first reply and changes nothing. */
+  /** Optional. Once a call with this id has taken effect, a repeat gets its reply. */
   requestId: string;
   /** The other way to make retries safe, for client libraries. */
   serial:

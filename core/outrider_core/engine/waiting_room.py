@@ -3,36 +3,33 @@
 from typing import Any
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.engine.dispatch import Command, Dispatcher
+from outrider_core.engine.dispatch import Command, Dispatcher, call_of
 from outrider_core.engine.receipts import Superseded
-from outrider_core.rules.shared import stops
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, over_limit, stops
+from outrider_core.rules.shared.call import SpaceContext
 from outrider_core.rules.tasks import deadlock
-from outrider_core.rules.tasks.waits import remember_cycle
 from outrider_core.state.waits import Topic, Waiter
 
 
 class WaitingRoom:
-    def __init__(self, call: Call, dispatcher: Dispatcher) -> None:
-        self._call = call
+    def __init__(self, space: SpaceContext, dispatcher: Dispatcher) -> None:
+        self._space = space
         self._dispatcher = dispatcher
-        self._waits = call.world.waits
+        self._waits = space.world.waits
         # Waits that have ended, each with its response or its error.
         self.woken: list[tuple[Waiter, Any]] = []
 
-    def admit(self, command: Command, park: Park) -> Any:
+    def admit(self, call: Call, command: Command, park: Park) -> Any:
         """Returns the new waiter, or the response that refuses the wait."""
-        call = self._call
         waiter = Waiter(command, call.task_id, call.agent, call.handle, _topics(park, call.task_id), park.blocker)
         waiter.hopeless = park.hopeless
-        if refuse := self._objection(waiter):
+        if refuse := self._objection(call, waiter):
             return command[0].response_type(revision=call.world.revision, refusal=refuse.refusal)
         self._waits.add(waiter)
         return waiter
 
-    def _objection(self, waiter: Waiter) -> Refuse | None:
-        call, waiting = self._call, self._waits.count
+    def _objection(self, call: Call, waiter: Waiter) -> Refuse | None:
+        waiting = self._waits.count
         if waiting >= call.limits.waiters:
             what = "with this one, the number of waiting calls"
             return over_limit(common.REASON_QUOTA, what, waiting + 1, "limits.waiters", call.limits.waiters)
@@ -43,7 +40,7 @@ class WaitingRoom:
         if task:
             call.next_number()
             stops.tally(call, task, knot.refusal, call.agent, shadow)
-        remember_cycle(call, knot.refusal, shadow)
+        deadlock.remember_cycle(call, knot.refusal, shadow)
         return None if shadow else knot
 
     def give_turns(self, news_after: int) -> None:
@@ -75,7 +72,7 @@ class WaitingRoom:
     def time_out(self, waiter: Waiter) -> None:
         """Answers a waiter as if it had not asked to wait."""
         if self.abandon(waiter):
-            self._wake(waiter, False, self._call.world.revision)
+            self._wake(waiter, False, self._space.world.revision)
 
     def abandon(self, waiter: Waiter) -> bool:
         """Returns whether it was still waiting."""
@@ -85,7 +82,9 @@ class WaitingRoom:
 
     def _wake(self, waiter: Waiter, may_wait: bool, news_after: int) -> None:
         try:
-            outcome = self._dispatcher.answer(waiter.command, may_wait, news_after)
+            outcome = self._dispatcher.answer(
+                call_of(self._space, waiter.command, may_wait, news_after), waiter.command
+            )
         except (Invalid, Superseded) as error:
             outcome = error
         self._waits.unblock(waiter)
@@ -93,5 +92,5 @@ class WaitingRoom:
 
 
 def _topics(park: Park, task_id: str) -> tuple[Topic, ...]:
-    """Whatever it waits for, the end of its task concerns it too."""
+    """A waiter also listens to its own task, so that it is answered if the task ends or is suspended."""
     return tuple(dict.fromkeys((*park.topics, *([("task", task_id)] if task_id else []))))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 
-class Meter:
+class Stats:
     __slots__ = ("calls", "cost", "cost_refunded", "errors", "refusals", "tokens", "tokens_refunded")
 
     def __init__(self) -> None:

@@ -66,12 +66,12 @@ def test_it_gives_the_replies_and_events_that_the_handlers_give(seed, monkeypatc
     limits = Limits(name_bytes=50, value_bytes=500, json_depth=3, space_bytes=rng.choice([400_000, 10**8]))
     fast, slow = prepared(Settings(limits=limits)), prepared(Settings(limits=limits))
 
-    def counting(call, commands, start, run_plain=space_module.run_plain):
-        index, results = run_plain(call, commands, start)
+    def counting(call, commands, start, run_fast=space_module.run_fast):
+        index, results = run_fast(call, commands, start)
         taken.append(index - start)
         return index, results
 
-    monkeypatch.setattr(space_module, "run_plain", counting)
+    monkeypatch.setattr(space_module, "run_fast", counting)
     for _ in range(150):
         batch = BatchRequest(calls=[random_call(rng, slow.space.world) for _ in range(rng.randrange(1, 30))])
         seconds = rng.choice([0, 0.01, 0.3])

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.messaging.addressing import Address
-from outrider_core.rules.shared import stops
-from outrider_core.rules.shared.call import Call
-from outrider_core.rules.shared.outcomes import over_limit, quoted
+from outrider_core.rules.shared import Call, over_limit, quoted, stops
 from outrider_core.settings import Profile
 from outrider_core.state.events import Pace
 from outrider_core.state.world import Task

@@ -1,0 +1,42 @@
+"""How much of its tokens, money, turns, tool calls and time a task has left."""
+
+from collections.abc import Sequence
+
+from outrider.v1 import common_pb2 as common
+from outrider_core.rules.budgets import periods
+from outrider_core.rules.shared import Call
+from outrider_core.state import counters
+from outrider_core.state.world import Task
+
+
+def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
+    """The least that the task, its ancestors and its space have left."""
+    left = task.budget.remaining()
+    if call.space.budget:
+        for counter, most, used, held in periods.caps(call, call.space.budget):
+            own, shared = left[counter], max(most - used - held, 0)
+            left[counter] = shared if own is None else min(own, shared)
+    fill_amounts(out, left, seconds_left(call, task))
+
+
+def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: float | None = None) -> None:
+    for name, count in zip(counters.LIMITED, counts, strict=False):
+        if count is not None:
+            setattr(out, name, count)
+    if seconds is not None:
+        out.time = seconds
+
+
+def elapsed(call: Call, task: Task) -> float:
+    """Running time, which stands still while the task or an ancestor is suspended."""
+    since = [member.record.suspended_since for member in task.lineage() if member.record.state == "suspended"]
+    return max(min(since, default=call.world.now) - task.record.started, 0.0)
+
+
+def seconds_left(call: Call, task: Task) -> float | None:
+    least = None
+    for member in task.lineage():
+        if (limit := member.record.max_seconds) is not None:
+            left = 0.0 if member.ended else max(limit - elapsed(call, member), 0.0)
+            least = left if least is None else min(least, left)
+    return least
