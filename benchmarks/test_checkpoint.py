@@ -18,11 +18,11 @@ KEYS, VALUE_BYTES, CHECKPOINTS = 100_000, 1_000, 3
 async def measure(path):
     store = await open_store(str(path))
     spaces = Spaces(store, Settings())
-    host = await spaces.host("default")
+    runner = await spaces.runner("default")
 
     async def put(key, size):
         started = time.perf_counter()
-        await host.call(OPERATIONS["put"], PutRequest(key=key, data=bytes(size), overwrite=True))
+        await runner.call(OPERATIONS["put"], PutRequest(key=key, data=bytes(size), overwrite=True))
         return time.perf_counter() - started
 
     async def probe_during(work):
@@ -33,9 +33,9 @@ async def measure(path):
 
     for start in range(0, KEYS, 1_000):
         await asyncio.gather(*(put(f"key-{number}", VALUE_BYTES) for number in range(start, start + 1_000)))
-    await host.committer.checkpoint_now()
+    await runner.committer.checkpoint_now()
     rounds = [
-        (await probe_during(asyncio.sleep(2)), await probe_during(host.committer.checkpoint_now()))
+        (await probe_during(asyncio.sleep(2)), await probe_during(runner.committer.checkpoint_now()))
         for _ in range(CHECKPOINTS)
     ]
     await spaces.stop()

@@ -12,19 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
-
-from outrider_core.settings import MIB, Settings
+from outrider_core.settings import Settings
 from outrider_server import config
 from outrider_server.api.auth import Gate
-from outrider_server.api.calls import Calls
+from outrider_server.api.entry import Entry
+from outrider_server.api.owned import OwnedSpaces
 from outrider_server.api.status import Status
 from outrider_server.config import tokens
 from outrider_server.config.reloader import Reloader
 from outrider_server.frontends import listeners, tls
-from outrider_server.frontends.grpc.service import Reflection, Service
+from outrider_server.frontends.grpc.server import GrpcServer
 from outrider_server.runtime.spaces import Spaces
 from outrider_server.runtime.webhooks import Webhooks
 from outrider_server.stores import Store, open_store
@@ -78,42 +75,43 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         store = await open_store(options.store)
         cleanup.push_async_callback(store.close)
         spaces = Spaces(store, settings)
-        (calls := Calls(spaces)).configure(settings)
-        member = _member(store, spaces, calls, options, certificate)
-        status = Status(spaces, member.roster if member else None)
-        service = Service(spaces, calls, status, member.forwarder if member else None, gate, spans)
-        server = grpc.aio.server(options=_server_options(settings))
-        checker = _register(server, service, member)
-        addresses = [listeners.bind(server, address, exposure, cleanup) for address in options.listen]
+        (owned := OwnedSpaces(spaces)).configure(settings)
+        member = _member(store, owned, options, certificate)
+        status, forwarder = Status(spaces, member.roster if member else None), member.forwarder if member else None
+        entry = Entry(owned, status, gate, forwarder, spans.around if spans else None)
+        rpc = GrpcServer(entry, settings.limits, member.receiver.handler() if member else None)
+        addresses = [listeners.bind(rpc.server, address, exposure, cleanup) for address in options.listen]
         status.address = options.advertise or listeners.advertised(addresses)
-        cleanup.push_async_callback(server.stop, GRACE_SECONDS)
+        cleanup.push_async_callback(rpc.server.stop, GRACE_SECONDS)
         cleanup.push_async_callback(member.leave if member else spaces.stop)
-        cleanup.push_async_callback(checker.enter_graceful_shutdown)
+        cleanup.push_async_callback(rpc.health.enter_graceful_shutdown)
         webhooks = Webhooks(spaces)
+        # The HTTP front ends are imported only if wanted, which keeps an idle sidecar small and its start quick.
         if options.metrics:
-            from outrider_server.frontends.http import metrics_http  # only if wanted, which keeps start-up quick
-            from outrider_server.telemetry import metrics
+            from outrider_server.frontends.http import metrics
+            from outrider_server.telemetry.metrics import Metrics
 
-            endpoint = metrics_http.serving(options.metrics, metrics.Metrics(service, calls, spaces, files), exposure)
-            log.info("metrics are at %s", cleanup.enter_context(endpoint))
+            endpoint = metrics.serving(options.metrics, Metrics(entry, owned, forwarder, files), exposure)
+            log.info("metrics are at %s", await cleanup.enter_async_context(endpoint))
         if options.console:
             from outrider_server.frontends.http import console
 
-            pages = console.serving(options.console, options.console_url, service, exposure)
+            pages = console.serving(options.console, options.console_url, entry, exposure)
             webhooks.console_url = await cleanup.enter_async_context(pages)
             log.info("the console is at %s", webhooks.console_url)
-        if calls.embedder:
-            await calls.embedder.loaded()
+        if owned.embedder:
+            await owned.embedder.loaded()
         _tune_the_interpreter()
         if member:
             await member.roster.join(status.address, bool(certificate) and not status.address.startswith("unix:"))
         else:
             for name in await store.spaces():
                 await spaces.adopt(name)
-        await server.start()
-        chores = [spaces.keep_up(), webhooks.run(), _report_health(checker, spaces, member)]
+        await rpc.server.start()
+        health = rpc.report_health(lambda: spaces.ready and (member is None or member.in_touch))
+        chores = [spaces.keep_up(), webhooks.run(), health]
         chores += [member.run()] if member else []
-        chores += [config_file.run(calls.configure)] if config_file else []
+        chores += [config_file.run(owned.configure)] if config_file else []
         chores += [tokens_file.run(gate.replace)] if tokens_file and gate else []
         async with asyncio.TaskGroup() as group:
             running = [group.create_task(chore) for chore in chores]
@@ -123,7 +121,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
                 chore.cancel()
 
 
-def _member(store: Store, spaces: Spaces, calls: Calls, options: Options, own: tls.Tls | None) -> "Member | None":
+def _member(store: Store, owned: OwnedSpaces, options: Options, own: tls.Tls | None) -> "Member | None":
     if not store.shared:
         return None
     from outrider_server.cluster.member import Member
@@ -132,7 +130,7 @@ def _member(store: Store, spaces: Spaces, calls: Calls, options: Options, own: t
     assert isinstance(store, PostgresStore)
     if options.advertise and not options.advertise.startswith("unix:"):
         listeners.host_and_port("--advertise", options.advertise, listeners.Exposure(allow_unauthenticated=True))
-    return Member(store.roster, spaces, calls, tls.trust_in_peers(own, options.tls_ca))
+    return Member(store.roster, owned, tls.trust_in_peers(own, options.tls_ca))
 
 
 def _tune_the_interpreter() -> None:
@@ -149,41 +147,3 @@ def _send_last(spans: "Spans") -> None:
 def _reload(files: list[Reloader[Any]]) -> None:
     for file in files:
         file.ask()
-
-
-def _server_options(settings: Settings) -> list[tuple[str, int]]:
-    # Roomy, so that a value over its limit meets our refusal, which names the limit, and not gRPC's.
-    largest = min(max(32 * MIB, 4 * settings.limits.value_bytes), 2**31 - 1)
-    return [
-        ("grpc.so_reuseport", 0),  # or two sidecars would split one port's connections
-        ("grpc.max_receive_message_length", largest),
-        ("grpc.keepalive_permit_without_calls", 1),
-        ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
-        # gRPC cancels calls at random once a thousand are queued, as when a fleet reconnects.
-        ("grpc.server.max_pending_requests", 4 * settings.limits.waiters),
-        ("grpc.server.max_pending_requests_hard_limit", 8 * settings.limits.waiters),
-    ]
-
-
-def _register(server: grpc.aio.Server, service: Service, member: "Member | None") -> "health.aio.HealthServicer":
-    handlers = service.handlers()
-    for name, methods in handlers.items():
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
-    if member:
-        server.add_generic_rpc_handlers([member.receiver.handler()])
-    checker = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    names = [*handlers, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflector = Reflection(names, service)
-    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(reflector, server)  # type: ignore[no-untyped-call]
-    return checker
-
-
-async def _report_health(checker: "health.aio.HealthServicer", spaces: Spaces, member: "Member | None") -> None:
-    status = health_pb2.HealthCheckResponse
-    reported = True
-    while True:
-        if (ready := spaces.ready and (member is None or member.in_touch)) != reported:
-            reported = ready
-            await checker.set("", status.SERVING if reported else status.NOT_SERVING)
-        await asyncio.sleep(0.2)

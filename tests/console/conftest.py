@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from outrider import Client
 from tests.console.browser import CHROMIUM, FLAGS, with_console
 from tests.console.contract import WATCH_FIELDS
-from tests.server.access import team
+from tests.server.api import team
 
 CONFIG = """
 profiles:

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from outrider import Client
-from tests.server import test_webhooks
+from tests.server.runtime import test_webhooks
 from tests.support import PLENTY
 
 pytestmark = pytest.mark.integration

@@ -8,7 +8,7 @@ import pytest
 
 from outrider_core.engine.operations import OPERATIONS
 from tests.console.browser import with_console
-from tests.server.access.team import secret
+from tests.server.api.team import secret
 from tests.support import run_cli, self_signed
 
 PUT = {"key": "k", "json": "1"}

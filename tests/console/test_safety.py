@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from outrider import Client
 from tests.console.browser import with_console
-from tests.server.access.team import secret
+from tests.server.api.team import secret
 from tests.support import PLENTY
 
 pytestmark = pytest.mark.integration

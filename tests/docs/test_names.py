@@ -146,7 +146,7 @@ def test_the_calls_that_a_page_names_are_the_clients(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if not page.startswith("docs/adapters/")])
 def test_the_snake_case_names_in_a_page_are_the_products(page):
-    """Metrics are left to tests/server/test_metrics.py."""
+    """Metrics are left to tests/server/telemetry/test_metrics.py."""
     names = {name for text in spans(page) if re.fullmatch(r"[a-z_.]+=?", text) for name in re.findall(r"\w*_\w+", text)}
     assert {name for name in names - words_of_the_product() if not name.startswith("outrider_")} <= PUT_TOGETHER
 

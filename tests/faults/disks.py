@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from outrider_server.errors import StoreError
-from outrider_server.runtime import host, spaces
+from outrider_server.runtime import runner, spaces
 from outrider_server.stores.sqlite.store import SqliteStore
 
 
@@ -45,8 +45,8 @@ def faulty_disk():
 
 
 def quick_to_notice_a_stall():
-    host.PULSE_SECONDS, host.STALL_SECONDS = 0.05, 0.1
+    runner.PULSE_SECONDS, runner.STALL_SECONDS = 0.05, 0.1
 
 
 def blind_to_stalls():
-    host.STALL_SECONDS = 3600
+    runner.STALL_SECONDS = 3600

@@ -69,7 +69,7 @@ def reply_before_commit():
     async def at_once(_):
         pass
 
-    committer.Committer.settled = at_once
+    committer.Committer.until_committed = at_once
 
 
 def dedupe_not_stored():

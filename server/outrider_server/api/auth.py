@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -33,6 +33,8 @@ class Grant:
 
 # By the SHA-256 of each secret; the secrets themselves are not kept.
 Tokens = Mapping[bytes, Grant]
+# Gives a call's headers, with their names in lower case. It is a function, since most calls never need them.
+Headers = Callable[[], Iterable[tuple[str, str | bytes]]]
 
 
 def digest_of(secret: str) -> bytes:
@@ -46,8 +48,8 @@ class Gate:
     def replace(self, tokens: Tokens) -> None:
         self.tokens = tokens
 
-    def admit(self, headers: Iterable[tuple[str, str | bytes]] | None) -> Grant:
-        offered = [value for key, value in headers or () if key == "authorization"]
+    def authenticate(self, headers: Headers) -> Grant:
+        offered = [value for key, value in headers() or () if key == "authorization"]
         if not offered:
             raise Unauthenticated("this sidecar needs a token: set OUTRIDER_TOKEN, or send `authorization: Bearer ...`")
         scheme, _, secret = str(offered[0]).partition(" ")

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import grpc
 
+from outrider_server.api.auth import Grant
+from outrider_server.api.failures import code_named
 from outrider_server.cluster import hop
 from outrider_server.cluster.peer import Peer, Unreachable
 from outrider_server.errors import Unavailable
-from outrider_server.runtime.host import Host
+from outrider_server.runtime.runner import SpaceRunner
 from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores.base import OwnedElsewhere, Owner
 from outrider_server.stores.postgres.roster import LEASE_SECONDS, Roster
@@ -38,21 +40,21 @@ class Forwarder:
         self._routes: dict[str, _Route] = {}
         self._peers: dict[Owner, Peer] = {}
 
-    async def find(self, space: str) -> Host:
-        """As `Spaces.host`, without asking the store about a space that was elsewhere a moment ago."""
+    async def find(self, space: str) -> SpaceRunner:
+        """As `Spaces.runner`, without asking the store about a space that was elsewhere a moment ago."""
         if (route := self._routes.get(space)) and route.is_current:
             raise OwnedElsewhere(space, route.owner)
-        return await self._spaces.host(space)
+        return await self._spaces.runner(space)
 
-    async def forward(self, elsewhere: OwnedElsewhere, call: hop.Forwarded) -> bytes | None:
+    async def forward(self, to: OwnedElsewhere, name: str | None, request: bytes, grant: Grant | None) -> bytes | None:
         """None if the space has moved and nothing was done, so that the call can be placed again."""
-        space, peer = elsewhere.space, self.peer(elsewhere.owner)
+        space, peer = to.space, self.peer(to.owner)
         route = self._route(space, peer.owner)
         self.count += 1
         try:
             async with asyncio.timeout(None) as deadline:
                 route.deadlines.add(deadline)
-                answer = await peer.ask(call)
+                answer = await peer.ask(hop.Forwarded(name or hop.BATCH, request, grant))
         except TimeoutError:
             raise Unavailable(f"space {space!r} has left the sidecar at {peer.owner.address}") from None
         except Unreachable as error:
@@ -67,7 +69,7 @@ class Forwarder:
             route.is_current = False
         if answer.failure == hop.MOVED:
             return None
-        raise hop.FAILURES.get(answer.failure, RuntimeError)(answer.message)
+        raise code_named(answer.failure).errors[0](answer.message)
 
     def peer(self, owner: Owner) -> Peer:
         if owner not in self._peers:

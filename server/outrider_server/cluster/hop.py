@@ -5,11 +5,7 @@ import hmac
 
 import msgspec
 
-from outrider_core.engine.dispatch import Forbidden
-from outrider_core.engine.receipts import Superseded
-from outrider_core.rules.shared.outcomes import Invalid
 from outrider_server.api.auth import Grant
-from outrider_server.errors import Unavailable
 
 SERVICE, METHOD = "outrider.Peer", "Forward"
 CREDENTIAL_HEADER = "outrider-peer"
@@ -17,12 +13,6 @@ CREDENTIAL_HEADER = "outrider-peer"
 BATCH, PING = "batch", "ping"
 # The space is not served there, and nothing was done.
 MOVED = "moved"
-FAILURES: dict[str, type[Exception]] = {
-    "forbidden": Forbidden,
-    "invalid": Invalid,
-    "superseded": Superseded,
-    "unavailable": Unavailable,
-}
 
 
 class Forwarded(msgspec.Struct, frozen=True):

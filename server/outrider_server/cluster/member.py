@@ -9,13 +9,12 @@ from collections.abc import Awaitable, Callable, Sequence
 import grpc
 
 from outrider_core.rules.shared.outcomes import Invalid
-from outrider_server.api.calls import Calls
+from outrider_server.api.owned import OwnedSpaces
 from outrider_server.cluster import hop
 from outrider_server.cluster.forwarder import Forwarder
 from outrider_server.cluster.peer import Unreachable
 from outrider_server.cluster.receiver import Receiver
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores.base import Deposed
 from outrider_server.stores.postgres.roster import LEASE_SECONDS, Roster
 
@@ -28,12 +27,12 @@ ADOPTED_AT_ONCE = 32
 
 
 class Member:
-    def __init__(self, roster: Roster, spaces: Spaces, calls: Calls, trust: grpc.ChannelCredentials) -> None:
+    def __init__(self, roster: Roster, owned: OwnedSpaces, trust: grpc.ChannelCredentials) -> None:
         self.in_touch = True
         self.roster = roster
-        self.forwarder = Forwarder(roster, spaces, trust)
-        self.receiver = Receiver(roster, spaces, calls)
-        self._spaces = spaces
+        self.forwarder = Forwarder(roster, owned.spaces, trust)
+        self.receiver = Receiver(roster, owned)
+        self._spaces = owned.spaces
         self._losses = 0
         self._heard_at = self._adopted_at = time.monotonic()
 
@@ -84,25 +83,25 @@ class Member:
 
     def _let_go(self, why: str) -> None:
         """Those who wait here would never hear of what happens under the next owner."""
-        self._spaces.sleepers.clear()
-        for host in list(self._spaces.hosts.values()):
-            host.fail(Deposed(why))
+        self._spaces.asleep.clear()
+        for runner in list(self._spaces.awake.values()):
+            runner.fail(Deposed(why))
 
     async def _reconcile(self) -> None:
         spaces = self._spaces
         if not (spaces.unsure and self.in_touch):
             return
-        spaces.unsure, hosts, sleepers = False, dict(spaces.hosts), dict(spaces.sleepers)
+        spaces.unsure, runners, asleep = False, dict(spaces.awake), dict(spaces.asleep)
         try:
             owned = await self.roster.owned()
         except StoreError:
             spaces.unsure = True
             raise
-        for name in hosts.keys() - owned:
-            hosts[name].fail(Deposed(f"another sidecar has taken space {name!r}"))
-        for name in sleepers.keys() - owned:
-            if spaces.sleepers.get(name) is sleepers[name]:
-                del spaces.sleepers[name]
+        for name in runners.keys() - owned:
+            runners[name].fail(Deposed(f"another sidecar has taken space {name!r}"))
+        for name in asleep.keys() - owned:
+            if spaces.asleep.get(name) is asleep[name]:
+                del spaces.asleep[name]
         await self._adopt(sorted(owned - spaces.held()))
 
     async def _adopt_orphans(self) -> None:

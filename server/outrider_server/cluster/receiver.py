@@ -1,25 +1,20 @@
 """Answers the calls that peers forward. They go no further, so a call makes one hop at most."""
 
 import hmac
-import logging
 from contextlib import nullcontext
 from typing import Any
 
 import grpc
 
 from outrider_core.engine.operations import OPERATIONS
-from outrider_server.api.calls import Calls
-from outrider_server.api.pacing import LARGE_BYTES, Pacer
+from outrider_server.api import failures
+from outrider_server.api.flood import LARGE_BYTES, FloodControl
+from outrider_server.api.owned import OwnedSpaces
 from outrider_server.cluster import hop
-from outrider_server.errors import StoreError, Unavailable
-from outrider_server.runtime.host import Host
-from outrider_server.runtime.spaces import Spaces
+from outrider_server.errors import Unavailable
+from outrider_server.runtime.runner import SpaceRunner
 from outrider_server.stores.base import OwnedElsewhere
 from outrider_server.stores.postgres.roster import Roster
-
-log = logging.getLogger(__name__)
-
-_FAILURE_NAMES = {kind: name for name, kind in hop.FAILURES.items()}
 
 
 class _HandedOver(Exception):
@@ -27,10 +22,10 @@ class _HandedOver(Exception):
 
 
 class Receiver:
-    def __init__(self, roster: Roster, spaces: Spaces, calls: Calls) -> None:
-        self._spaces, self._calls = spaces, calls
+    def __init__(self, roster: Roster, owned: OwnedSpaces) -> None:
+        self._spaces, self._owned = owned.spaces, owned
         self._credential = hop.credential(roster.peer_secret, roster.me.id).encode()
-        self._pacer = Pacer()
+        self._flood = FloodControl()
 
     def handler(self) -> grpc.GenericRpcHandler:
         forward: Any = grpc.unary_unary_rpc_method_handler(self._receive, None, hop.encode)
@@ -41,30 +36,26 @@ class Receiver:
         if not hmac.compare_digest(offered.encode(), self._credential):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "this is not the sidecar that the call was meant for")
         try:
-            with self._pacer.holding(len(received)) if len(received) > LARGE_BYTES else nullcontext():
+            with self._flood.holding(len(received)) if len(received) > LARGE_BYTES else nullcontext():
                 return hop.Answer(await self._serve(hop.decode_forwarded(received)))
         except (OwnedElsewhere, _HandedOver):
             return hop.Answer(failure=hop.MOVED)
         except Exception as error:
-            failure = "unavailable" if isinstance(error, StoreError) else _FAILURE_NAMES.get(type(error))
-            if failure is None:
-                log.exception("a forwarded call failed")
-            return hop.Answer(failure=failure or "internal", message=str(error))
+            code, message = failures.describe(error)
+            return hop.Answer(failure=code.peer, message=message)
 
     async def _serve(self, call: hop.Forwarded) -> bytes:
         if call.operation == hop.PING:
             return b""
-        if call.operation == hop.BATCH:
-            return await self._calls.batch(call.request, call.grant, self._find)
-        if call.operation not in OPERATIONS:
+        if (operation := OPERATIONS.get(call.operation)) is None and call.operation != hop.BATCH:
             raise Unavailable(f"the space's owner is too old to know {call.operation}; upgrade it")
-        response = await self._calls.call(OPERATIONS[call.operation], call.request, call.grant, self._find)
-        reply: bytes = response.SerializeToString()
+        response = await self._owned.serve(operation, call.request, call.grant, self._find)
+        reply: bytes = response.SerializeToString() if operation else response
         return reply
 
-    async def _find(self, space: str) -> Host:
+    async def _find(self, space: str) -> SpaceRunner:
         """A sleeping space must be loaded anyway, so that is left to the sidecar beside its caller."""
         if self._spaces.is_asleep(space):
             await self._spaces.give_away([space])
             raise _HandedOver
-        return await self._spaces.host(space)
+        return await self._spaces.runner(space)

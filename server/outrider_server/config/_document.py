@@ -9,7 +9,7 @@ from outrider_server.config._problems import Problem
 
 
 @dataclass(frozen=True)
-class Plain:
+class BareScalar:
     """A bare scalar that YAML reads as a number, a boolean or null. Where a name is wanted, `007` is its text."""
 
     text: str
@@ -20,7 +20,7 @@ class Plain:
 class Node:
     """An alias shares its anchor's node. `size` and `depth` are what the node would come to, written out."""
 
-    value: "str | Plain | list[Node] | dict[str, Node]"
+    value: "str | BareScalar | list[Node] | dict[str, Node]"
     start: Any
     end: Any
     size: int
@@ -42,7 +42,7 @@ class Document:
 
     def data(self) -> Any:
         """The content, without the top-level `x-*` keys that only hold anchors."""
-        if self.root is None or (isinstance(self.root.value, Plain) and self.root.value.value is None):
+        if self.root is None or (isinstance(self.root.value, BareScalar) and self.root.value.value is None):
             return {}
         if not isinstance(self.root.value, dict):
             return self.root.expand()

@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from outrider_core.units import Unit
-from outrider_server.config._document import Plain
+from outrider_server.config._document import BareScalar
 
 _NUMBER = r"[0-9][0-9_]{0,24}(?:\.[0-9]{1,12})?"
 _SECONDS: dict[str, Decimal | int] = {"ms": Decimal("0.001"), "s": 1, "m": 60, "h": 3_600, "d": 86_400}
@@ -18,11 +18,11 @@ SIZE_PATTERN = rf"^({_NUMBER}) ?({'|'.join(_BYTES)})$"
 
 
 def bare(value: Any) -> Any:
-    return value.value if isinstance(value, Plain) else value
+    return value.value if isinstance(value, BareScalar) else value
 
 
 def is_blank(value: Any) -> bool:
-    return isinstance(value, Plain) and not value.text
+    return isinstance(value, BareScalar) and not value.text
 
 
 def describe(value: Any) -> str:
@@ -30,7 +30,7 @@ def describe(value: Any) -> str:
         return "a list" if isinstance(value, list) else "a mapping"
     if isinstance(value, str):
         return f"the text {value[:60]!r}"
-    return (value.text[:60] or "an empty value") if isinstance(value, Plain) else str(value)[:60]
+    return (value.text[:60] or "an empty value") if isinstance(value, BareScalar) else str(value)[:60]
 
 
 def _expected(kind: str, value: Any) -> ValueError:
@@ -38,7 +38,7 @@ def _expected(kind: str, value: Any) -> ValueError:
 
 
 def text(value: Any) -> str:
-    found = value.text if isinstance(value, Plain) else value
+    found = value.text if isinstance(value, BareScalar) else value
     if not isinstance(found, str) or not found:
         raise _expected("text", value)
     return found

@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.resolver import VersionedResolver
 
-from outrider_server.config._document import Document, Node, Plain
+from outrider_server.config._document import BareScalar, Document, Node
 from outrider_server.config._problems import ConfigError, Problem
 
 MAX_BYTES = 4 * 1024 * 1024
@@ -97,7 +97,7 @@ class _Builder:
         for event in self._events:
             if isinstance(event, events.DocumentStartEvent):
                 node = self._node(next(self._events), depth=0)
-                if node.value == Plain("", None):
+                if node.value == BareScalar("", None):
                     continue
                 if root is not None:
                     raise _Refusal(event.start_mark, "a second document starts here; the file may hold only one")
@@ -130,7 +130,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise _Refusal(event.start_mark, f"this is nested {depth} deep, and the limit is {MAX_DEPTH}")
 
-    def _scalar(self, event: Any) -> str | Plain:
+    def _scalar(self, event: Any) -> str | BareScalar:
         text: str = event.value
         try:
             if event.style or event.tag:
@@ -139,7 +139,7 @@ class _Builder:
             tag = self._resolver.resolve(ScalarNode, text, (True, False))
             if len(text) > _LONGEST_NUMBER or str(tag).removeprefix(_TAG) not in ("null", "bool", "int", "float"):
                 return text
-            return Plain(text, self._constructor.construct_document(ScalarNode(tag, text)))
+            return BareScalar(text, self._constructor.construct_document(ScalarNode(tag, text)))
         except UnicodeError:
             raise _Refusal(event.start_mark, "this escape is half of a character") from None
         except (ValueError, IndexError):
@@ -165,7 +165,7 @@ def _entries(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:
     keys: dict[str, Node] = {}
     values: dict[str, Node] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
-        name = key.value.text if isinstance(key.value, Plain) else key.value
+        name = key.value.text if isinstance(key.value, BareScalar) else key.value
         if not isinstance(name, str):
             raise _Refusal(key.start, "a key must be a name, not a list or a mapping")
         if name in written:

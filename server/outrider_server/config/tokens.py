@@ -8,7 +8,7 @@ from typing import Any
 from outrider_core.routing.checks import Finding, Path
 from outrider_core.routing.conditions import suggestion
 from outrider_server.api.auth import Grant, Role, Tokens, digest_of
-from outrider_server.config._document import Document, Plain
+from outrider_server.config._document import BareScalar, Document
 from outrider_server.config._problems import MAX_PROBLEMS, ConfigError
 from outrider_server.config._yaml import read
 
@@ -108,7 +108,7 @@ def _patterns(entry: dict[str, Any], key: str, default: tuple[str, ...] | None) 
 
 
 def _word(value: Any, path: Path, cause: str) -> str:
-    text = value.text if isinstance(value, Plain) and value.value is not None else value
+    text = value.text if isinstance(value, BareScalar) and value.value is not None else value
     if not (isinstance(text, str) and text):
         raise _Mistake(path, cause)
     return text

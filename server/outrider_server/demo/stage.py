@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from outrider_server.cli._output import printable
 from outrider_server.demo.actor import Tone
+from outrider_server.text import printable
 
 _STYLES: dict[Tone, str] = {"plain": "", "warning": "yellow", "stop": "bold red"}
 _MARKS: dict[Tone, str] = {"plain": " ", "warning": "!", "stop": "x"}

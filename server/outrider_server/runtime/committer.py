@@ -12,8 +12,8 @@ from outrider_server.stores.base import Position, Store, Stored
 MEMORY_INTERVAL = 0.01
 
 
-def _release(waiting: Iterable[asyncio.Future[None]], failure: Unavailable | None = None) -> None:
-    for done in waiting:
+def _release(held: Iterable[asyncio.Future[None]], failure: Unavailable | None = None) -> None:
+    for done in held:
         if done.done():
             continue
         if failure:
@@ -71,15 +71,15 @@ class Committer:
         if self._writer is None and not self._stopped:
             self._writer = asyncio.create_task(self._write())
 
-    async def settled(self) -> None:
+    async def until_committed(self) -> None:
         """Returns once all that the space now holds is committed, and is known to be its latest state."""
         if self._stopped:
             raise Unavailable(*self._stopped.args)
         # In a shared store, the commit in flight may have landed long ago, and another owner's since.
-        waiting = self._next if self._shared or self._space.has_changes else self._in_flight
-        if waiting is not None and self._durable:
+        held = self._next if self._shared or self._space.has_changes else self._in_flight
+        if held is not None and self._durable:
             # A future each: a caller's cancellation must reach nobody else.
-            waiting.append(done := asyncio.get_running_loop().create_future())
+            held.append(done := asyncio.get_running_loop().create_future())
             if self._writer is None:
                 self._write_soon()
             await done
@@ -136,7 +136,7 @@ class Committer:
     def stop(self, why: Unavailable) -> None:
         """Commits nothing more, and tells those who were waiting that their outcome is unknown."""
         self._stopped = why
-        self._on_failure = None  # or the cycle through the host would keep the space in memory
+        self._on_failure = None  # or the cycle through the runner would keep the space in memory
         self.checkpoints.cancel()
         _release((*self._next, *(self._in_flight or ())), why)
 

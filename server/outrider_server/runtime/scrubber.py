@@ -29,7 +29,7 @@ class Scrubber:
     async def _scrub(self) -> str | None:
         committer = self._committer
         try:
-            await committer.settled()
+            await committer.until_committed()
             purged_by = committer.position.sequence
             async with self._turn:
                 if self._scrubbed_sequence < purged_by:  # else one that began later has done it for both

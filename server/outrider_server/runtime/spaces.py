@@ -12,16 +12,16 @@ from outrider_core.rules.shared.outcomes import Invalid
 from outrider_core.rules.shared.stats import Stats
 from outrider_core.settings import Settings
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.runtime.host import LONGEST_GAP, Host
-from outrider_server.runtime.sleeper import Sleeper, clock_needs_saving
+from outrider_server.runtime.commit_times import CommitTimes
+from outrider_server.runtime.runner import LONGEST_GAP, SpaceRunner
+from outrider_server.runtime.sleeping import SleepingSpace, clock_needs_saving
 from outrider_server.stores.base import Deposed, OwnedElsewhere, Store
-from outrider_server.telemetry.timing import CommitTimes
 
 log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 RETENTION_CHECK_SECONDS = 60.0
-# A sleeper is loaded this long before its timer, which then fires on time.
+# A sleeping is loaded this long before its timer, which then fires on time.
 WAKE_AHEAD_SECONDS = 2.0
 # Of the spaces loaded only to read their timers, this many stay for the calls that are likely to come.
 KEPT_AWAKE = 16
@@ -30,18 +30,18 @@ KEPT_AWAKE = 16
 class Spaces:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
-        self.hosts: dict[str, Host] = {}
-        self.sleepers: dict[str, Sleeper] = {}
+        self.awake: dict[str, SpaceRunner] = {}
+        self.asleep: dict[str, SleepingSpace] = {}
         # These outlive a reload of their space.
-        self.meters: defaultdict[str, Stats] = defaultdict(Stats)
+        self.stats: defaultdict[str, Stats] = defaultdict(Stats)
         self.commit_times = CommitTimes()
         # Set when a shared store may name this sidecar as the owner of other spaces than it holds.
         self.unsure = False
         self._store = self.commit_times.around(store)
-        self._loading: dict[str, asyncio.Task[Host]] = {}
+        self._loading: dict[str, asyncio.Task[SpaceRunner]] = {}
         # A load waits until the store has finished with these, whose writes it would otherwise cross.
         self._busy: dict[str, asyncio.Future[None]] = {}
-        self._failed: dict[str, Host] = {}
+        self._failed: dict[str, SpaceRunner] = {}
         self._disk_is_full = store.is_full()
         self._stopping = False
 
@@ -50,12 +50,12 @@ class Spaces:
         return not (self._failed or self._stopping)
 
     def held(self) -> set[str]:
-        return {*self.hosts, *self.sleepers, *self._failed, *self._loading}
+        return {*self.awake, *self.asleep, *self._failed, *self._loading}
 
-    async def host(self, name: str) -> Host:
+    async def runner(self, name: str) -> SpaceRunner:
         name = name or "default"
-        if name in self.hosts:
-            return self.hosts[name]
+        if name in self.awake:
+            return self.awake[name]
         if len(name.encode()) > (most := self.settings.limits.name_bytes):
             raise Invalid(f"the space's name has {len(name.encode()):,} bytes, over the {most:,} of limits.name_bytes")
         if self._stopping:
@@ -65,33 +65,33 @@ class Spaces:
     async def adopt(self, name: str) -> None:
         """Serves a space that nobody has called, so that its timers run."""
         with contextlib.suppress(OwnedElsewhere):
-            if name in self.hosts or name in self.sleepers or self._stopping:
+            if name in self.awake or name in self.asleep or self._stopping:
                 return
-            host = await asyncio.shield(self._start_loading(name))
-            if self.hosts.get(name) is host and (host.is_blank or len(self.hosts) > KEPT_AWAKE):
-                await self._unload([host] if self._may_leave(host) else [])
+            runner = await asyncio.shield(self._start_loading(name))
+            if self.awake.get(name) is runner and (runner.is_blank or len(self.awake) > KEPT_AWAKE):
+                await self._unload([runner] if self._may_leave(runner) else [])
 
-    def _start_loading(self, name: str) -> asyncio.Task[Host]:
+    def _start_loading(self, name: str) -> asyncio.Task[SpaceRunner]:
         if name not in self._loading:
             self._loading[name] = loading = asyncio.create_task(self._load(name))
             loading.add_done_callback(lambda _: loading.cancelled() or loading.exception())  # its callers may be gone
         return self._loading[name]
 
-    async def _load(self, name: str) -> Host:
+    async def _load(self, name: str) -> SpaceRunner:
         try:
             while name in self._busy:
                 await asyncio.wait([self._busy[name]])
             if failed := self._failed.get(name):
                 await failed.committer.idle()
-            host = Host(Space(name, self.settings, self.meters[name]), self._store, self._discard)
-            host.space.set_disk_full(self._disk_is_full)
-            await host.start(self.sleepers.get(name))
-            host.space.configure(self.settings)
+            runner = SpaceRunner(Space(name, self.settings, self.stats[name]), self._store, self._discard)
+            runner.space.set_disk_full(self._disk_is_full)
+            await runner.start(self.asleep.get(name))
+            runner.space.configure(self.settings)
             self._failed.pop(name, None)
-            self.sleepers.pop(name, None)
-            self.hosts[name] = host
+            self.asleep.pop(name, None)
+            self.awake[name] = runner
         except OwnedElsewhere:
-            for held in (self._failed, self.sleepers, self.meters):
+            for held in (self._failed, self.asleep, self.stats):
                 held.pop(name, None)
             raise
         except StoreError:
@@ -99,16 +99,16 @@ class Spaces:
             raise
         finally:
             self._loading.pop(name, None)
-        if host.is_blank and self._count() > self.settings.limits.spaces:
-            await self._make_room(host)
-        return host
+        if runner.is_blank and self._count() > self.settings.limits.spaces:
+            await self._make_room(runner)
+        return runner
 
     def _count(self) -> int:
-        return len(self.hosts) + len(self.sleepers) + len(self._failed)
+        return len(self.awake) + len(self.asleep) + len(self._failed)
 
-    async def _make_room(self, new: Host) -> None:
+    async def _make_room(self, new: SpaceRunner) -> None:
         """The limit is on making spaces. One that is stored is always served."""
-        blank = [host for host in self.hosts.values() if host.is_blank and host.is_quiet and host is not new]
+        blank = [runner for runner in self.awake.values() if runner.is_blank and runner.is_quiet and runner is not new]
         others, most = self._count() - len(blank) - 1, self.settings.limits.spaces
         await self._unload(blank if others < most else [*blank, new])
         if others >= most:
@@ -116,28 +116,28 @@ class Spaces:
                 f"there is no room for a new space: there are {others:,} spaces, and limits.spaces is {most:,}"
             )
 
-    def _may_leave(self, host: Host) -> bool:
-        is_recoverable = self._store.durable or host.is_blank
+    def _may_leave(self, runner: SpaceRunner) -> bool:
+        is_recoverable = self._store.durable or runner.is_blank
         soon = max(self.settings.limits.idle_space, 2 * WAKE_AHEAD_SECONDS)
-        return is_recoverable and host.is_quiet and host.space.seconds_to_next_timer() > soon
+        return is_recoverable and runner.is_quiet and runner.space.seconds_to_next_timer() > soon
 
-    async def _unload(self, hosts: Collection[Host]) -> None:
-        blank = [host.space.name for host in hosts if host.is_blank]
-        for host in hosts:
-            self.sleepers[host.space.name] = self.hosts.pop(host.space.name).unload()
+    async def _unload(self, runners: Collection[SpaceRunner]) -> None:
+        blank = [runner.space.name for runner in runners if runner.is_blank]
+        for runner in runners:
+            self.asleep[runner.space.name] = self.awake.pop(runner.space.name).unload()
         await self.give_away(blank)
 
-    async def give_away(self, sleeping: Collection[str]) -> None:
+    async def give_away(self, names: Collection[str]) -> None:
         """Whichever sidecar is next called for one of these takes it."""
-        leaving = {name: self.sleepers.pop(name) for name in sleeping if name not in self._busy}
+        leaving = {name: self.asleep.pop(name) for name in names if name not in self._busy}
         with self._keeping_busy(leaving):
-            for name, sleeper in leaving.items():
-                self.meters.pop(name, None)
-                await sleeper.save_clock(self._store, name)
+            for name, sleeping in leaving.items():
+                self.stats.pop(name, None)
+                await sleeping.save_clock(self._store, name)
             await self._store.release(leaving)
 
     def is_asleep(self, name: str) -> bool:
-        return name in self.sleepers and name not in self._loading and name not in self._busy
+        return name in self.asleep and name not in self._loading and name not in self._busy
 
     @contextlib.contextmanager
     def _keeping_busy(self, names: Collection[str]) -> Iterator[None]:
@@ -153,17 +153,17 @@ class Spaces:
                 del self._busy[name]
             done.set_result(None)
 
-    def _discard(self, host: Host, error: Exception) -> None:
-        self.hosts.pop(host.space.name, None)
+    def _discard(self, runner: SpaceRunner, error: Exception) -> None:
+        self.awake.pop(runner.space.name, None)
         if isinstance(error, Deposed):
             self.unsure = True
         else:
-            self._failed[host.space.name] = host
+            self._failed[runner.space.name] = runner
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings
-        for host in self.hosts.values():
-            host.space.configure(settings)
+        for runner in self.awake.values():
+            runner.space.configure(settings)
 
     async def keep_up(self) -> None:
         """Watches the disk, reloads failed spaces, tends idle ones and ends retention, until cancelled."""
@@ -186,14 +186,16 @@ class Spaces:
 
     async def _tend_idle(self, elapsed: float) -> None:
         unsaved = []
-        for name, sleeper in self.sleepers.items():
-            if sleeper.due - sleeper.clock <= WAKE_AHEAD_SECONDS + elapsed:
+        for name, sleeping in self.asleep.items():
+            if sleeping.due - sleeping.clock <= WAKE_AHEAD_SECONDS + elapsed:
                 self._start_loading(name)
-            sleeper.clock += min(elapsed, sleeper.due - sleeper.clock)  # it waits at the timer for a failing store
-            if clock_needs_saving(sleeper.unsaved, sleeper.due - sleeper.clock):
+            sleeping.clock += min(elapsed, sleeping.due - sleeping.clock)  # it waits at the timer for a failing store
+            if clock_needs_saving(sleeping.unsaved, sleeping.due - sleeping.clock):
                 unsaved.append(name)
         since = time.monotonic() - self.settings.limits.idle_space
-        await self._unload([host for host in self.hosts.values() if host.called_at < since and self._may_leave(host)])
+        await self._unload(
+            [runner for runner in self.awake.values() if runner.called_at < since and self._may_leave(runner)]
+        )
         await self._save_clocks(unsaved)
 
     async def _save_clocks(self, names: Collection[str]) -> None:
@@ -201,7 +203,7 @@ class Spaces:
             if self.is_asleep(name):
                 with self._keeping_busy([name]):
                     try:
-                        await self.sleepers[name].save_clock(self._store, name)
+                        await self.asleep[name].save_clock(self._store, name)
                     except StoreError:
                         self._start_loading(name)  # the commit may have landed
                         raise
@@ -210,8 +212,8 @@ class Spaces:
         if (is_full := self._store.is_full()) != self._disk_is_full:
             log.warning("the store's disk is nearly full" if is_full else "the store's disk has room again")
             self._disk_is_full = is_full
-            for host in self.hosts.values():
-                host.space.set_disk_full(is_full)
+            for runner in self.awake.values():
+                runner.space.set_disk_full(is_full)
 
     async def stop(self) -> None:
         """Those in use are handed over first."""
@@ -219,9 +221,9 @@ class Spaces:
             return
         self._stopping = True
         await asyncio.gather(*self._loading.values(), return_exceptions=True)
-        await asyncio.gather(*(host.stop() for host in (*self.hosts.values(), *self._failed.values())))
+        await asyncio.gather(*(runner.stop() for runner in (*self.awake.values(), *self._failed.values())))
         try:
-            await self._store.release([*self.hosts, *self._failed])
-            await self._save_clocks(list(self.sleepers))
+            await self._store.release([*self.awake, *self._failed])
+            await self._save_clocks(list(self.asleep))
         except StoreError as error:
             log.error("%s", error)

@@ -18,7 +18,7 @@ from outrider.v1.escalations_pb2 import Escalation
 from outrider_core.rules.shared.outcomes import reason_name
 from outrider_core.settings import Link
 from outrider_server.errors import StoreError, Unavailable
-from outrider_server.runtime.host import Host
+from outrider_server.runtime.runner import SpaceRunner
 from outrider_server.runtime.spaces import Spaces
 from outrider_server.text import printable
 
@@ -52,9 +52,9 @@ class Webhooks:
             while True:
                 await asyncio.sleep(POLL_SECONDS)
                 untold = {
-                    (name, *notice): host
-                    for name, host in self._spaces.hosts.items()
-                    for notice in host.space.unannounced()
+                    (name, *notice): runner
+                    for name, runner in self._spaces.awake.items()
+                    for notice in runner.space.unannounced()
                 }
                 self._retries = {notice: retry for notice, retry in self._retries.items() if notice in untold}
                 now = time.monotonic()
@@ -67,13 +67,13 @@ class Webhooks:
     def _due_at(self, notice: Notice) -> float:
         return self._retries[notice][0] if notice in self._retries else 0.0
 
-    async def _send(self, host: Host, notice: Notice) -> None:
+    async def _send(self, runner: SpaceRunner, notice: Notice) -> None:
         space, *place = notice
         _, task, escalation_id, link_index = notice
         try:
-            if (found := host.space.announcement(task, escalation_id, link_index)) is None:
+            if (found := runner.space.announcement(task, escalation_id, link_index)) is None:
                 return
-            await host.committer.settled()  # nothing leaves before it is stored
+            await runner.committer.until_committed()  # nothing leaves before it is stored
             escalation, link = found
             delivery = f"{quote(space, safe='')}/{escalation_id}/{link_index}"
             if failure := await _post(link, delivery, _body(space, delivery, escalation, self.console_url)):
@@ -81,7 +81,7 @@ class Webhooks:
                 self._retries[notice] = (time.monotonic() + delay, delay)
                 log.warning("the webhook for task %r failed (%s); trying again in %g s", task, failure, delay)
             else:
-                host.run(host.space.announced, *place)
+                runner.run(runner.space.announced, *place)
         except (Unavailable, StoreError):
             pass  # whoever loads the space next finds it still untold
         finally:

@@ -1,20 +1,23 @@
 """What Prometheus is told. The parts keep plain counts, which are read only when a scrape comes."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from outrider.v1.common_pb2 import Reason
+from outrider_core.rules.shared.outcomes import reason_name
 from outrider_core.state.world import World
-from outrider_server.api.calls import Calls
+from outrider_server.api.entry import Entry
+from outrider_server.api.failures import code_named
+from outrider_server.api.owned import OwnedSpaces
 from outrider_server.config.reloader import Reloader
-from outrider_server.frontends.grpc.service import Service
-from outrider_server.runtime.spaces import Spaces
-from outrider_server.telemetry.timing import BOUNDS
+from outrider_server.runtime.commit_times import BOUNDS
 from outrider_server.text import printable
+
+if TYPE_CHECKING:
+    from outrider_server.cluster.forwarder import Forwarder
 
 MOST_SPACES = 100
 MOST_AGENTS = 100
@@ -42,7 +45,6 @@ GAUGES = {
     "tasks": ("Tasks in memory.", "space"),
     "space_bytes": ("Live state, as limits.space_bytes counts it.", "space"),
 }
-_BATCH_CODES = {"invalid": "invalid_argument", "forbidden": "permission_denied"}
 
 # A metric's name, its label values, and an amount to add.
 Sample = tuple[str, tuple[str, ...], float]
@@ -61,41 +63,47 @@ class Labels:
         return self._given.get(name, OTHER)
 
 
+class _Reading(list[Metric]):
+    """The metrics of one moment, as a collector that an encoder may use from any thread."""
+
+    def collect(self) -> list[Metric]:
+        return [*self, *ProcessCollector(registry=None).collect()]
+
+
 class Metrics:
-    def __init__(self, service: Service, calls: Calls, spaces: Spaces, files: Sequence[Reloader[Any]]) -> None:
-        self._service, self._calls, self._spaces, self._files = service, calls, spaces, files
+    def __init__(
+        self, entry: Entry, owned: OwnedSpaces, forwarder: "Forwarder | None", files: Sequence[Reloader[Any]]
+    ) -> None:
+        self._entry, self._owned, self._spaces = entry, owned, owned.spaces
+        self._forwarder, self._files = forwarder, files
         self._space_label, self._agent_label = Labels(MOST_SPACES), Labels(MOST_AGENTS)
 
-    async def read(self) -> list[Metric]:
-        """A coroutine, so that it runs on the loop and sees no change half made."""
+    def read(self) -> _Reading:
+        """Call this on the event loop, where it sees no change half made."""
         totals: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in (*COUNTERS, *GAUGES)}
         for name, labels, amount in self._samples():
             totals[name][labels] = totals[name].get(labels, 0) + amount
-        return [
-            *_families(CounterMetricFamily, COUNTERS, totals),
-            *_families(GaugeMetricFamily, GAUGES, totals),
-            self._commit_times(),
-        ]
+        counters = _families(CounterMetricFamily, COUNTERS, totals)
+        return _Reading([*counters, *_families(GaugeMetricFamily, GAUGES, totals), self._commit_times()])
 
     def _samples(self) -> Iterator[Sample]:
-        for name, meter in self._spaces.meters.items():
+        for name, counts in self._spaces.stats.items():
             space = self._space_label(name)
-            yield from (("calls", (space, operation), count) for operation, count in meter.calls.items())
-            yield from (("refusals", (space, _reason(reason)), count) for reason, count in meter.refusals.items())
-            yield from (("errors", (_BATCH_CODES[kind],), count) for kind, count in meter.errors.items())
-            yield "spent_tokens", (space,), meter.tokens
-            yield "refunded_tokens", (space,), meter.tokens_refunded
-            yield "spent_cost_micros", (space,), meter.cost
-            yield "refunded_cost_micros", (space,), meter.cost_refunded
-        for name, host in self._spaces.hosts.items():
-            yield from self._depths(self._space_label(name), host.space.world)
-        yield "spaces", ("awake",), len(self._spaces.hosts)
-        yield "spaces", ("asleep",), len(self._spaces.sleepers)
-        if forwarder := self._service.forwarder:
-            yield "forwarded_requests", (), forwarder.count
-        yield from (("errors", (code,), count) for code, count in self._service.errors.items())
-        fallbacks: Counter[str] = self._calls.fallbacks()
-        yield from (("embedder_fallbacks", (cause,), count) for cause, count in fallbacks.items())
+            yield from (("calls", (space, operation), count) for operation, count in counts.calls.items())
+            yield from (("refusals", (space, reason_name(reason)), count) for reason, count in counts.refusals.items())
+            yield from (("errors", (code_named(kind).grpc.lower(),), count) for kind, count in counts.errors.items())
+            yield "spent_tokens", (space,), counts.tokens
+            yield "refunded_tokens", (space,), counts.tokens_refunded
+            yield "spent_cost_micros", (space,), counts.cost
+            yield "refunded_cost_micros", (space,), counts.cost_refunded
+        for name, runner in self._spaces.awake.items():
+            yield from self._depths(self._space_label(name), runner.space.world)
+        yield "spaces", ("awake",), len(self._spaces.awake)
+        yield "spaces", ("asleep",), len(self._spaces.asleep)
+        if self._forwarder:
+            yield "forwarded_requests", (), self._forwarder.count
+        yield from (("errors", (code,), count) for code, count in self._entry.errors.items())
+        yield from (("embedder_fallbacks", (cause,), count) for cause, count in self._owned.fallbacks().items())
         yield from (("reload_failures", (file.what.split()[0],), file.failures) for file in self._files)
 
     def _depths(self, space: str, world: World) -> Iterator[Sample]:
@@ -124,7 +132,3 @@ def _families(
         for labels, amount in totals[name].items():
             family.add_metric(labels, amount)
         yield family
-
-
-def _reason(number: int) -> str:
-    return Reason.DESCRIPTOR.values_by_number[number].name.removeprefix("REASON_").lower()

@@ -1,10 +1,8 @@
 """A span for each call, under the caller's. It carries names and outcomes, never values, messages or tokens."""
 
 import os
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
@@ -15,12 +13,15 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Result
 from outrider_core.engine.operations import OPERATIONS, Operation
 from outrider_core.rules.shared.outcomes import reason_name
+from outrider_server.api.auth import Headers
+from outrider_server.api.entry import Serve
+from outrider_server.api.failures import code_named, code_of
 from outrider_server.text import printable
 
 NAME_LENGTH = 256
 
-Context = grpc.aio.ServicerContext[Any, Any]
-Handle = Callable[[bytes, Context], Awaitable[Any]]
+# The headers `traceparent` and `tracestate`.
+_Parent = dict[str, str]
 
 
 class Spans:
@@ -38,44 +39,23 @@ class Spans:
         """Sends what is left."""
         self._provider.shutdown()
 
-    def around_call(self, operation: Operation, handle: Handle) -> Handle:
-        async def traced(received: bytes, context: Context) -> Any:
-            request = _parsed(operation.request_type, received)
-            span = self._start(operation, request, request.space, _trace_headers(context))
+    def around(self, serve: Serve) -> Serve:
+        async def traced(operation: Operation | None, received: bytes, headers: Headers) -> Any:
+            parent = {key: str(value) for key, value in headers() or () if key in ("traceparent", "tracestate")}
+            request = _parsed(operation.request_type if operation else BatchRequest, received)
+            own, spans = self._open(operation, request, parent)
             try:
-                _note_response(span, response := await handle(received, context))
-                return response
-            except BaseException:
-                _note_failure(span, context)
-                raise
-            finally:
-                span.end()
-
-        return traced
-
-    def around_batch(self, handle: Handle) -> Handle:
-        """A call that names its own parent gets a span; the others share one."""
-
-        async def traced(received: bytes, context: Context) -> Any:
-            batch = _parsed(BatchRequest, received)
-            own = {
-                index: self._start(OPERATIONS[name], getattr(call, name), batch.space, {"traceparent": parent})
-                for index, (call, parent) in enumerate(zip(batch.calls, batch.traceparents, strict=False))
-                if parent and (name := call.WhichOneof("request"))
-            }
-            spans = list(own.values())
-            if others := len(batch.calls) - len(own):
-                facts = {"outrider.space": _shown(batch.space or "default"), "outrider.calls": others}
-                spans.append(self._span("outrider.v1.PipelineService", "Batch", _trace_headers(context), facts))
-            try:
-                reply = await handle(received, context)
-                results = BatchResponse.FromString(reply).results if own else ()
+                response = await serve(operation, received, headers)
+                if operation:
+                    _note_response(spans[0], response)
+                results = BatchResponse.FromString(response).results if own else ()
                 for index, span in own.items():
                     _note_result(span, results[index] if index < len(results) else Result())
-                return reply
-            except BaseException:
+                return response
+            except BaseException as error:
+                status = code_of(error).grpc if isinstance(error, Exception) else "CANCELLED"
                 for span in spans:
-                    _note_failure(span, context)
+                    span.set_status(StatusCode.ERROR, status)
                 raise
             finally:
                 for span in spans:
@@ -83,19 +63,37 @@ class Spans:
 
         return traced
 
-    def _start(self, operation: Operation, request: Any, space: str, headers: dict[str, str]) -> Span:
+    def _open(self, operation: Operation | None, request: Any, parent: _Parent) -> tuple[dict[int, Span], list[Span]]:
+        """In a batch, a call that names its own parent gets a span, and the others share one.
+
+        Gives the first kind by their places in the batch, and then all the spans.
+        """
+        if operation:
+            return {}, [self._start(operation, request, request.space, parent)]
+        own = {
+            index: self._start(OPERATIONS[name], getattr(call, name), request.space, {"traceparent": its_own})
+            for index, (call, its_own) in enumerate(zip(request.calls, request.traceparents, strict=False))
+            if its_own and (name := call.WhichOneof("request"))
+        }
+        spans = list(own.values())
+        if others := len(request.calls) - len(own):
+            facts = {"outrider.space": _shown(request.space or "default"), "outrider.calls": others}
+            spans.append(self._span("outrider.v1.PipelineService", "Batch", parent, facts))
+        return own, spans
+
+    def _start(self, operation: Operation, request: Any, space: str, parent: _Parent) -> Span:
         names = {
             "space": space or "default",
             "task": getattr(request, "task", ""),
             "agent": getattr(request, "agent", ""),
         }
         facts = {f"outrider.{field}": _shown(name) for field, name in names.items() if name}
-        return self._span(operation.method.containing_service.full_name, operation.method.name, headers, facts)
+        return self._span(operation.method.containing_service.full_name, operation.method.name, parent, facts)
 
-    def _span(self, service: str, method: str, headers: dict[str, str], facts: dict[str, Any]) -> Span:
+    def _span(self, service: str, method: str, parent: _Parent, facts: dict[str, Any]) -> Span:
         attributes = {"rpc.system": "grpc", "rpc.service": service, "rpc.method": method, **facts}
-        parent = self._propagator.extract(headers)
-        return self._tracer.start_span(f"{service}/{method}", parent, SpanKind.SERVER, attributes)
+        context = self._propagator.extract(parent)
+        return self._tracer.start_span(f"{service}/{method}", context, SpanKind.SERVER, attributes)
 
 
 def _exporter(over_grpc: bool) -> SpanExporter:
@@ -115,11 +113,6 @@ def _parsed(message_type: Any, received: bytes) -> Any:
         return message_type()
 
 
-def _trace_headers(context: Context) -> dict[str, str]:
-    headers: Any = context.invocation_metadata() or ()
-    return {key: value for key, value in headers if key in ("traceparent", "tracestate")}
-
-
 def _shown(name: str) -> str:
     return printable(name[:NAME_LENGTH])
 
@@ -133,12 +126,8 @@ def _note_response(span: Span, response: Any) -> None:
 def _note_result(span: Span, result: Result) -> None:
     kind = result.WhichOneof("response")
     if kind in ("invalid", "forbidden"):
-        span.set_status(StatusCode.ERROR, "INVALID_ARGUMENT" if kind == "invalid" else "PERMISSION_DENIED")
+        span.set_status(StatusCode.ERROR, code_named(kind).grpc)
     elif kind is None or kind == "send_alone":
         span.set_attribute("outrider.deferred", True)
     else:
         _note_response(span, getattr(result, kind))
-
-
-def _note_failure(span: Span, context: Any) -> None:
-    span.set_status(StatusCode.ERROR, getattr(context.code(), "name", "CANCELLED"))

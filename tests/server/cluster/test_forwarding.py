@@ -12,7 +12,7 @@ from outrider.v1.locks_pb2 import AcquireLockRequest
 from outrider.v1.locks_pb2_grpc import LockServiceStub
 from outrider_server.cluster import hop
 from outrider_server.process import SidecarProcess
-from tests.server.access.team import CONFIG, TOKENS, secret
+from tests.server.api.team import CONFIG, TOKENS, secret
 from tests.support import eventually, run_cli, self_signed
 
 

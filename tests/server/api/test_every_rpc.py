@@ -13,7 +13,7 @@ import outrider.v1
 from outrider.v1.pipeline_pb2 import BatchRequest, Call
 from outrider_core.engine.operations import OPERATIONS
 from outrider_server.api.permits import LEAST_ROLE
-from tests.server.access.team import secret
+from tests.server.api.team import secret
 
 Code = grpc.StatusCode
 FILES = [

@@ -75,7 +75,7 @@ async def test_a_purge_outwaits_a_backup_and_holds_up_nobody_meanwhile(connect, 
 
 
 async def call(spaces, name, /, **fields):
-    return await (await spaces.host("")).call(OPERATIONS[name], OPERATIONS[name].request_type(**fields))
+    return await (await spaces.runner("")).call(OPERATIONS[name], OPERATIONS[name].request_type(**fields))
 
 
 @pytest.mark.parametrize("step", ["write_chunk", "finish_checkpoint", "prune", "scrub"])
@@ -85,7 +85,7 @@ async def test_a_purge_that_is_cut_short_says_so_and_is_finished_at_the_next_sta
 
     spaces = Spaces(store := await open_store(str(tmp_path / "outrider.db")), Settings())
     await call(spaces, "open_task", name="t", inputs_json={"key": f'"{SECRET}"'})
-    await (await spaces.host("")).committer.checkpoint_now()
+    await (await spaces.runner("")).committer.checkpoint_now()
     await call(spaces, "finish_task", task="t")
     monkeypatch.setattr(store, step, broken)
     with pytest.raises(Unavailable, match="still in the store's files"):

@@ -2,11 +2,12 @@ import asyncio
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pytest
 
 from outrider import AsyncClient, Client, InvalidCall
-from outrider_server.process import SidecarProcess
 from outrider_server.telemetry import tracing
+from tests.console.browser import with_console
 from tests.support import eventually
 
 sdk = pytest.importorskip("opentelemetry.sdk.trace")
@@ -30,7 +31,7 @@ def process():
         threading.Thread(target=collector.serve_forever, args=(0.01,), daemon=True).start()
         endpoint = f"http://127.0.0.1:{collector.server_port}"
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "20", "no_proxy": "127.0.0.1"}
-        with SidecarProcess(env=env) as process:
+        with with_console(env=env) as process:
             process.spans = spans
             yield process
         collector.shutdown()
@@ -73,6 +74,16 @@ def test_the_blocking_client_joins_calls_that_wait_and_calls_that_fail(process):
             sidecar.escalations(wait=1e300)
     assert child_of(process, waits).name == "outrider.v1.EscalationService/ListEscalations"
     assert [child_of(process, it).status.message for it in (waits, merged, alone)] == ["", *["INVALID_ARGUMENT"] * 2]
+
+
+@pytest.mark.parametrize(("key", "status"), [("k", ""), ("", "INVALID_ARGUMENT")])
+def test_a_call_through_the_console_gets_a_span(process, key, status):
+    with tracer.start_as_current_span("page") as parent:
+        ids = parent.get_span_context()
+        headers = {"Traceparent": f"00-{ids.trace_id:032x}-{ids.span_id:016x}-01"}
+        httpx.post(f"{process.console}/api/Get", json={"key": key}, headers=headers, trust_env=False)
+    span = child_of(process, parent)
+    assert (span.name.rpartition("/")[2], span.status.message, facts(span)) == ("Get", status, {"space": "default"})
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from outrider import AccessDenied, AsyncClient, BudgetExceeded, Client, InvalidCall, Refused
-from tests.server.access.team import secret
+from tests.server.api.team import secret
 from tests.support import run_cli
 
 

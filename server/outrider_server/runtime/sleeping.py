@@ -14,7 +14,7 @@ def clock_needs_saving(unsaved: float, to_next_timer: float) -> bool:
 
 
 @dataclass(slots=True)
-class Sleeper:
+class SleepingSpace:
     position: Position
     clock: float
     due: float

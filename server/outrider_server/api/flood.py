@@ -19,7 +19,7 @@ REST_SHARE = 0.25
 SHORTEST_REST, LONGEST_REST = 0.001, 0.05
 
 
-class Pacer:
+class FloodControl:
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._in_flight = 0

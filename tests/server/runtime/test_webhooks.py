@@ -12,7 +12,7 @@ import pytest
 from outrider import Client
 from tests.support import eventually
 
-MANUAL = Path(__file__).parents[2] / "docs/escalation.md"
+MANUAL = Path(__file__).parents[3] / "docs/escalation.md"
 SECRET = "a secret for tests"
 PATH = "/services/private-part-of-the-address"
 CONFIG = """

@@ -45,7 +45,7 @@ async def start(tmp_path, monkeypatch):
 
 async def call(spaces, space, name, /, **fields):
     operation = OPERATIONS[name]
-    return await (await spaces.host(space)).call(operation, operation.request_type(**fields))
+    return await (await spaces.runner(space)).call(operation, operation.request_type(**fields))
 
 
 async def until(probe):
@@ -62,8 +62,8 @@ async def test_a_thousand_spaces_work_and_leave_memory_when_idle(start, request,
     try:
         for name in names:
             await call(spaces, name, "put", key="k", json=f'"{name}"')
-            worlds.add((await spaces.host(name)).space.world)
-        await until(lambda: not spaces.hosts and not worlds)
+            worlds.add((await spaces.runner(name)).space.world)
+        await until(lambda: not spaces.awake and not worlds)
     finally:
         gc.enable()
     for name in names:
@@ -73,18 +73,18 @@ async def test_a_thousand_spaces_work_and_leave_memory_when_idle(start, request,
 async def test_a_sleeping_space_is_loaded_for_its_timer(start):
     spaces = await start()
     written = await call(spaces, "a", "put", key="k", json="1", ttl_seconds=1.5)
-    await until(lambda: "a" in spaces.sleepers)
-    await until(lambda: "a" in spaces.sleepers and spaces.sleepers["a"].position.revision > written.revision)
+    await until(lambda: "a" in spaces.asleep)
+    await until(lambda: "a" in spaces.asleep and spaces.asleep["a"].position.revision > written.revision)
     assert not (await call(spaces, "a", "get", key="k")).HasField("entry")
 
 
 async def test_time_asleep_counts_after_a_call_and_after_a_restart(start):
     spaces = await start()
     await call(spaces, "a", "put", key="k", json="1", ttl_seconds=3600)
-    await until(lambda: "a" in spaces.sleepers and spaces.sleepers["a"].clock > 0.5)
-    assert (await spaces.host("a")).space.world.now > 0.5
-    await until(lambda: "a" in spaces.sleepers and spaces.sleepers["a"].clock > 1)
-    assert (await (await start()).host("a")).space.world.now > 1
+    await until(lambda: "a" in spaces.asleep and spaces.asleep["a"].clock > 0.5)
+    assert (await spaces.runner("a")).space.world.now > 0.5
+    await until(lambda: "a" in spaces.asleep and spaces.asleep["a"].clock > 1)
+    assert (await (await start()).runner("a")).space.world.now > 1
 
 
 async def test_a_space_with_a_waiting_call_stays(start):
@@ -92,7 +92,7 @@ async def test_a_space_with_a_waiting_call_stays(start):
     await call(spaces, "a", "put", key="k", json="1")
     watching = asyncio.create_task(call(spaces, "a", "watch", wait_seconds=30))
     await call(spaces, "b", "put", key="k", json="1")
-    await until(lambda: "b" in spaces.sleepers)
+    await until(lambda: "b" in spaces.asleep)
     await call(spaces, "a", "put", key="new", json="1")
     assert [change.key for change in (await watching).changes] == ["new"]
 

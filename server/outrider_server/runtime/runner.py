@@ -18,20 +18,20 @@ from outrider_core.state.waits import Waiter
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.runtime import scrubber
 from outrider_server.runtime.committer import Committer
-from outrider_server.runtime.sleeper import Sleeper, clock_needs_saving
+from outrider_server.runtime.sleeping import SleepingSpace, clock_needs_saving
 from outrider_server.stores.base import Store
 
 log = logging.getLogger(__name__)
 
-# The host wakes at least this often. A longer gap means that the process was frozen, which is not time served.
+# The runner wakes at least this often. A longer gap means that the process was frozen, which is not time served.
 PULSE_SECONDS = 1.0
 LONGEST_GAP = 2 * PULSE_SECONDS
 # Behind a commit this slow, calls are turned away before they pile up, and no lease runs down.
 STALL_SECONDS = 2.0
 
 
-class Host:
-    def __init__(self, space: Space, store: Store, on_failure: Callable[["Host", Exception], None]) -> None:
+class SpaceRunner:
+    def __init__(self, space: Space, store: Store, on_failure: Callable[["SpaceRunner", Exception], None]) -> None:
         self.space = space
         self.committer = Committer(space, store, self.fail)
         self.called_at = 0.0
@@ -48,11 +48,11 @@ class Host:
         self._progress = (0, time.monotonic())
         self._stalled = False
 
-    async def start(self, sleeper: Sleeper | None = None) -> None:
+    async def start(self, sleeping: SleepingSpace | None = None) -> None:
         stored = await self._store.load(self.space.name)
         await self.committer.recover(stored)
-        if sleeper and sleeper.position.revision == self.space.world.revision:
-            self.space.tick(max(sleeper.clock - self.space.world.now, 0.0), time.time())
+        if sleeping and sleeping.position.revision == self.space.world.revision:
+            self.space.tick(max(sleeping.clock - self.space.world.now, 0.0), time.time())
         self.called_at = self._ticked = time.monotonic()
         if stored.unscrubbed:
             self._scrubber.start()
@@ -88,9 +88,9 @@ class Host:
             if isinstance(outcome, Waiter):
                 outcome = await self._wait(outcome)
         except (Invalid, Superseded):
-            await self.committer.settled()  # these too tell of the state
+            await self.committer.until_committed()  # these too tell of the state
             raise
-        await self.committer.settled()
+        await self.committer.until_committed()
         return outcome
 
     def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -182,7 +182,7 @@ class Host:
             return Lookup(summaries=await self._store.browse(self.space.name, before, PAGE_TASKS))
 
     def fail(self, error: Exception) -> None:
-        """Memory may differ from the store, so this host is finished, and another loads the space."""
+        """Memory may differ from the store, so this runner is finished, and another loads the space."""
         if not self._stopped:
             log.error(
                 "space %r must be reloaded: %s", self.space.name, error, exc_info=not isinstance(error, StoreError)
@@ -212,11 +212,11 @@ class Host:
     def is_quiet(self) -> bool:
         return not (self.committer.is_busy or self._scrubber.running or self._waiting or self.space.unannounced())
 
-    def unload(self) -> Sleeper:
+    def unload(self) -> SleepingSpace:
         """Only for a quiet one."""
         self._end("the space has just left memory")
         now = self.space.world.now
-        return Sleeper(self.committer.position, now, now + self.space.seconds_to_next_timer())
+        return SleepingSpace(self.committer.position, now, now + self.space.seconds_to_next_timer())
 
     async def stop(self) -> None:
         if not self._stopped:

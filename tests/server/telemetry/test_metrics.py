@@ -1,16 +1,15 @@
 import re
-import threading
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx
 import pytest
-from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 from outrider import Client, Conflict, InvalidCall
-from outrider_server.api.auth import Gate, Grant, Role, digest_of
-from outrider_server.frontends.http import metrics_http
-from outrider_server.frontends.listeners import Exposure
+from outrider_server.frontends.http.listener import listening
+from outrider_server.frontends.http.metrics import application
 from outrider_server.process import SidecarProcess
 from outrider_server.telemetry import metrics
 from tests.support import eventually
@@ -109,17 +108,31 @@ def test_labels_are_bounded_and_stay_put():
 
 
 def test_the_manual_lists_every_metric(process):
-    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
     served = {family.name for family in families(process) if family.name.startswith("outrider_")}
     assert set(re.findall(r"`(outrider_\w+?)(?:_total)?`", page)) == served
 
 
-def test_a_guarded_page_needs_a_token_that_may_see_every_space():
-    grants = {"monitor": Role.monitor, "agent": Role.agent, "supervisor": Role.supervisor}
-    gate = Gate({digest_of(name): Grant(name, role, ("*",), ()) for name, role in grants.items()})
-    with metrics_http._Server("127.0.0.1", 0, CollectorRegistry(), Exposure(gate)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        with httpx.Client(base_url=f"http://127.0.0.1:{server.server_address[1]}", trust_env=False) as client:
-            replies = [client.get("/metrics", headers={"Authorization": f"Bearer {name}"}) for name in (*grants, "x")]
-        server.shutdown()
+def test_the_format_is_the_one_asked_for_and_there_is_no_other_page(process):
+    with httpx.Client(trust_env=False) as client:
+        plain = client.get(f"{process.url}?ignored")
+        opened = client.get(process.url, headers={"Accept": "application/openmetrics-text; version=1.0.0"})
+        other = client.get(process.url.removesuffix("metrics"))
+    assert plain.headers["Content-Type"].startswith("text/plain; version=")
+    assert opened.headers["Content-Type"].startswith("application/openmetrics-text")
+    assert opened.text.endswith("# EOF\n")
+    assert (other.status_code, other.text) == (404, "the metrics are at /metrics\n")
+
+
+async def test_a_guarded_page_needs_a_token_that_may_see_every_space(inside):
+    app = application(metrics.Metrics(inside.entry, inside.owned, None, []), inside.gate)
+    async with listening(app, "metrics", "127.0.0.1", 0, None) as url, httpx.AsyncClient(trust_env=False) as client:
+        names = ("monitor", "agent", "supervisor", "unknown")
+        replies = [await client.get(f"{url}/metrics", headers={"Authorization": f"Bearer {name}"}) for name in names]
     assert [reply.status_code for reply in replies] == [200, 403, 200, 401]
+    assert replies[-1].headers["WWW-Authenticate"] == "Bearer"
+
+
+def test_a_sidecar_without_http_does_not_import_it():
+    check = "import sys, outrider_server.app; sys.exit(bool({'aiohttp', 'prometheus_client'} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -2,7 +2,7 @@ import pytest
 
 from outrider import Client
 from outrider_server.process import SidecarProcess
-from tests.server.access.team import CONFIG, TOKENS, secret
+from tests.server.api.team import CONFIG, TOKENS, secret
 
 
 @pytest.fixture(scope="session")
