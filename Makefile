@@ -5,7 +5,7 @@ ADAPTERS := openai anthropic langchain openai-agents crewai autogen
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build
+.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build adapter-environments
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -61,6 +61,8 @@ image:
 	tools/build-image.sh
 
 build: .venv/built
+
+adapter-environments: $(ADAPTERS:%=.venv-%/installed) .venv-local-model/installed
 
 # Installing the client alone into .venv removes the sidecar, so set it up again.
 ifeq (,$(wildcard $(BIN)/outrider))

@@ -2,10 +2,7 @@
 # The web console, in a real Chromium. A test that skips fails the step.
 set -euo pipefail
 
-if ! command -v chromium >/dev/null; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium fonts-liberation >/dev/null
-fi
+.ci/debian.sh
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT

@@ -3,10 +3,7 @@
 # It needs no Docker engine and no image registry: buildah builds, on a base made of Debian's packages.
 set -euo pipefail
 
-if ! { command -v buildah && command -v debootstrap; } >/dev/null; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends buildah debootstrap >/dev/null
-fi
+.ci/debian.sh
 
 scratch=$(mktemp -d)
 trap 'rm -rf --one-file-system "$scratch"' EXIT

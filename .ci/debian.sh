@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that any step needs, if they are missing. One list serves all steps, because apt is
+# slow to start and only one may run at a time.
+set -euo pipefail
+
+missing=()
+compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+command -v chromium >/dev/null || missing+=(chromium fonts-liberation)
+for program in buildah debootstrap; do
+    command -v "$program" >/dev/null || missing+=("$program")
+done
+
+if ((${#missing[@]})); then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+fi
