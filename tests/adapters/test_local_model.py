@@ -7,7 +7,7 @@ import sys
 import pytest
 from transformers import AutoTokenizer
 
-from outrider.adapters._shared.exchange import estimate
+from outrider._providers.exchange import estimate
 from tests.adapters.processes import ROOT
 
 pytestmark = pytest.mark.integration

@@ -12,10 +12,10 @@ import tomllib
 import pytest
 
 from outrider import Client, InvalidCall, Unavailable, _coroutines
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
 from outrider.adapters import Stopped
 from outrider.adapters._shared import sidecar as connection
 from outrider.adapters._shared.board import BoardTools
-from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
 from outrider.adapters._shared.meter import Meter
 from tests.adapters.contract import settled
 from tests.adapters.processes import ROOT

@@ -18,8 +18,8 @@ class Relay:
 
     address = "relay"
 
-    def __init__(self, address, takes_batches):
-        self.takes_batches, self.paths, self.faults = takes_batches, [], []
+    def __init__(self, address):
+        self.paths, self.faults = [], []
         self._inner = Endpoint(address).open_blocking()
         self.close = self._inner.close
 
@@ -39,7 +39,7 @@ class Relay:
 
 class AsyncRelay:
     def __init__(self, relay):
-        self._relay, self.takes_batches = relay, relay.takes_batches
+        self._relay = relay
 
     async def send(self, *arguments):
         return await asyncio.to_thread(self._relay.send, *arguments)
@@ -48,9 +48,9 @@ class AsyncRelay:
         self._relay.close()
 
 
-@pytest.fixture(params=[True, False], ids=["batches", "no batches"])
-def relay(request, shared_sidecar):
-    return Relay(shared_sidecar.address, request.param)
+@pytest.fixture
+def relay(shared_sidecar):
+    return Relay(shared_sidecar.address)
 
 
 @pytest.fixture
@@ -58,11 +58,11 @@ def client(new_client, relay, space):
     return new_client(relay, space, over=True)
 
 
-def test_a_channel_is_sent_batches_only_if_it_takes_them(client, relay):
+def test_a_channel_is_sent_batches(client, relay):
     client.board.put("taken", 0)
     first, second, third = client.board.put_many([Put("a", 1), Put("taken", 2), Put("b", 3)])
     assert (first.value, type(second), third.value) == (1, Conflict, 3)
-    assert relay.paths == ([BATCH] * 2 if relay.takes_batches else ["/outrider.v1.BoardService/Put"] * 4)
+    assert relay.paths == [BATCH] * 2
 
 
 def test_a_write_whose_replies_are_lost_is_applied_once(client, relay):

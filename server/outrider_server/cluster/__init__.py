@@ -1,1 +1,1 @@
-"""Sidecars that share a store: each space has one owner, and the others forward its calls."""
+"""Sidecars that share a store: each space has one owner, and the others forward its calls. It may import `api`."""

@@ -1,0 +1,1 @@
+"""Reading recorded runs, for `outrider replay`. It may import the core, and nothing that serves."""

@@ -1,4 +1,4 @@
-"""Where spaces are kept."""
+"""Where spaces are kept: in memory, SQLite or PostgreSQL. It may import the core, and no package of the server."""
 
 import re
 from importlib.util import find_spec

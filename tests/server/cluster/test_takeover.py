@@ -11,7 +11,7 @@ import pytest
 from xxhash import xxh3_64_hexdigest
 
 from outrider import Client, Unavailable
-from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, Usage
+from outrider._providers.exchange import Prompt, Reply, ToolCall, Usage
 from outrider.adapters._shared.meter import Meter
 from outrider_server.process import SidecarProcess
 from tests.history.link import Link

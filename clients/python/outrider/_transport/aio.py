@@ -45,8 +45,8 @@ class Transport:
         if not calls:
             return []
         connection = self._connect()
-        group = connection.queue.group(calls, time.monotonic() + self.timeout)
-        connection.queue.extend(group)
+        group = batches.grouped(calls, time.monotonic() + self.timeout)
+        connection.queue.calls.extend(group)
         connection.start_sender()
         try:
             for _, _, outcome, _ in group:
@@ -76,7 +76,7 @@ class _Connection:
     def __init__(self, connector: Connector, space: str) -> None:
         self.loop = asyncio.get_running_loop()
         self._channel = connector.open_async()
-        self.queue = batches.Queue(space, self._channel.takes_batches)
+        self.queue = batches.Queue(space)
         self.retrier = Retrier(connector.address, space, self._channel.send, asyncio.sleep)
         self.answered = asyncio.Event()  # set for an instant after each batch
         self.ready_senders = 0  # those of the senders that are about to look at the queue

@@ -43,8 +43,8 @@ class Outcome:
 
     __slots__ = ("value",)
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self) -> None:
+        self.value: Any = None
 
     def done(self) -> bool:
         return self.value is not None
@@ -58,24 +58,20 @@ class Outcome:
 Grouped = tuple[str, Fields, Outcome, float]
 
 
+def grouped(calls: Sequence[tuple[str, Fields]], deadline: float) -> list[Grouped]:
+    """One caller's calls, ready to be queued side by side."""
+    return [(name, tracing.with_current_span(fields), Outcome(), deadline) for name, fields in calls]
+
+
 class Queue:
     """Calls that wait for a batch."""
 
-    def __init__(self, space: str, takes_batches: bool) -> None:
+    def __init__(self, space: str) -> None:
         self.calls: deque[Pending] = deque()
-        self.merged = MERGED if takes_batches else frozenset()
-        self._takes_batches = takes_batches
+        self.merged = MERGED
         self.space = space
         # How many calls the sidecar takes in a batch, and how many lately fitted its bytes.
         self._allowed = self._fitting = BATCH_CALLS
-
-    def group(self, calls: Sequence[tuple[str, Fields]], deadline: float) -> list[Grouped]:
-        """One caller's calls, for `extend`. If the channel takes no batches, each starts out as `SEND_ALONE`."""
-        first = None if self._takes_batches else SEND_ALONE
-        return [(name, tracing.with_current_span(fields), Outcome(first), deadline) for name, fields in calls]
-
-    def extend(self, calls: Sequence[Pending]) -> None:
-        self.calls.extend(pending for pending in calls if not pending[2].done())
 
     def overlapping_share(self, in_flight: int) -> int:
         """How many calls to take: half the load, so that the other half's callers run while the sidecar works."""

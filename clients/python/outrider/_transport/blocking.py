@@ -35,7 +35,7 @@ class Transport:
     def call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
         """Each call's response or error. They are sent together, and keep their order if they fit one batch."""
         connection = self._connect()
-        connection.merge(group := connection.queue.group(calls, time.monotonic() + self.timeout))
+        connection.merge(group := batches.grouped(calls, time.monotonic() + self.timeout))
         return run(connection.retrier.outcomes(group))
 
     def _connect(self) -> "_Connection":
@@ -59,7 +59,7 @@ class _Connection:
     def __init__(self, connector: Connector, space: str) -> None:
         self.pid = os.getpid()
         self.channel = connector.open_blocking()
-        self.queue = batches.Queue(space, self.channel.takes_batches)
+        self.queue = batches.Queue(space)
         self.retrier = Retrier(connector.address, space, awaitable(self.channel.send), awaitable(time.sleep))
         self._changed = threading.Condition()
         self._senders = 0
@@ -67,7 +67,7 @@ class _Connection:
     def merge(self, calls: Sequence[batches.Pending]) -> None:
         """Returns once each call has its outcome."""
         with self._changed:
-            self.queue.extend(calls)
+            self.queue.calls.extend(calls)
             try:
                 while not all(promise.done() for _, _, promise, _ in calls):
                     if self.queue.calls and self._senders < batches.BATCHES_IN_FLIGHT:

@@ -2,7 +2,6 @@
 
 `send` takes a method's gRPC path, such as "/outrider.v1.BoardService/Put", and may be called concurrently. It raises
 `ChannelError` for any failure, at the latest after `timeout` seconds. `traceparent` is empty if there is no span.
-A channel whose `takes_batches` is false is sent each call by itself.
 """
 
 from typing import Protocol
@@ -17,15 +16,11 @@ class ChannelError(Exception):
 
 
 class AsyncChannel(Protocol):
-    takes_batches: bool
-
     async def send(self, path: str, request: bytes, timeout: float, traceparent: str) -> bytes: ...
     async def close(self) -> None: ...
 
 
 class BlockingChannel(Protocol):
-    takes_batches: bool
-
     def send(self, path: str, request: bytes, timeout: float, traceparent: str) -> bytes: ...
     def close(self) -> None: ...
 

@@ -34,8 +34,6 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 
 class _GrpcChannel:
-    takes_batches = True
-
     def __init__(self, channel: Any, metadata: Callable[[str], Any]) -> None:
         self._channel, self._metadata = channel, metadata
         self._method = functools.cache(channel.unary_unary)

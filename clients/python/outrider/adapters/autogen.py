@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack
 
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate, reported
 from outrider.adapters._shared.board import tools_of
-from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate, reported
 from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options

@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack
 
 from outrider import _coroutines
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
 from outrider.adapters._shared.board import tools_of
-from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
 from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
 from outrider.adapters._shared.options import Options

@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
 
-from outrider.adapters._shared import responses
+from outrider._providers import responses
+from outrider._providers.exchange import Prompt, Reply, reported
 from outrider.adapters._shared.board import tools_of
-from outrider.adapters._shared.exchange import Prompt, Reply, reported
 from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options

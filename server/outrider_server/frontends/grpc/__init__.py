@@ -1,0 +1,1 @@
+"""gRPC, which is the contract. It may import no other front end."""

@@ -1,4 +1,4 @@
 """What the adapters share. It imports no framework.
 
-The logic is written once, as coroutines. With `blocking=True` they never suspend, and `blocking.run` drives them.
+The logic is written once, as coroutines. With `blocking=True` they never suspend, and `_coroutines.run` drives them.
 """

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextvars import ContextVar
 from typing import TypeVar
 
-from outrider.adapters._shared.exchange import Prompt, Reply, Usage, estimate
+from outrider._providers.exchange import Prompt, Reply, Usage, estimate
 from outrider.adapters._shared.options import USUAL_OUTPUT_TOKENS
 from outrider.adapters._shared.reporter import Reporter, name_of
 from outrider.adapters._shared.sidecar import Hold

@@ -11,10 +11,10 @@ from typing import Any, Self
 from outrider import _wire
 from outrider._async.agent import AsyncAgent
 from outrider._async.task import AsyncTask
+from outrider._providers.exchange import Reply, ToolCall, ToolResult, text_of
 from outrider._sync.agent import Agent
 from outrider._sync.task import Task
 from outrider._transport.methods import Fields
-from outrider.adapters._shared.exchange import Reply, ToolCall, ToolResult, text_of
 from outrider.adapters._shared.memory import AgentMemory
 from outrider.adapters._shared.options import Options, settings_of
 from outrider.adapters._shared.sidecar import memory_of, sidecar_of

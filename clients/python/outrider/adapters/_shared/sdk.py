@@ -7,44 +7,16 @@ import re
 import sys
 import time
 import weakref
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Any
 
 from outrider import _coroutines
-from outrider.adapters._shared.exchange import Prompt, Reply
+from outrider._providers.endpoints import ENDPOINTS
+from outrider._providers.exchange import Exchange, Json, Reply
 from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
 from outrider.adapters._shared.subclass import overriding, unguarded_class
 
-Json = dict[str, Any]
-
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
-
-
-class Exchange(ABC):
-    """One request to an endpoint, and its answer."""
-
-    def __init__(self, body: Json) -> None:
-        self.body = body
-        self.ending = False  # the model has finished, though its usage may be still to come
-        self.ended = False
-
-    @abstractmethod
-    def prompt(self) -> Prompt: ...
-
-    @abstractmethod
-    def changes(self, call: ModelCall) -> Json:
-        """The fields of the request to replace."""
-
-    @abstractmethod
-    def read(self, answer: Json) -> Reply: ...
-
-    @abstractmethod
-    def take(self, event: Json) -> bool:
-        """Notes an event of a stream, and says whether the caller is to see it."""
-
-    @abstractmethod
-    def streamed(self) -> Reply: ...
 
 
 class _Tap:
@@ -130,11 +102,8 @@ def _object_in(data: bytes) -> Json:
     return parsed if isinstance(parsed, dict) else {}
 
 
-Endpoints = Mapping[str, Callable[[Json], Exchange]]
-
-
-def _exchange_of(options: Any, endpoints: Endpoints) -> Exchange | None:
-    endpoint = endpoints.get(options.url.partition("?")[0].removeprefix("/v1").strip("/"))
+def _exchange_of(options: Any) -> Exchange | None:
+    endpoint = ENDPOINTS.get(options.url.partition("?")[0].removeprefix("/v1").strip("/"))
     if not endpoint or options.method.lower() != "post" or is_metered():
         return None
     body = options.json_data if isinstance(options.json_data, Mapping) else {}
@@ -142,7 +111,7 @@ def _exchange_of(options: Any, endpoints: Endpoints) -> Exchange | None:
 
 
 def _changed(options: Any, exchange: Exchange, call: ModelCall) -> Any:
-    changes = exchange.changes(call)
+    changes = exchange.changes(call.cap, call.advice)
     return options.model_copy(update={"extra_json": {**(options.extra_json or {}), **changes}}) if changes else options
 
 
@@ -169,13 +138,13 @@ def _own_method(client: Any, name: str) -> Callable[..., Any]:
     return method if inspect.iscoroutinefunction(method) else _coroutines.awaitable(method)
 
 
-def guard_requests(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool) -> Any:
+def guard_requests(client: Any, meter: Meter, blocks: bool) -> Any:
     """In OpenAI's library every call ends in `request`, and the answer that succeeds passes `_process_response`."""
     send, process = _own_method(client, "request"), _own_method(client, "_process_response")
     unanswered: dict[ModelCall, Exchange] = {}
 
     async def request(self: Any, cast_to: Any, options: Any, **named: Any) -> Any:
-        if not (exchange := _exchange_of(options, endpoints)):
+        if not (exchange := _exchange_of(options)):
             return await send(self, cast_to, options, **named)
 
         async def invoke(call: ModelCall) -> Any:
@@ -195,12 +164,12 @@ def guard_requests(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool
     return _copy_with(client, blocks, request=request, _process_response=process_response)
 
 
-def guard_attempts(client: Any, meter: Meter, endpoints: Endpoints, blocks: bool) -> Any:
+def guard_attempts(client: Any, meter: Meter, blocks: bool) -> Any:
     """In Anthropic's library, middleware may make several paid requests of one call. Each is an `_attempt_request`."""
     send = _own_method(client, "_attempt_request")
 
     async def attempt(self: Any, options: Any, **named: Any) -> Any:
-        if not (exchange := _exchange_of(options, endpoints)):
+        if not (exchange := _exchange_of(options)):
             return await send(self, options, **named)
 
         async def invoke(call: ModelCall) -> Any:

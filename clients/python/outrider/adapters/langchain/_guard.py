@@ -12,7 +12,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from outrider import _coroutines
-from outrider.adapters._shared.exchange import Reply
+from outrider._providers.exchange import Reply
 from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from outrider.adapters._shared.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported
 from outrider.adapters._shared.meter import ModelCall
 
 # Each provider's integration has its own names for these.

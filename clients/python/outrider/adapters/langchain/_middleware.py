@@ -9,7 +9,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from outrider import _coroutines
-from outrider.adapters._shared.exchange import Reply
+from outrider._providers.exchange import Reply
 from outrider.adapters._shared.memory import Recent
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options

@@ -2,11 +2,12 @@
 
 import json
 import string
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from outrider._transport.methods import Fields
+Json = dict[str, Any]
 
 _LETTERS = (string.ascii_letters + " ").encode()
 _ASCII = bytes(range(128))
@@ -22,7 +23,7 @@ class Usage(NamedTuple):
     output_tokens: int
     cached_tokens: int = 0
 
-    def fields(self, model: str) -> Fields:
+    def fields(self, model: str) -> Json:
         cached = min(self.cached_tokens, self.input_tokens)
         total = self.input_tokens + self.output_tokens
         return {**self._asdict(), "cached_tokens": cached, "tokens": total, "model": model}
@@ -62,6 +63,32 @@ class Reply:
     calls: Sequence[ToolCall] = ()
     hands_to: str = ""
     id: str = ""
+
+
+class Exchange(ABC):
+    """One request to an endpoint, and its answer."""
+
+    def __init__(self, body: Json) -> None:
+        self.body = body
+        self.ending = False  # the model has finished, though its usage may be still to come
+        self.ended = False
+
+    @abstractmethod
+    def prompt(self) -> Prompt: ...
+
+    @abstractmethod
+    def changes(self, cap: int | None, advice: str) -> Json:
+        """The fields of the request to replace."""
+
+    @abstractmethod
+    def read(self, answer: Json) -> Reply: ...
+
+    @abstractmethod
+    def take(self, event: Json) -> bool:
+        """Notes an event of a stream, and says whether the caller is to see it."""
+
+    @abstractmethod
+    def streamed(self) -> Reply: ...
 
 
 def reported(input_tokens: int | None, output_tokens: int | None, cached_tokens: int | None = 0) -> Usage | None:
