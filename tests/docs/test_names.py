@@ -16,7 +16,8 @@ from tests.docs.manual import PAGES, ROOT, anchors, blocks, links, read, spans
 from tests.docs.stand_ins import command_line
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
-PUT_TOGETHER = {"by_model", "by_child"}  # keys of `outrider cost --json`, which the source never spells out
+# The source never spells these out: keys of `outrider cost --json`, and gRPC's codes as metrics label them.
+PUT_TOGETHER = {"by_model", "by_child", "invalid_argument", "permission_denied"}
 SOURCES = (
     "server/**/*.py",
     "core/**/*.py",

@@ -26,9 +26,9 @@ class Code(NamedTuple):
 
 INTERNAL = Code("INTERNAL", 500, "internal", (RuntimeError,))
 CODES = (
-    Code("INVALID_ARGUMENT", 400, "invalid", (Invalid, DecodeError)),
     Code("UNAUTHENTICATED", 401, "unauthenticated", (Unauthenticated,)),
-    Code("PERMISSION_DENIED", 403, "forbidden", (Forbidden,)),
+    Code("PERMISSION_DENIED", 403, "forbidden", (Forbidden,)),  # before `Invalid`, of which it is a kind
+    Code("INVALID_ARGUMENT", 400, "invalid", (Invalid, DecodeError)),
     Code("ABORTED", 409, "superseded", (Superseded,)),
     Code("UNAVAILABLE", 503, "unavailable", (Unavailable, StoreError)),
 )

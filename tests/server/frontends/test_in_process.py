@@ -14,7 +14,7 @@ async def test_calls_are_served_alone_in_batches_and_after_a_wait(inside):
     waiting = asyncio.create_task(task.agent("b").receive(wait=30))
     await asyncio.gather(*(client.board.put(f"k{n}", n) for n in range(20)))
     await task.agent("a").send("b", "hello")
-    assert (await waiting).text == "hello"
+    assert [mail.text for mail in await waiting] == ["hello"]
     with pytest.raises(Conflict):
         await client.board.put("k3", 0)
     with pytest.raises(InvalidCall):

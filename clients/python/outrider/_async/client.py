@@ -25,6 +25,8 @@ class AsyncClient:
     The token and the TLS options default to $OUTRIDER_TOKEN, $OUTRIDER_TLS, $OUTRIDER_TLS_CA and so on.
     """
 
+    board: AsyncBoard
+
     def __init__(
         self,
         address: str | None = None,

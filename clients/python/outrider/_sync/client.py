@@ -26,6 +26,8 @@ class Client:
     The token and the TLS options default to $OUTRIDER_TOKEN, $OUTRIDER_TLS, $OUTRIDER_TLS_CA and so on.
     """
 
+    board: Board
+
     def __init__(
         self,
         address: str | None = None,
