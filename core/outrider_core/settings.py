@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 from annotated_types import Ge, Le
 
@@ -73,6 +73,7 @@ class Profile:
     max_descendants: Amount = 100
     max_sends_per_minute: Count | None = None
     max_fan_out: Count | None = None
+    count_cached_tokens: bool = True
     warn_at: Share = 0.8
     expired_holds: Literal["charge", "release"] = "charge"
     ack_timeout: Seconds = 30.0
@@ -86,12 +87,46 @@ DEFAULT_PROFILE = Profile()
 
 
 @dataclass(frozen=True)
-class Price:
-    """Currency per million tokens, which is also micro-units per token. `cached` defaults to `input`."""
+class Rates:
+    """Currency per million tokens, which is also micro-units per token. `web_search` is for a thousand searches.
+
+    `cache_write_1h` defaults to `cache_write`, `audio_output` to `output`, and the other rates of tokens to `input`.
+    """
 
     input: Rate
     output: Rate
     cached: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+    audio_input: Rate | None = None
+    audio_output: Rate | None = None
+    web_search: Rate | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongContext(Rates):
+    """The rates for all of a call whose input is `above` this many tokens."""
+
+    above: Count
+
+
+@dataclass(frozen=True)
+class Tier(Rates):
+    long_context: LongContext | None = None
+
+
+@dataclass(frozen=True)
+class Price(Tier):
+    """A call in a service tier that is not among `tiers` has the model's own rates."""
+
+    tiers: dict[str, Tier] = field(default_factory=dict)
+
+
+class PriceTable(Protocol):
+    """The built-in prices, which are looked up outside the core."""
+
+    def find(self, model: str, host: str, tier: str) -> Tier | None: ...
+    def dearest(self) -> Tier: ...
 
 
 @dataclass(frozen=True)
@@ -154,6 +189,7 @@ class Settings:
     shadow: frozenset[ShadowRule] = frozenset()
     profiles: dict[str, Profile] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
+    built_in_prices: bool | None = None  # by default only if there are no `prices`, which may be in another currency
     space_budgets: dict[str, SpaceBudget] = field(default_factory=dict)
     agents: frozenset[str] | None = None
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from outrider import Client
 from tests.adapters.processes import OFFLINE, Sidecar
 from tests.adapters.provider import Provider
 
-pytest.register_assert_rewrite("tests.adapters.contract", "tests.adapters.manual")
+pytest.register_assert_rewrite("tests.adapters.billing", "tests.adapters.contract", "tests.adapters.manual")
 os.environ.update(OFFLINE)
 
 NEEDS = {
@@ -29,8 +29,10 @@ collect_ignore = [name for name, module in NEEDS.items() if not find_spec(module
 
 @pytest.fixture(scope="session")
 def process(tmp_path_factory):
+    from tests.adapters.billing import PRICES  # after its assertions are registered
+
     config = tmp_path_factory.mktemp("adapters") / "outrider.yaml"
-    config.write_text("profiles: {observed: {mode: shadow}}\nprices: {'*': {input: 1, output: 4}}")
+    config.write_text("profiles: {observed: {mode: shadow}}" + PRICES)
     yield (sidecar := Sidecar("memory", "--config", config))
     sidecar.kill()
 

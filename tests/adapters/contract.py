@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from outrider import AsyncClient, Client
+from outrider.adapters import RequestTasks
 from tests.adapters.processes import ROOT
 from tests.adapters.provider import CACHED, Call
 from tests.support import eventually
@@ -66,8 +67,6 @@ def spending(task):
 
 
 class Contract:
-    reports_cached_tokens = True
-
     @pytest.fixture(autouse=True)
     def _no_orders_found(self):
         FOUND.clear()
@@ -84,7 +83,7 @@ class Contract:
         assert (status.tokens_spent, status.overrun_tokens, status.spent.tool_calls) == (provider.billed, 0, 7)
         assert (status.state, status.stops) == ("running", ())
         assert status.spent.cost_micros == sum(given + 4 * written for given, written in provider.bills)
-        assert sum(line.cached_tokens for line in lines) == 8 * CACHED * self.reports_cached_tokens
+        assert sum(line.cached_tokens for line in lines) == 8 * CACHED
 
     def test_a_loop_is_warned_of_once_and_then_stopped_before_the_tool_runs(self, run, task, provider):
         provider.script = looping
@@ -109,20 +108,25 @@ class Contract:
 
     def test_a_call_that_cannot_fit_is_never_made(self, run, sidecar, provider):
         stops = []
-        output = run(sidecar.open_task(max_tokens=400).agent("coder"), "Hello", on_stop=stops.append)
+        output = run(sidecar.open_task(max_tokens=200).agent("coder"), "Hello", on_stop=stops.append)
         assert output.startswith(STOPPED.format("token_limit"))
         assert (provider.requests, [stop.limit.name for stop in stops]) == ([], ["max_tokens"])
+        assert ("max_tokens" in output, "max_tokens" in str(stops[0])) == (False, True)
+
+    def test_one_guard_serves_many_requests_each_with_a_task(self, run, sidecar, provider):
+        tasks = RequestTasks(sidecar, max_tokens=5_000, labels={"service": "help"})
+        for customer in ("acme", "zeta"):
+            with tasks.open(labels={"customer": customer}) as request:
+                assert run(tasks.agent("coder"), "Hello") == "It is done."
+            status = eventually(lambda: (it := sidecar.task(request.id).status()).state == "done" and it)
+            assert (status.tokens_spent, status.limits.tokens) == (sum(provider.bills[-1]), 5_000)
+            assert status.labels == {"customer": customer, "service": "help"}
 
     def test_a_failed_call_is_released(self, run, task, provider):
         provider.script = lambda request: 400
         with pytest.raises(Exception, match="scripted failure"):
             run(task.agent("coder"), "Hello")
         assert settled(task).tokens_spent == 0
-
-    def test_a_reply_without_usage_is_charged_an_estimate(self, run, task, provider):
-        provider.reports_usage = False
-        assert run(task.agent("coder"), "Hello") == "It is done."
-        assert provider.bills[0][0] < settled(task).tokens_spent < 2_000
 
     def test_an_async_handle_serves_too(self, run, task, provider):
         handle = AsyncClient(task._transport.connector.address, task._transport.space).task(task.id).agent("coder")
@@ -182,11 +186,17 @@ class Capping:
         assert settled(task).tokens_spent == provider.billed <= 6_000
         assert "cut a reply at 4096 tokens" in caplog.text
 
-    @pytest.mark.parametrize("options", [{"max_output_tokens": None}, {"shadow": True}])
-    def test_a_call_can_be_left_uncapped(self, run, task, provider, options):
-        provider.output_tokens = 9_000
-        run(task.agent("coder"), "Write at length.", cap=None, **options)
+    def test_a_call_that_the_budget_can_easily_pay_for_is_not_capped(self, run, sidecar, provider):
+        provider.output_tokens, task = 6_000, sidecar.open_task(max_tokens=10**7, max_cost_micros=10_000_000)
+        run(task.agent("coder"), "Think hard.", cap=None)
+        assert (provider.requests[0].caps, settled(task).tokens_spent) == ({}, provider.billed)
+
+    @pytest.mark.parametrize(("written", "stops"), [(500, []), (9_000, [("reply_cut", True)])])
+    def test_shadow_mode_predicts_a_cut_and_no_stop(self, run, sidecar, provider, written, stops):
+        provider.output_tokens, task = written, sidecar.open_task(max_tokens=10**7, max_cost_micros=20_000)
+        run(task.agent("coder"), "Write at length.", cap=None, shadow=True)
         assert (provider.requests[0].cap, settled(task).tokens_spent) == (None, provider.billed)
+        assert [(stop.reason, stop.shadow) for stop in task.status().stops] == stops
 
     def test_max_output_tokens_caps_only_calls_without_a_cap(self, run, task, provider):
         for cap in (None, 500):

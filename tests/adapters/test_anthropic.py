@@ -6,6 +6,7 @@ from anthropic import Anthropic, AsyncAnthropic
 from outrider.adapters import Stopped
 from outrider.adapters.anthropic import board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import Contract, Example, find_order, settled
 from tests.adapters.provider import MODEL
 
@@ -55,6 +56,12 @@ def run(request):
 
 class TestContract(Contract):
     pass
+
+
+class TestBilling(Billing):
+    @pytest.fixture
+    def api(self):
+        return "messages"
 
 
 class TestExample(Example):
@@ -111,10 +118,11 @@ def test_what_a_thread_keeps_on_the_server_is_held_for(client, task):
     assert (task.status().tokens_spent > 2_000, task.status().overrun_tokens) == (True, 0)
 
 
-def test_a_compaction_is_charged_too(client, task, provider):
-    provider.compaction = {"input_tokens": 900, "output_tokens": 100}
-    client.beta.messages.create(**HELLO)
-    assert task.status().tokens_spent == provider.billed + 1_000
+def test_a_cap_is_not_lowered_into_the_budget_for_thinking(sidecar, provider):
+    client = guard(Anthropic(), sidecar.open_task(max_tokens=8_000).agent("coder"))
+    with pytest.raises(Stopped, match="cannot afford"):
+        client.messages.create(**HELLO | {"max_tokens": 16_000}, thinking={"type": "enabled", "budget_tokens": 10_000})
+    assert provider.requests == []
 
 
 def test_a_stream_that_is_dropped_unread_is_settled(client, task):

@@ -6,14 +6,18 @@ from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_agentchat.tools import AgentTool
 from autogen_core.models import UserMessage
+from autogen_ext.models.anthropic import AnthropicChatCompletionClient
+from autogen_ext.models.cache import ChatCompletionCache
 from autogen_ext.models.ollama import OllamaChatCompletionClient
 from autogen_ext.models.openai import OpenAIChatCompletionClient
+from pydantic import BaseModel, ValidationError
 
 from outrider import Client
 from outrider.adapters.autogen import OutriderTermination, board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import Capping, Contract, Example, find_order, looking_up, looping, spending
-from tests.adapters.provider import Call
+from tests.adapters.provider import Bill, Call
 
 pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore:Resolved model mismatch")]
 
@@ -39,7 +43,37 @@ def run(request):
 
 
 class TestContract(Contract, Capping):
-    reports_cached_tokens = False  # AutoGen's usage has no such count
+    pass
+
+
+class TestBilling(Billing):
+    @pytest.fixture(params=["chat", "messages"])
+    def api(self, request, monkeypatch):
+        if request.param == "messages":
+            monkeypatch.setitem(globals(), "OpenAIChatCompletionClient", claude)
+        return request.param
+
+
+def claude(model, **fields):
+    return AnthropicChatCompletionClient(model="claude-3-7-sonnet-20250219", **fields)
+
+
+async def test_a_cache_hides_neither_the_model_nor_a_call_and_its_hits_are_free(sidecar, provider):
+    provider.bill, task = Bill(30_000, 1_000), sidecar.open_task(max_tokens=10**7, max_cost_micros=100_000)
+    client = guard(ChatCompletionCache(OpenAIChatCompletionClient(model="gpt-4.1")), task.agent("coder"))
+    for text in "aabbcdef":
+        await client.create([UserMessage(content=text, source="user")])
+    assert (len(provider.bills), task.status().spent.cost_micros) == (3, 102_000)
+
+
+async def test_an_answer_that_does_not_fit_its_schema_is_charged(task, provider):
+    class Order(BaseModel):
+        id: str
+
+    client = guard(OpenAIChatCompletionClient(model="gpt-4.1"), task.agent("coder"))
+    with pytest.raises(ValidationError):
+        await client.create([UserMessage(content="Which?", source="user")], json_output=Order)
+    assert task.status().tokens_spent == provider.billed > 0
 
 
 class TestExample(Example):
@@ -72,7 +106,8 @@ async def test_under_talk_rules_a_team_is_ended_for_its_loop_and_not_for_talking
 
 
 @pytest.mark.parametrize(("own", "sent"), [({}, 4_096), ({"num_predict": 300}, 300), ({"num_predict": -1}, 4_096)])
-async def test_ollama_is_capped_under_its_own_name_for_it(task, provider, own, sent):
+async def test_ollama_is_capped_under_its_own_name_for_it(sidecar, provider, own, sent):
+    task = sidecar.open_task(max_tokens=6_000)
     client = OllamaChatCompletionClient(model="llama3.2", host=provider.url, options={"seed": 1, **own})
     provider.script = lambda request: 400
     with pytest.raises(Exception, match="scripted failure"):

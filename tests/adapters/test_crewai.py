@@ -8,9 +8,13 @@ from pydantic import BaseModel
 from outrider.adapters import Stopped
 from outrider.adapters.crewai import board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, passing_on, spending
+from tests.adapters.provider import Bill
 
 pytestmark = [pytest.mark.integration, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+
+MODELS = {"chat": "gpt-4.1", "messages": "anthropic/claude-sonnet-4-6"}
 
 
 class Order(BaseModel):
@@ -29,10 +33,15 @@ def crew_of(agent, *prompts, **fields):
     )
 
 
+@pytest.fixture
+def api():
+    return "chat"
+
+
 @pytest.fixture(params=["sync", "async", "stream"])
-def run(request):
+def run(request, api):
     def one(agent, prompt, tools=None, cap=500, **options):
-        llm = LLM(model="gpt-4.1", max_tokens=cap, stream=request.param == "stream")
+        llm = LLM(model=MODELS[api], max_tokens=cap, stream=request.param == "stream")
         crew = crew_of(member("coder", llm, tools=board_tools(agent) if tools else [tool(find_order)]), prompt)
         crew = guard(crew, agent, **options) if agent else crew
         return (asyncio.run(crew.akickoff()) if request.param == "async" else crew.kickoff()).raw
@@ -42,6 +51,48 @@ def run(request):
 
 class TestContract(Contract, Capping):
     pass
+
+
+class TestBilling(Billing):
+    @pytest.fixture(params=MODELS)
+    def api(self, request):
+        return request.param
+
+
+def test_claudes_own_maximum_is_lowered_to_what_fits(sidecar, provider):
+    llm = LLM(model="anthropic/claude-opus-4-6", stream=True)
+    assert guard(llm, sidecar.open_task(max_tokens=50_000)).call("hi") == "It is done."
+    assert 49_000 < provider.requests[0].cap < 50_000
+
+
+def test_an_answer_that_does_not_fit_its_schema_is_charged(task, provider):
+    with pytest.raises(ValueError, match="Order"):
+        guard(LLM(model="gpt-4.1"), task).call("Which?", response_model=Order)
+    assert task.status().tokens_spent == provider.billed > 0
+
+
+def test_bedrock_is_capped_and_charged_its_own_counts(sidecar, provider, monkeypatch):
+    for name, value in {"ENDPOINT_URL": provider.url, "EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    provider.bill, task = Bill(2_000, 1_000, cached=700, written=300), sidecar.open_task(max_tokens=6_000)
+    llm = LLM(
+        model="bedrock/amazon.nova-pro-v1:0",
+        aws_access_key_id="none",
+        aws_secret_access_key="none",
+        region_name="us-east-1",
+    )
+    assert guard(llm, task).call("Hello") == "It is done."
+    assert provider.requests[0].caps == {"maxTokens": 4_096}
+    assert [(it.tokens, it.cached_tokens, it.estimated_tokens) for it in task.cost()] == [(4_000, 700, 0)]
+
+
+@pytest.mark.parametrize(("model", "field"), [("gpt-4o", "max_tokens"), ("o3", "max_completion_tokens")])
+def test_azure_is_sent_its_cap(sidecar, provider, model, field):
+    llm = guard(
+        LLM(model=f"azure/{model}", endpoint=provider.url, api_key="none"), task := sidecar.open_task(max_tokens=6_000)
+    )
+    assert llm.call("Hello") == "It is done."
+    assert (provider.requests[0].caps, task.status().tokens_spent) == ({field: 4_096}, provider.billed)
 
 
 class TestExample(Example):
@@ -109,7 +160,9 @@ async def test_a_guarded_llm_is_metered_in_direct_calls(task, provider):
     assert (task.status().tokens_spent, spending(task)) == (provider.billed, {"coder"})
 
 
-def test_a_custom_llm_sees_its_cap_and_keeps_its_state(task):
+def test_a_custom_llm_sees_its_cap_and_keeps_its_state(sidecar):
+    task = sidecar.open_task(max_tokens=6_000)
+
     class Counting(BaseLLM):
         calls: int = 0
 

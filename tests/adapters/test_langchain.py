@@ -2,21 +2,27 @@ import asyncio
 import threading
 
 import pytest
+from anthropic import AsyncAnthropic
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
+from langchain_anthropic import ChatAnthropic
+from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, interrupt
 from openai import DefaultAsyncHttpxClient
 from pydantic import BaseModel
 
 from outrider.adapters import Stopped
 from outrider.adapters.langchain import OutriderMiddleware, board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, settled, spending
-from tests.adapters.provider import Call
+from tests.adapters.provider import Bill, Call
 from tests.support import eventually
 
 pytestmark = pytest.mark.integration
@@ -73,6 +79,84 @@ def run(request):
 
 class TestContract(Contract, Capping):
     pass
+
+
+class TestBilling(Billing):
+    @pytest.fixture(params=["chat", "responses", "messages"])
+    def api(self, request, monkeypatch):
+        def model(cap=500):
+            if request.param == "messages":
+                claude = ChatAnthropic(model="claude-opus-4-6", max_tokens=cap)
+                vars(claude)["_async_client"] = (
+                    AsyncAnthropic()
+                )  # the shared one belongs to the first loop that used it
+                return claude
+            own = {"use_responses_api": request.param == "responses", "http_async_client": DefaultAsyncHttpxClient()}
+            return ChatOpenAI(model="m", max_tokens=cap, **own)
+
+        monkeypatch.setitem(globals(), "chat_model", model)
+        return request.param
+
+
+def test_claudes_own_maximum_is_lowered_to_what_fits(sidecar, provider):
+    model = guard(ChatAnthropic(model="claude-opus-4-6"), sidecar.open_task(max_tokens=50_000).agent("coder"))
+    assert model.invoke("hi").text == "It is done."
+    assert 49_000 < provider.requests[0].cap < 50_000
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_an_answer_that_does_not_fit_its_schema_is_charged(task, provider, is_cut):
+    provider.bill = Bill(300, 50, is_cut=is_cut)
+    with pytest.raises(Exception, match=r"length limit|Order"):
+        guard(chat_model(), task.agent("coder")).with_structured_output(Order).invoke("Which?")
+    assert settled(task).tokens_spent == 350
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+async def test_a_guarded_graph_that_streams_without_usage_is_capped_and_charged_exactly(sidecar, provider, mode):
+    task, model = (
+        sidecar.open_task(max_tokens=6_000),
+        ChatOpenAI(model="m", http_async_client=DefaultAsyncHttpxClient()),
+    )
+    graph, given = guard(graph_of(model, mode=mode), task.agent("coder")), {"messages": ["Hello"]}
+    assert (
+        [it async for it in graph.astream(given, stream_mode="messages")]
+        if mode == "async"
+        else list(graph.stream(given, stream_mode="messages"))
+    )
+    assert (provider.requests[0].cap, settled(task).tokens_spent) == (4_096, provider.billed)
+
+
+def test_a_reply_from_the_cache_is_free(task, provider):
+    model = guard(ChatOpenAI(model="m", max_tokens=500, cache=InMemoryCache()), task.agent("coder"))
+    assert model.invoke("Hello").text == model.invoke("Hello").text
+    assert (len(provider.bills), settled(task).tokens_spent) == (1, provider.billed)
+
+
+@pytest.mark.parametrize("kind", ["tool", "middleware", "graph"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "cancel", "pause"])
+def test_a_tool_that_waited_for_a_person_is_judged_again_and_the_wait_takes_no_time(sidecar, provider, kind, meanwhile):
+    task, thread, paid = sidecar.open_task(max_time=100), {"configurable": {"thread_id": "1"}}, []
+
+    def pay() -> str:
+        """Pays."""
+        paid.append(kind == "middleware" or interrupt("Pay?"))
+        return "Paid."
+
+    provider.script = lambda request: ANSWER if request.results else Call("pay", {})
+    if kind == "graph":
+        graph = guard(graph_of(chat_model(), [pay], checkpointer=InMemorySaver()), task.agent("coder"), wait=0.1)
+    else:
+        asking = [HumanInTheLoopMiddleware({"pay": True})] * (kind == "middleware")
+        middleware = [*asking, OutriderMiddleware(task.agent("coder"), wait=0.1)]
+        graph = create_agent(chat_model(), [pay], middleware=middleware, checkpointer=InMemorySaver())
+    assert graph.invoke({"messages": ["Pay."]}, thread)["__interrupt__"]
+    waiting = task.status().spent.time
+    assert task.status().spent.time == waiting
+    {"nothing": task.status, "cancel": task.cancel, "pause": sidecar.pause}[meanwhile]()
+    state = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread)
+    assert (len(paid), "Stopped by Outrider" in str(state)) == ((1, False) if meanwhile == "nothing" else (0, True))
+    assert meanwhile != "nothing" or task.status().spent.time > waiting
 
 
 class TestExample(Example):
@@ -156,7 +240,7 @@ async def test_parallel_prompts_may_all_get_the_same_structured_answer(task, pro
 
 
 def test_outside_a_graph_a_guarded_model_raises_and_generate_is_metered(sidecar, provider):
-    model = guard(chat_model(), (task := sidecar.open_task(max_tokens=1_000)).agent("coder"))
+    model = guard(chat_model(), (task := sidecar.open_task(max_tokens=700)).agent("coder"))
     provider.output_tokens = 500
     model.generate([model._convert_input("Hello").to_messages()])
     with pytest.raises(Stopped, match="cannot afford"):
@@ -170,14 +254,15 @@ def test_an_abandoned_stream_is_settled(task):
 
 
 @pytest.mark.parametrize("kind", ["middleware", "graph"])
-async def test_a_cancelled_run_is_released(task, provider, kind):
+async def test_a_cancelled_run_is_charged_an_estimate(task, provider, kind):
     provider.script = lambda request: hung_up.wait(20) and ANSWER
     hung_up, coder = threading.Event(), task.agent("coder")
     agent = create_agent(chat_model(), middleware=[OutriderMiddleware(coder)] * (kind == "middleware"))
     call = asyncio.create_task((guard(agent, coder) if kind == "graph" else agent).ainvoke({"messages": ["Hello"]}))
     await asyncio.to_thread(eventually, lambda: provider.requests)
     call.cancel()
-    assert (await asyncio.to_thread(settled, task)).tokens_spent == 0
+    status = await asyncio.to_thread(settled, task)
+    assert 0 < status.tokens_spent == status.estimated_tokens < 500
     hung_up.set()
 
 

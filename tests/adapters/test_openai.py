@@ -1,17 +1,21 @@
 import asyncio
 import json
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from openai import AsyncAzureOpenAI, AsyncOpenAI, OpenAI
+from openai import APIConnectionError, APITimeoutError, AsyncAzureOpenAI, AsyncOpenAI, OpenAI
 from pydantic import BaseModel, ValidationError
 
-from outrider import BudgetExceeded
+from outrider import BudgetExceeded, Client
+from outrider._providers.chat import Chat
 from outrider.adapters import Stopped
 from outrider.adapters.openai import board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import Capping, Contract, Example, find_order, looping, settled
-from tests.adapters.provider import MODEL
+from tests.adapters.provider import MODEL, Bill
 from tests.support import eventually
 
 pytestmark = pytest.mark.integration
@@ -83,6 +87,12 @@ def run(request):
 
 class TestContract(Contract, Capping):
     pass
+
+
+class TestBilling(Billing):
+    @pytest.fixture
+    def api(self, request):
+        return request.node.callspec.params["run"].partition("-")[0]
 
 
 class TestExample(Example):
@@ -179,13 +189,14 @@ def test_a_stream_that_breaks_is_settled_for_what_came(client, task, provider):
     assert 0 < settled(task).tokens_spent < 100
 
 
-async def test_a_cancelled_call_is_released(task, provider):
+async def test_a_cancelled_call_is_charged_an_estimate(task, provider):
     provider.script = lambda request: hung_up.wait(20) and 500
     hung_up = threading.Event()
     call = asyncio.create_task(guard(AsyncOpenAI(), task.agent("coder")).chat.completions.create(**HELLO))
     await asyncio.to_thread(eventually, lambda: provider.requests)
     call.cancel()
-    assert (await asyncio.to_thread(settled, task)).tokens_spent == 0
+    status = await asyncio.to_thread(settled, task)
+    assert 0 < status.tokens_spent == status.estimated_tokens < 100
     hung_up.set()
 
 
@@ -197,8 +208,71 @@ async def test_calls_that_wait_for_room_on_a_sync_handle_leave_the_loop_free(sid
 
 
 def test_several_choices_are_all_held_for(sidecar, provider):
+    client = guard(OpenAI(), sidecar.open_task(max_tokens=1_000).agent("coder"))
+    client.chat.completions.create(**HELLO, n=2)
+    assert 400 < provider.requests[0].cap < 500
     with pytest.raises(BudgetExceeded):
-        guard(OpenAI(), sidecar.open_task(max_tokens=1_000).agent("coder")).chat.completions.create(**HELLO, n=2)
+        client.chat.completions.create(**HELLO, n=4)
+
+
+def test_each_attempt_that_times_out_is_charged_and_one_that_never_left_is_not(task, provider, dead_address):
+    provider.script = lambda request: time.sleep(1) or "It is done."
+    with pytest.raises(APITimeoutError):
+        guard(OpenAI(timeout=0.2, max_retries=1), task.agent("slow")).chat.completions.create(**HELLO)
+    with pytest.raises(APIConnectionError):
+        guard(OpenAI(base_url=f"http://{dead_address}", max_retries=0), task.agent("lost")).chat.completions.create(
+            **HELLO
+        )
+    settled(task)
+    assert [(line.agent, line.estimated_tokens) for line in task.cost()] == [("slow", 2 * Chat(HELLO).tokens())]
+    eventually(lambda: len(provider.bills) == 2)
+
+
+def test_a_prediction_gets_no_cap_and_so_needs_room_for_the_longest_reply(sidecar, provider):
+    asked = {"model": "gpt-4o", "messages": HELLO["messages"], "prediction": {"type": "content", "content": "Hi"}}
+    guard(OpenAI(), sidecar.open_task(max_tokens=20_000).agent("coder")).chat.completions.create(**asked)
+    with pytest.raises(BudgetExceeded):
+        guard(OpenAI(), sidecar.open_task(max_tokens=10_000).agent("coder")).chat.completions.create(**asked)
+    assert [request.caps for request in provider.requests] == [{}]
+
+
+def test_a_strict_server_can_be_spared_the_request_for_usage(task, provider):
+    list(guard(OpenAI(), task.agent("coder"), stream_usage=False).chat.completions.create(**HELLO, stream=True))
+    assert ("stream_options" in provider.requests[0].body, settled(task).estimated_tokens > 0) == (False, True)
+
+
+@pytest.mark.parametrize("stored", [{"previous_response_id": "response-1"}, {"conversation": {"id": "talk-1"}}])
+def test_context_that_the_provider_stores_is_held_for_in_another_task(sidecar, provider, stored):
+    provider.bill, first = Bill(150_000, 10), {"conversation": "talk-1"} if "conversation" in stored else {}
+    guard(OpenAI(), sidecar.open_task(max_tokens=10**6).agent("a")).responses.create(model="m", input="Hi", **first)
+    with pytest.raises(BudgetExceeded):
+        guard(OpenAI(), sidecar.open_task(max_tokens=10_000).agent("b")).responses.create(
+            model="m", input="Go", **stored
+        )
+
+
+def test_uncapped_calls_fan_out_under_a_small_budget(sidecar, provider):
+    together = threading.Barrier(3, timeout=20)
+    provider.script = lambda request: f"Number {together.wait()}."
+    client = guard(OpenAI(), (task := sidecar.open_task(max_tokens=20_000)).agent("coder"))
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda _: client.responses.create(model="m", input="Hi"), range(12)))
+    assert min(request.cap for request in provider.requests) >= 4_096
+    assert (settled(task).tokens_spent, task.status().stops) == (provider.billed, ())
+
+
+def test_a_call_made_while_an_uncapped_stream_is_open_has_room(sidecar, provider):
+    client = guard(OpenAI(), (task := sidecar.open_task(max_tokens=20_000)).agent("coder"), wait=5)
+    with client.responses.create(model="m", input="Hi", stream=True) as outer:
+        client.responses.create(model="m", input="And you?")
+        list(outer)
+    assert settled(task).tokens_spent == provider.billed
+
+
+def test_with_no_config_a_current_model_costs_real_money(start, provider):
+    process, provider.bill = start(), Bill(1_000, 100, cached=2_000, model="gpt-5-2025-08-07")
+    guard(OpenAI(), Client(process.address).open_task("job").agent("coder")).responses.create(model="gpt-5", input="Hi")
+    assert "costing 0.0025." in process.cli("cost", "job")  # at $1.25, $0.125 and $10 for a million
 
 
 def test_a_text_completion_keeps_its_default_cap_and_is_held_for_each_prompt(sidecar, provider):

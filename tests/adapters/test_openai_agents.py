@@ -1,10 +1,11 @@
 import asyncio
+import contextlib
 
 import pytest
-from agents import Agent, ModelSettings, OpenAIChatCompletionsModel, RunConfig, Runner, function_tool
+from agents import Agent, AgentsException, ModelSettings, OpenAIChatCompletionsModel, RunConfig, Runner, function_tool
 from agents.models.multi_provider import MultiProvider
 from agents.run import ModelInputData
-from openai import AsyncOpenAI
+from openai import AsyncAzureOpenAI, AsyncOpenAI
 from pydantic import BaseModel
 
 from outrider import Client
@@ -12,8 +13,9 @@ from outrider.adapters import Stopped
 from outrider.adapters import openai as plain
 from outrider.adapters.openai_agents import board_tools, guard
 from tests.adapters import manual
+from tests.adapters.billing import Billing
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, passing_on, spending
-from tests.adapters.provider import Call
+from tests.adapters.provider import Bill, Call
 
 pytestmark = pytest.mark.integration
 
@@ -55,6 +57,45 @@ class TestContract(Contract, Capping):
     pass
 
 
+class TestBilling(Billing):
+    @pytest.fixture
+    def api(self, request):
+        return "responses" if request.node.callspec.params["run"].startswith("name") else "chat"
+
+
+async def test_retrying_a_reply_that_the_sdk_raises_at_ends_at_the_limit(sidecar, provider):
+    provider.bill, task = Bill(30_000, 1_000, is_cut=True), sidecar.open_task(max_tokens=10**7, max_cost_micros=100_000)
+    for _ in range(10):
+        with contextlib.suppress(AgentsException):
+            await output_of(Agent("coder", model="m"), "Hello", guard(config_of(), task))
+    assert (len(provider.bills), task.status().spent.cost_micros) == (3, 102_000)
+
+
+@pytest.mark.parametrize("extra", ["extra_args", "extra_body"])
+@pytest.mark.parametrize("own", [300, 50_000])
+async def test_a_cap_in_extra_settings_gets_no_second_one(task, provider, extra, own):
+    settings = ModelSettings(**{extra: {"max_completion_tokens": own}})
+    coder = Agent("coder", model=OpenAIChatCompletionsModel("m", AsyncOpenAI()), model_settings=settings)
+    await output_of(coder, "Hello", guard(config_of(), task))
+    assert list(provider.requests[0].caps) == ["max_completion_tokens"]
+    assert min(own, 9_000) <= provider.requests[0].cap <= min(own, 20_000)
+
+
+@pytest.mark.parametrize(
+    ("model", "field"), [("llama", "max_tokens"), ("o3", "max_completion_tokens"), (None, "max_completion_tokens")]
+)
+async def test_a_cap_goes_in_the_field_that_the_model_takes(task, provider, model, field):
+    client = (
+        AsyncOpenAI()
+        if model
+        else AsyncAzureOpenAI(azure_endpoint=provider.url, api_key="none", api_version="2025-04-01")
+    )
+    await output_of(
+        Agent("coder", model=OpenAIChatCompletionsModel(model or "prod", client)), "Hi", guard(config_of(), task)
+    )
+    assert list(provider.requests[0].caps) == [field]
+
+
 class TestExample(Example):
     @pytest.fixture
     def example(self):
@@ -90,12 +131,14 @@ async def test_a_hand_off_that_the_talk_rules_forbid_is_not_made(start, provider
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize("model", [None, "gpt-5", "openai/gpt-5", "gpt-4.1"])
-async def test_the_model_gets_the_same_request_with_its_default_settings(task, provider, model, streams):
+async def test_the_model_gets_the_same_request_with_its_default_settings(sidecar, provider, model, streams):
+    task = sidecar.open_task(max_tokens=10**7)
+
     def shorten(data):
         return ModelInputData(data.model_data.input, "Be brief.")
 
     config = config_of(call_model_input_filter=shorten)
-    for each in (config, guard(guard(config, task), task, max_output_tokens=None)):
+    for each in (config, guard(guard(config, task), task)):
         await output_of(Agent("coder", model=model), "Hello", each, streams)
     assert provider.requests[0].body == provider.requests[1].body
     assert task.status().tokens_spent == sum(provider.bills[1])

@@ -1,8 +1,11 @@
 """What the adapters share, with no framework: above all, a sidecar that misbehaves."""
 
 import asyncio
+import base64
+import contextlib
 import json
 import pickle
+import random
 import subprocess
 import sys
 import threading
@@ -12,14 +15,18 @@ import tomllib
 import pytest
 
 from outrider import Client, InvalidCall, Unavailable, _coroutines
-from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate
-from outrider.adapters import Stopped
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult
+from outrider._providers.usage import Usage
+from outrider.adapters import RequestTasks, Stopped
 from outrider.adapters._shared import sidecar as connection
 from outrider.adapters._shared.board import BoardTools
 from outrider.adapters._shared.meter import Meter
 from tests.adapters.contract import settled
 from tests.adapters.processes import ROOT
 from tests.support import eventually
+
+PICTURE = base64.b64encode(random.Random(1).randbytes(225_000)).decode()
 
 
 def begin(agent, results=(), **options):
@@ -148,8 +155,70 @@ async def test_a_loop_is_stopped_by_a_sidecar_that_takes_no_sends_in_batches(sta
     assert (stopped.value.reason, task.status().spent.tool_calls, task.status().tokens_spent) == ("repeat", 2, 210)
 
 
-def test_an_image_is_estimated_by_its_kind_and_not_its_bytes():
-    assert estimate([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}]) == 2_000
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64," + PICTURE}},
+        {"output": {"type": "computer_screenshot", "image_url": "data:image/png;base64," + PICTURE}},
+        {"type": "image_generation_call", "result": PICTURE},
+        {"inline_data": {"mime_type": "image/png", "data": PICTURE}},
+        {"image": {"source": {"bytes": PICTURE.encode()}}},
+    ],
+)
+def test_an_image_is_estimated_by_its_kind_and_not_its_bytes(part):
+    assert 2_000 <= estimate([part]) < 2_050
+
+
+def test_encoded_data_that_the_model_reads_as_text_is_estimated_as_text():
+    assert estimate({"role": "tool", "content": PICTURE}) > 100_000
+
+
+def test_a_request_fails_open_and_is_recorded_when_the_sidecar_is_back(start):
+    (process := start()).kill()
+    tasks = RequestTasks(client := Client(process.address), max_tokens=5_000)
+    with tasks.open(labels={"customer": "acme"}) as request:
+        call(tasks.agent("coder"), timeout=0.3)
+    process.start()
+    (status,) = eventually(lambda: list(client.tasks(state="done")))
+    assert (status.id, status.tokens_spent, status.labels) == (request.id, 70, {"customer": "acme"})
+
+
+def test_a_request_opens_no_task_until_it_calls_a_model_and_one_that_raises_is_cancelled(sidecar):
+    tasks = RequestTasks(sidecar)
+    with tasks.open():
+        pass
+    with contextlib.suppress(KeyError), tasks.open("failing"):
+        call(tasks.agent("coder"))
+        raise KeyError
+    assert eventually(lambda: [it.id for it in sidecar.tasks(state="cancelled")]) == [it.id for it in sidecar.tasks()]
+    with pytest.raises(InvalidCall, match=r"with tasks\.open"):
+        call(tasks.agent("coder"))
+    with pytest.raises(InvalidCall, match="labels"):
+        tasks.open(labels={"customer": 7})
+
+
+def test_a_request_in_shadow_is_stopped_by_nothing(sidecar):
+    tasks = RequestTasks(sidecar, max_tokens=10)
+    with tasks.open("watched"):
+        call(tasks.agent("coder"), shadow=True)
+    status = sidecar.task("watched").status()
+    assert (status.tokens_spent, [(it.reason, it.shadow) for it in status.stops]) == (70, [("token_limit", True)])
+
+
+@pytest.mark.parametrize("caller", ["stays", "leaves", "is not watched"])
+async def test_a_request_waits_out_a_pause_only_while_its_caller_is_known_to_be_there(sidecar, caller):
+    async def is_gone():
+        return caller == "leaves" and unpausing.finished.is_set()
+
+    tasks = RequestTasks(sidecar)
+    sidecar.pause()
+    (unpausing := threading.Timer(0.3, lambda: (unpausing.finished.set(), sidecar.unpause()))).start()
+    with tasks.open("job", is_gone=None if caller == "is not watched" else is_gone), contextlib.suppress(Stopped):
+        await (await Meter.of_agent(tasks.agent("coder"), {}).begin(Prompt("m", 100, 200), False)).finish(
+            Reply(Usage(60, 10))
+        )
+    unpausing.join()
+    assert settled(sidecar.task("job")).tokens_spent == (70 if caller == "stays" else 0)
 
 
 def test_a_stop_can_cross_processes(sidecar):

@@ -57,6 +57,7 @@ class TaskOptions(TypedDict, total=False):
     max_descendants: int
     labels: Mapping[str, str]
     inputs: Mapping[str, Any]
+    shadow: bool
 
 
 class Additions(TypedDict, total=False):

@@ -180,6 +180,8 @@ class TaskStatus:
     stage: str
     descendants: int
     stops: tuple[Stop, ...]
+    estimated_tokens: int = 0
+    unpriced_tokens: int = 0
 
     @property
     def tokens_spent(self) -> int:
@@ -213,6 +215,9 @@ class CostLine:
     unconfirmed_tokens: int
     overrun_tokens: int
     overrun_cost_micros: int
+    estimated_tokens: int = 0
+    estimated_cost_micros: int = 0
+    unpriced_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)

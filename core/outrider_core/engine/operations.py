@@ -10,7 +10,7 @@ from google.protobuf.message_factory import GetMessageClass
 from outrider._contract import METHODS
 from outrider_core.engine import receipts
 from outrider_core.rules.board import board, locks
-from outrider_core.rules.budgets import budgets, costs
+from outrider_core.rules.budgets import budgets, costs, settlement
 from outrider_core.rules.escalation import escalations
 from outrider_core.rules.messaging import deltas, gateway, mail
 from outrider_core.rules.shared import Call, trace
@@ -23,7 +23,7 @@ Handler = Callable[[Call, Any, Any], None]
 # The modules that hold handlers, a subject to a line. A handler serves the RPC that has its name.
 _SUBJECTS = (
     (board, locks),
-    (budgets, costs),
+    (budgets, settlement, costs),
     (tasks, status, trace, purge, watchdog, deadlock, pauses),
     (gateway, mail, deltas),
     (workflows, steps),
@@ -36,7 +36,7 @@ _CREATES = {"open_task": "name", "start_workflow": "id"}
 TIMERS: dict[Timer, Callable[[Call, str, Any], None]] = {
     Timer.ENTRY: board.expire,
     Timer.LEASE: locks.expire,
-    Timer.HOLD: budgets.expire,
+    Timer.HOLD: settlement.expire,
     Timer.DELIVERY: mail.expire,
     Timer.STEP: failures.expire,
     Timer.TASK_TIME: watchdog.time_is_up,

@@ -17,7 +17,7 @@ from outrider_core.rules.shared import Call, Invalid, Park, inputs
 from outrider_core.rules.shared.call import SpaceContext, Summaries
 from outrider_core.rules.shared.paging import PAGE_BYTES
 from outrider_core.rules.shared.stats import Stats
-from outrider_core.settings import HOUR, Link, Settings
+from outrider_core.settings import HOUR, Link, PriceTable, Settings
 from outrider_core.state import appliers, events, snapshot
 from outrider_core.state.waits import Waiter
 from outrider_core.state.world import World
@@ -40,10 +40,12 @@ class Lookup(NamedTuple):
 
 
 class Space:
-    def __init__(self, name: str, settings: Settings, stats: Stats | None = None) -> None:
+    def __init__(
+        self, name: str, settings: Settings, stats: Stats | None = None, prices: PriceTable | None = None
+    ) -> None:
         self.name = name
         self.world = World()
-        self._context = SpaceContext(self.world, settings, stats or Stats())
+        self._context = SpaceContext(self.world, settings, stats or Stats(), prices)
         self._archive = Archive(self._context)
         self._dispatcher = Dispatcher(self._context, self._archive)
         self._room = WaitingRoom(self._context, self._dispatcher)

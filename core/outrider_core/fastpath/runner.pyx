@@ -104,7 +104,12 @@ cdef class Run:
     cdef bint reserve(self, FastCall fast, task):
         if not 0 <= fast.ttl <= MAX_SECONDS or self.world.size > self.roomy:
             return False
-        if (task.parent is not None and task.halted_by()) or task.budget.shortfalls(fast.tokens, 0, 0, 0):
+        member = task
+        while member is not None:
+            if member.record.state != "running" or member.record.awaiting_since is not None:
+                return False
+            member = member.parent
+        if task.budget.shortfalls(fast.tokens, 0, 0, 0):
             return False
         ttl = fast.ttl or budgets.DEFAULT_TTL
         hold_id = self.next_number()
@@ -120,7 +125,7 @@ cdef class Run:
         if hold.agent != fast.agent:  # the caller's token may not cover the holder
             return False
         self.emit(HoldEnded(task.id, hold.id))
-        self.emit(Spent(task.id, hold.agent, "", (fast.tokens, 0, 0, 0, 0, 0, 0, 0, 0, 0), self.wall))
+        self.emit(Spent(task.id, hold.agent, "", (fast.tokens, 0, 0, 0, 0, 0, 0), self.wall))
         add_settle(self.results, self.next_number(), fast.tokens)
         self.settles += 1
         self.settled_tokens += fast.tokens

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 cdef enum:
     LIMITED = 4  # tokens, cost, turns and tool calls can be limited
     HELD = 2  # and the first two can be held
-    COUNTERS = 10
+    COUNTERS = 13
 
 cdef int64_t NO_LIMIT = -1
 # Far above any limit, and far enough below overflow that adding any amount to it is safe.

@@ -14,7 +14,7 @@ import msgspec
 
 from outrider_core.state.conversation import Memory, Observation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORD_OVERHEAD = 320
 
@@ -100,6 +100,8 @@ class TaskRecord(Event, tag=10, frozen=True):
     ended_at: float = 0.0
     exports: bytes = b""
     purged: bool = False
+    shadow: bool = False
+    awaiting_since: float | None = None  # when it began to wait for a person, on the space clock
 
     def weight(self) -> int:
         labels = sum(len(name) + len(value) + 128 for name, value in self.labels.items())
@@ -175,6 +177,8 @@ class Hold(Event, tag=20, frozen=True):
     due: float
     state: Literal["held", "charged", "released"] = "held"
     charged_at: float = 0.0
+    cap: int = 0  # the cap on output that the call was given, or in shadow mode would have been
+    is_cap_shadowed: bool = False
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.agent) + len(self.model)
@@ -212,6 +216,14 @@ class PeriodSpent(Event, tag=23, frozen=True):
     started_at: float
     tokens: int
     cost: int
+
+
+class StoredContext(Event, tag=25, frozen=True):
+    """The size of a conversation that a provider keeps. Its name is hashed, so a purge need not find it."""
+
+    digest: int
+    tokens: int
+    keep: int  # how many of the latest to keep
 
 
 # Mail

@@ -15,7 +15,7 @@ Captured = events.Event | list[Entry]
 
 def capture_world(world: World) -> list[Captured]:
     captured: list[Captured] = [world.period]
-    for table in (world.pauses, world.definitions, world.breakers, world.receipts):
+    for table in (world.pauses, world.definitions, world.breakers, world.receipts, world.contexts):
         captured += table.values()
     _capture_scope(world.shared, captured)
     for task in world.tasks.values():

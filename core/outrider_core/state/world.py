@@ -123,6 +123,7 @@ class World:
         self.waits = Waits()
         self.receipts: dict[str, events.Receipt] = {}
         self.period = events.PeriodSpent(0.0, 0, 0)
+        self.contexts: dict[int, events.StoredContext] = {}  # oldest first
         self.held_tokens = 0
         self.held_cost = 0
         self.pauses: dict[str, events.Paused] = {}

@@ -11,7 +11,7 @@ from outrider import DEFAULT_ADDRESS
 from outrider.models import CostLine, TaskStatus
 from outrider_core.state import counters
 from outrider_server.cli._client import Address, Json, Space, connect
-from outrider_server.cli._figures import money, out_of
+from outrider_server.cli._figures import marked_money, money, out_of
 from outrider_server.cli._output import print_json, print_table, say
 
 Totals = dict[str, int]
@@ -23,6 +23,8 @@ _HEADINGS = {
     "cost_micros": "cost",
     "turns": "turns",
     "tool_calls": "tool calls",
+    "estimated_tokens": "estimated",
+    "unpriced_tokens": "unpriced",
     "unconfirmed_tokens": "unconfirmed",
     "overrun_tokens": "overrun",
 }
@@ -75,6 +77,8 @@ def _print_summary(status: TaskStatus, total: Totals) -> None:
     say(f"Task {status.id} is {status.state}, and has spent {spent}.")
     for tokens, words in (
         (status.held.tokens, "more are held by calls in flight"),
+        (total["estimated_tokens"], "are estimated: the provider gave no count of them"),
+        (total["unpriced_tokens"], "are unpriced: give their model a price under `prices`"),
         (total["unconfirmed_tokens"], "are unconfirmed: their holds expired unsettled"),
         (total["overrun_tokens"], "are overrun: settled beyond what was held"),
     ):
@@ -85,6 +89,10 @@ def _print_summary(status: TaskStatus, total: Totals) -> None:
             say(f"Calls that {stop.reason} {'would have refused' if stop.shadow else 'refused'}: {stop.count:,}.")
 
 
+def _cost(sums: Totals) -> str:
+    return marked_money(sums["cost_micros"], sums["estimated_cost_micros"], sums["unpriced_tokens"])
+
+
 def _print_view(view: str, rows: list[tuple[str, Totals]], total: Totals) -> None:
     shown = [counter for counter in _HEADINGS if total[counter]]
     unnamed = "(the task itself)" if view == "child" else "(not named)"
@@ -93,7 +101,7 @@ def _print_view(view: str, rows: list[tuple[str, Totals]], total: Totals) -> Non
             name or unnamed,
             f"{sums['tokens']:,}",
             f"{sums['tokens'] / (total['tokens'] or 1):.0%}",
-            *(money(sums[counter]) if counter == "cost_micros" else f"{sums[counter]:,}" for counter in shown),
+            *(_cost(sums) if counter == "cost_micros" else f"{sums[counter]:,}" for counter in shown),
         ]
         for name, sums in rows
     )

@@ -29,7 +29,8 @@ class Rule:
 
     @property
     def outcome(self) -> str:
-        return "would have stopped" if self.shadow else "stopped"
+        done = "cut" if self.reason == "reply_cut" else "stopped"
+        return f"would have {done}" if self.shadow else done
 
 
 def command(

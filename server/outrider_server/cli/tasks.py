@@ -9,7 +9,7 @@ import typer
 from outrider import DEFAULT_ADDRESS
 from outrider.models import TaskStatus
 from outrider_server.cli._client import Address, Json, Label, Since, Space, StateFilter, Until, connect, find_tasks
-from outrider_server.cli._figures import local_time, money, out_of
+from outrider_server.cli._figures import local_time, marked_money, out_of
 from outrider_server.cli._output import complain, print_json, print_table, say
 
 TABLE_ROWS = 100
@@ -59,13 +59,14 @@ def _print(tasks: list[TaskStatus]) -> None:
 
 
 def _cells(task: TaskStatus) -> dict[str, str]:
+    cost, estimated = task.spent.cost_micros or 0, task.estimated_tokens + task.unconfirmed_tokens
     return {
         "task": task.id,
         "state": task.state,
         "opened": local_time(task.opened_at),
-        "tokens": out_of(task.spent.tokens, task.limits.tokens),
+        "tokens": out_of(task.spent.tokens, task.limits.tokens) + (f" ({estimated:,} estimated)" if estimated else ""),
         "turns": out_of(task.spent.turns, task.limits.turns),
-        "cost": money(task.spent.cost_micros) if task.spent.cost_micros else "",
+        "cost": marked_money(cost, estimated, task.unpriced_tokens) if cost or task.unpriced_tokens else "",
         "children": f"{task.descendants:,}" if task.descendants else "",
         "stage": task.stage,
         "labels": " ".join(f"{name}={value}" for name, value in task.labels.items()),

@@ -13,6 +13,7 @@ from outrider_core.rules.shared.stats import Stats
 from outrider_core.settings import Settings
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.runtime.commit_times import CommitTimes
+from outrider_server.runtime.prices import BuiltInPrices
 from outrider_server.runtime.runner import LONGEST_GAP, SpaceRunner
 from outrider_server.runtime.sleeping import SleepingSpace, clock_needs_saving
 from outrider_server.stores.base import Deposed, OwnedElsewhere, Store
@@ -83,7 +84,9 @@ class Spaces:
                 await asyncio.wait([self._busy[name]])
             if failed := self._failed.get(name):
                 await failed.committer.idle()
-            runner = SpaceRunner(Space(name, self.settings, self.stats[name]), self._store, self._discard)
+            runner = SpaceRunner(
+                Space(name, self.settings, self.stats[name], BuiltInPrices()), self._store, self._discard
+            )
             runner.space.set_disk_full(self._disk_is_full)
             await runner.start(self.asleep.get(name))
             runner.space.configure(self.settings)

@@ -171,9 +171,12 @@ class AsyncAgent:
                 break
         return Delta(tuple(messages), tuple(changes), _deltas.render(messages, changes))
 
-    async def heartbeat(self, *, quiet_for: float = 0) -> None:
-        """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds."""
-        await self._call("heartbeat", {"quiet_for_seconds": quiet_for})
+    async def heartbeat(self, *, quiet_for: float = 0, awaits_person: bool = False) -> None:
+        """Tells the watchdog that the task is alive, and to expect nothing for `quiet_for` seconds.
+
+        `awaits_person` stops the clock of `max_time` until the task next reserves, sends or gives a heartbeat.
+        """
+        await self._call("heartbeat", {"quiet_for_seconds": quiet_for, "awaits_person": awaits_person})
 
     async def child(self, name: str = "", **options: Unpack[TaskOptions]) -> "AsyncTask":
         """Opens a child task that can talk with this agent. Waiting for its `result` is a wait by this handle."""

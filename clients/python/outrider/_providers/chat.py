@@ -1,86 +1,134 @@
-"""OpenAI's Chat Completions, and the older Completions."""
+"""OpenAI's Chat Completions, the older Completions, and Embeddings."""
 
-from outrider._providers.exchange import (
-    Exchange,
-    Json,
-    Prompt,
-    Reply,
-    ToolCall,
-    ToolResult,
-    estimate,
-    reported,
-    text_of,
-)
+import re
+from typing import Any
+
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Exchange, Json, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.models import rejects_max_tokens
+from outrider._providers.usage import usage_in
+
+# A deployment's name hides its model, and Azure has taken `max_completion_tokens` for every model since 2024-09.
+_NEWER_AZURE = re.compile(r"api-version=(?!2023|2024-0[1-8])|\.azure\.com/openai/v1/")
+_INPUT_FIELDS = ("messages", "prompt", "suffix", "tools", "functions", "response_format")
+
+
+def calls_in(message: Json) -> list[ToolCall]:
+    calls = [(it.get("id"), it.get("function") or it.get("custom") or {}) for it in message.get("tool_calls") or ()]
+    return [ToolCall(id or "", it.get("name") or "", it.get("arguments") or it.get("input")) for id, it in calls]
 
 
 class Chat(Exchange):
-    def __init__(self, body: Json) -> None:
-        super().__init__(body)
-        self._stream_options = body.get("stream_options") or {}
-        self._answer: Json = {}
+    cap_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
+
+    def __init__(self, body: Json, url: str = "") -> None:
+        super().__init__(body, url)
+        self._hides_usage = False
         self._text: list[str] = []
-        self._calls: dict[int, Json] = {}
-        self._unfinished = body.get("n") or 1
+        self._unshown: list[Any] = []
+        self._calls: dict[Any, Json] = {}
+        self._finished = 0
 
     def prompt(self) -> Prompt:
         body = self.body
         messages = body.get("messages") or [{}]
         last = messages[-1]
-        return Prompt(
+        prompt = Prompt(
             body.get("model") or "",
-            estimate(messages, body.get("prompt"), body.get("tools"), body.get("response_format")),
-            body.get("max_completion_tokens") or body.get("max_tokens"),
+            0,
+            self.own_cap(),
             (ToolResult(it["tool_call_id"], it.get("content")) for it in reversed(messages) if "tool_call_id" in it),
             news=None if last.get("role") == "tool" else last.get("content"),
             takes_advice=last.get("role") not in (None, "assistant"),
-            choices=body.get("n") or 1,
+            choices=max(int(body.get("n") or 1), 1),
+            tier=body.get("service_tier") or "",
         )
+        if body.get("prediction") and not prompt.cap:
+            prompt.least_cap = None
+        return prompt
 
-    def changes(self, cap: int | None, advice: str) -> Json:
-        changes: Json = {"max_completion_tokens": cap} if cap else {}
-        if advice:
-            changes["messages"] = [*self.body["messages"], {"role": "user", "content": advice}]
-        if self.body.get("stream"):
-            changes["stream_options"] = {**self._stream_options, "include_usage": True}
-        return changes
+    def tokens(self) -> int:
+        return estimate(*map(self.body.get, _INPUT_FIELDS))
 
-    def read(self, answer: Json) -> Reply:
-        usage, choice = answer.get("usage") or {}, (answer.get("choices") or [{}])[0]
-        message, cached = choice.get("message") or {}, (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        calls = [(it.get("id"), it.get("function") or it.get("custom") or {}) for it in message.get("tool_calls") or ()]
+    def advised(self, advice: str) -> Json:
+        return {"messages": [*self.body["messages"], {"role": "user", "content": advice}]}
+
+    def asking_for_usage(self) -> Json:
+        options = self.body.get("stream_options") or {}
+        self._hides_usage = bool(self.body.get("stream")) and not options.get("include_usage")
+        return {"stream_options": {**options, "include_usage": True}} if self._hides_usage else {}
+
+    def take_back(self, cap: int, own: int | None) -> None:
+        # Many compatible servers know only `max_tokens`, so a framework's choice of it stands unless it would fail.
+        is_rejected = rejects_max_tokens(self.body.get("model") or "") or _NEWER_AZURE.search(self.url)
+        if self.body.get("max_tokens") == cap and not is_rejected:
+            self.cap_fields = ("max_tokens", "max_completion_tokens")
+        super().take_back(cap, own)
+
+    def read(self) -> Reply:
+        first, *others = self.answer.get("choices") or [{}]
+        message = first.get("message") or {"content": "".join(self._text), "tool_calls": self._calls.values()}
         return Reply(
-            reported(usage.get("prompt_tokens"), usage.get("completion_tokens"), cached),
-            answer.get("model") or "",
-            text_of(message.get("content") or choice.get("text")),
-            [ToolCall(id or "", it.get("name") or "", it.get("arguments") or it.get("input")) for id, it in calls],
+            usage_in(self.answer.get("usage"), self.answer.get("service_tier")),
+            self.answer.get("model") or "",
+            text_of(message.get("content") or first.get("text")),
+            calls_in(message),
+            unshown=[others, "".join(self._unshown), *_unshown_in(message)],
+            # Some servers give a running count with every chunk.
+            is_partial=bool(self._text) and not (self.ending or self.ended),
         )
 
     def take(self, event: Json) -> bool:
-        self._answer.update((name, event[name]) for name in ("model", "usage") if event.get(name))
+        self.answer.update((name, event[name]) for name in ("model", "usage", "service_tier") if event.get(name))
         for choice in event.get("choices") or ():
-            self._unfinished -= bool(choice.get("finish_reason"))
-            if not choice.get("index"):
-                self._take_delta(choice.get("delta") or {"content": choice.get("text")})
-        self.ending = self._unfinished <= 0
-        return bool(event.get("choices") or not event.get("usage") or self._stream_options.get("include_usage"))
+            self._finished += bool(choice.get("finish_reason"))
+            delta = choice.get("delta") or {"content": choice.get("text")}
+            if choice.get("index"):
+                self._unshown += map(text_of, (delta.get("content"), delta.get("tool_calls")))
+            else:
+                self._take_delta(delta)
+        self.ending = self._finished >= (self.body.get("n") or 1)
+        return bool(event.get("choices") or not event.get("usage") or not self._hides_usage)
 
     def _take_delta(self, delta: Json) -> None:
         self._text.append(text_of(delta.get("content")))
+        self._unshown += _unshown_in(delta)
         for part in delta.get("tool_calls") or ():
-            call = self._calls.setdefault(part.get("index") or 0, {"function": {"name": "", "arguments": ""}})
-            call["id"] = part.get("id") or call.get("id")
-            for field in ("name", "arguments"):
-                call["function"][field] += (part.get("function") or {}).get(field) or ""
+            # Some servers number every call 0, or not at all, and tell them apart by id.
+            call = self._calls.get(index := part.get("index") or 0)
+            if call and part.get("id") and call["id"] not in (None, part["id"]):
+                self._calls[call["id"]] = self._calls.pop(index)
+            call = self._calls.setdefault(index, {"id": None, "function": {"name": "", "arguments": ""}})
+            call["id"] = part.get("id") or call["id"]
+            given = part.get("function") or part.get("custom") or {}
+            call["function"]["name"] += given.get("name") or ""
+            call["function"]["arguments"] += text_of(given.get("arguments") or given.get("input"))
 
-    def streamed(self) -> Reply:
-        message = {"content": "".join(self._text), "tool_calls": self._calls.values()}
-        return self.read({**self._answer, "choices": [{"message": message}]})
+
+def _unshown_in(message: Json) -> list[str]:
+    names = ("reasoning_content", "reasoning", "refusal", "function_call")
+    return [text_of(message[name]) for name in names if message.get(name)]
 
 
 class Completion(Chat):
+    cap_fields = ("max_tokens",)
+
     def prompt(self) -> Prompt:
         prompt, given = super().prompt(), self.body.get("prompt")
         is_batch = isinstance(given, list) and given and not isinstance(given[0], int)
         prompt.cap = prompt.cap or 16  # the API's default
         prompt.choices = (self.body.get("best_of") or prompt.choices) * (len(self.body["prompt"]) if is_batch else 1)
         return prompt
+
+
+class Embedding(Exchange):
+    def prompt(self) -> Prompt:
+        return Prompt(self.body.get("model") or "", 0, None, takes_advice=False, least_cap=None, longest_output=0)
+
+    def tokens(self) -> int:
+        given = self.body.get("input")
+        texts = given if isinstance(given, list) else [given]
+        return sum(len(it) if isinstance(it, list) else 1 if isinstance(it, int) else estimate(it) for it in texts)
+
+    def read(self) -> Reply:
+        return Reply(usage_in(self.answer.get("usage")), self.answer.get("model") or "")

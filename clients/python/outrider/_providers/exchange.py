@@ -1,32 +1,19 @@
-"""A model call in terms that no framework owns, and the sizes of its parts."""
+"""A model call in terms that no provider or framework owns."""
 
 import json
-import string
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from outrider._providers.usage import Usage, usage_in
+
 Json = dict[str, Any]
 
-_LETTERS = (string.ascii_letters + " ").encode()
-_ASCII = bytes(range(128))
-_TOKENS_PER_PART = 3
-_TOKENS_PER_ATTACHMENT = 2_000
-_ATTACHMENT_TYPES = ("audio", "base64", "file", "image", "image_url", "input_audio", "input_file", "input_image", "url")
-
-
-class Usage(NamedTuple):
-    """`cached_tokens` are part of `input_tokens`."""
-
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int = 0
-
-    def fields(self, model: str) -> Json:
-        cached = min(self.cached_tokens, self.input_tokens)
-        total = self.input_tokens + self.output_tokens
-        return {**self._asdict(), "cached_tokens": cached, "tokens": total, "model": model}
+# What reading a body raises if its shape is not the API's.
+MALFORMED = (AttributeError, TypeError, ValueError, LookupError, RecursionError)
+# A reply that must be shorter than this is not worth paying for.
+LEAST_USEFUL_OUTPUT = 256
 
 
 class ToolCall(NamedTuple):
@@ -52,7 +39,12 @@ class Prompt:
     news: Any = None
     takes_advice: bool = True
     choices: int = 1
-    continues: str | None = None  # the id of a reply whose context the provider keeps
+    continues: str = ""  # the name of context that the provider stores
+    least_cap: int | None = LEAST_USEFUL_OUTPUT  # None if the provider would reject any cap of ours
+    longest_output: int | None = None  # where that does not depend on the model
+    tier: str = ""
+    caches: str = ""  # "5m" or "1h", if it asks for its input to be cached
+    host: str = ""
 
 
 @dataclass(slots=True)
@@ -62,63 +54,75 @@ class Reply:
     text: str = ""
     calls: Sequence[ToolCall] = ()
     hands_to: str = ""
-    id: str = ""
+    context: str = ""  # the name under which the provider now stores the conversation
+    parts: Sequence[Usage] = ()  # billed as well as `usage`
+    unshown: Sequence[Any] = ()  # other output that came, such as reasoning, for an estimate
+    is_partial: bool = False  # it broke off before the provider had counted its output
 
 
 class Exchange(ABC):
-    """One request to an endpoint, and its answer."""
+    """One request to an endpoint, and as much of its answer as has come."""
 
-    def __init__(self, body: Json) -> None:
-        self.body = body
+    cap_fields: tuple[str, ...] = ()
+
+    def __init__(self, body: Json, url: str = "") -> None:
+        self.body, self.url = body, url
+        self.answer: Json = {}
         self.ending = False  # the model has finished, though its usage may be still to come
         self.ended = False
+        # Its answer cannot be seen, as when the provider works on in the background.
+        self.is_unreadable = bool(body.get("background")) and not body.get("stream")
 
     @abstractmethod
-    def prompt(self) -> Prompt: ...
+    def prompt(self) -> Prompt:
+        """Its `tokens` are 0, since measuring them takes time; see `tokens`."""
 
     @abstractmethod
-    def changes(self, cap: int | None, advice: str) -> Json:
-        """The fields of the request to replace."""
+    def tokens(self) -> int:
+        """An estimate of the input."""
 
     @abstractmethod
-    def read(self, answer: Json) -> Reply: ...
+    def read(self) -> Reply: ...
 
-    @abstractmethod
     def take(self, event: Json) -> bool:
         """Notes an event of a stream, and says whether the caller is to see it."""
+        return True
 
-    @abstractmethod
-    def streamed(self) -> Reply: ...
+    def advised(self, advice: str) -> Json:
+        """The fields of the request to replace, as for the next two."""
+        return {}
+
+    def asking_for_usage(self) -> Json:
+        return {}
+
+    def capped(self, cap: int) -> Json:
+        return dict.fromkeys([name for name in self.cap_fields if self.body.get(name)] or self.cap_fields[:1], cap)
+
+    def own_cap(self) -> int | None:
+        return next((int(cap) for cap in map(self.body.get, self.cap_fields) if cap and int(cap) > 0), None)
+
+    def take_back(self, cap: int, own: int | None) -> None:
+        """Undoes a cap that a framework was asked to add, since it may have used a field that the provider rejects."""
+        ours = [name for name in self.cap_fields if self.body.get(name) == cap]
+        self.body = {
+            name: own if name in ours else value for name, value in self.body.items() if own or name not in ours
+        }
+
+    def reply(self) -> Reply:
+        """An answer of the wrong shape has been paid for too."""
+        try:
+            return self.read()
+        except MALFORMED:
+            return Reply(usage_in(self.answer.get("usage")), unshown=[self.answer])
 
 
-def reported(input_tokens: int | None, output_tokens: int | None, cached_tokens: int | None = 0) -> Usage | None:
-    """Frameworks give zeros where the provider gave nothing."""
-    return Usage(input_tokens or 0, output_tokens or 0, cached_tokens or 0) if input_tokens or output_tokens else None
-
-
-def estimate(*content: Any) -> int:
-    """More tokens than common tokenizers give for prose, code or numbers, without needing any of them."""
-    texts: list[str] = []
-    fixed = sum(_gather(part, texts) for part in content)
-    data = "".join(texts).encode(errors="replace")
-    rest = data.translate(None, _LETTERS)
-    wide = len(rest.translate(None, _ASCII))
-    return fixed + (len(data) - len(rest) + 2) // 3 + len(rest) - wide // 3
-
-
-def _gather(content: Any, texts: list[str]) -> int:
-    """Collects the text in a request's part, and returns the tokens of all else in it."""
-    if isinstance(content, str):
-        texts.append(content)
-        return _TOKENS_PER_PART
-    if isinstance(content, Mapping):
-        if content.get("type") in _ATTACHMENT_TYPES:
-            return _TOKENS_PER_ATTACHMENT
-        texts.extend(map(str, content))
-        return sum(_gather(part, texts) for part in content.values())
-    if isinstance(content, list | tuple):
-        return sum(_gather(part, texts) for part in content)
-    return 0 if content is None else _gather(str(content), texts)
+def object_in(data: bytes) -> Json:
+    """Empty unless it is a JSON object. Whoever reads it after us reports that in their own way."""
+    try:
+        parsed = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def text_of(content: Any) -> str:

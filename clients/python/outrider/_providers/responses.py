@@ -3,17 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from outrider._providers.exchange import (
-    Exchange,
-    Json,
-    Prompt,
-    Reply,
-    ToolCall,
-    ToolResult,
-    estimate,
-    reported,
-    text_of,
-)
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Exchange, Json, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.usage import usage_in
 
 Item = Mapping[str, Any]
 
@@ -26,24 +18,18 @@ _CALLS = {
     "local_shell_call": "action",
     "apply_patch_call": "operation",
 }
+_SUMMARY_TOKENS = 8_192  # held for what a compaction writes
 
 
 def items_of(given: str | Sequence[Item] | None) -> list[Any]:
     return [{"role": "user", "content": given}] if isinstance(given, str) else list(given or ())
 
 
-def prompt_of(model: str, items: Sequence[Item], cap: int | None, continues: str | None, *rest: Any) -> Prompt:
+def prompt_of(model: str, items: Sequence[Item], cap: int | None, continues: str | None) -> Prompt:
     last = items[-1] if items else {}
     results = (ToolResult(it.get("call_id", ""), it["output"]) for it in reversed(items) if "output" in it)
-    return Prompt(
-        model,
-        estimate(items, *rest),
-        cap,
-        results,
-        news=last.get("content"),
-        takes_advice=last.get("type") not in _CALLS,
-        continues=continues,
-    )
+    takes_advice = last.get("type") not in _CALLS
+    return Prompt(model, 0, cap, results, last.get("content"), takes_advice, continues=continues or "")
 
 
 def calls_in(output: Sequence[Item]) -> list[ToolCall]:
@@ -69,45 +55,65 @@ def advised(instructions: str | None, given: Any, advice: str, stored: bool) -> 
 
 
 class Response(Exchange):
-    def __init__(self, body: Json) -> None:
-        super().__init__(body)
-        self._answer: Json = {}
-        self._deltas: list[str] = []
+    cap_fields = ("max_output_tokens",)
+
+    def __init__(self, body: Json, url: str = "") -> None:
+        super().__init__(body, url)
+        self._items: list[Json] = []
+        self._text: list[str] = []
+        self._unshown: list[str] = []
+
+    def _conversation(self) -> str:
+        given = self.body.get("conversation") or ""
+        return str(given.get("id", "") if isinstance(given, Mapping) else given)
 
     def prompt(self) -> Prompt:
         get = self.body.get
-        items, rest = items_of(get("input")), (get("instructions"), get("tools"), get("text"))
-        return prompt_of(get("model") or "", items, get("max_output_tokens"), get("previous_response_id"), rest)
+        continues = get("previous_response_id") or self._conversation()
+        prompt = prompt_of(get("model") or "", items_of(get("input")), self.own_cap(), continues)
+        prompt.tier = get("service_tier") or ""
+        return prompt
 
-    def changes(self, cap: int | None, advice: str) -> Json:
+    def tokens(self) -> int:
+        return estimate(
+            items_of(self.body.get("input")), *map(self.body.get, ("instructions", "tools", "text", "prompt"))
+        )
+
+    def advised(self, advice: str) -> Json:
         get = self.body.get
-        changes: Json = {"max_output_tokens": cap} if cap else {}
-        if advice:
-            stored = bool(get("previous_response_id") or get("conversation")) and not get("prompt")
-            instructions, items = advised(get("instructions"), get("input"), advice, stored)
-            changes.update({"instructions": instructions} if stored else {"input": items})
-        return changes
+        stored = bool(get("previous_response_id") or get("conversation")) and not get("prompt")
+        instructions, items = advised(get("instructions"), get("input"), advice, stored)
+        return {"instructions": instructions} if stored else {"input": items}
 
-    def read(self, answer: Json) -> Reply:
-        usage, output = answer.get("usage") or {}, answer.get("output") or ()
-        cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+    def read(self) -> Reply:
+        answer = self.answer
+        output = answer.get("output") or self._items  # some servers leave it out of the last event
+        usage = usage_in(answer.get("usage"), answer.get("service_tier"))
+        searches = sum(it.get("type") == "web_search_call" and _is_search(it.get("action")) for it in output)
         return Reply(
-            reported(usage.get("input_tokens"), usage.get("output_tokens"), cached),
+            usage and usage._replace(web_searches=searches),
             answer.get("model") or "",
-            text_in(output) or "".join(self._deltas),
+            "".join(self._text) or text_in(output),
             calls_in(output),
-            id=answer.get("id") or "",
+            context=self._conversation() or (self.body.get("store") is not False and answer.get("id")) or "",
+            unshown=["".join(self._unshown), [it for it in output if it.get("type") not in ("message", *_CALLS)]],
         )
 
     def take(self, event: Json) -> bool:
-        self._answer = event.get("response") or self._answer
-        if event.get("type") == "response.output_text.delta":
-            self._deltas.append(text_of(event.get("delta")))
-        self.ended |= event.get("type") in ("response.completed", "response.incomplete", "response.failed")
+        kind = event.get("type") or ""
+        self.answer = {**(event.get("response") or self.answer)}
+        if kind.endswith(".delta"):
+            (self._text if kind == "response.output_text.delta" else self._unshown).append(text_of(event.get("delta")))
+        elif kind == "response.output_item.done":
+            self._items.append(event["item"])
+            self._unshown.clear()
+        self.ended |= kind in ("response.completed", "response.incomplete", "response.failed")
         return True
 
-    def streamed(self) -> Reply:
-        return self.read(self._answer)
+
+def _is_search(action: Json | None) -> bool:
+    """Opening a page that a search found is not billed."""
+    return bool((action or {}).get("type", "search") == "search")
 
 
 class Compaction(Response):
@@ -115,11 +121,8 @@ class Compaction(Response):
 
     def prompt(self) -> Prompt:
         prompt = super().prompt()
-        prompt.takes_advice = False
+        prompt.takes_advice, prompt.least_cap, prompt.longest_output = False, None, _SUMMARY_TOKENS
         return prompt
 
-    def changes(self, cap: int | None, advice: str) -> Json:
-        return {}
-
-    def read(self, answer: Json) -> Reply:
-        return super().read({**answer, "output": ()})
+    def read(self) -> Reply:
+        return Reply(usage_in(self.answer.get("usage")), self.answer.get("model") or "")

@@ -7,7 +7,7 @@ from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
-from outrider.adapters._shared.sdk import guard_attempts
+from outrider.adapters._shared.sdk import guard_client
 
 with needs("anthropic"):
     from anthropic._base_client import AsyncAPIClient, SyncAPIClient
@@ -22,7 +22,8 @@ def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Clie
     if not isinstance(client, SyncAPIClient | AsyncAPIClient):
         raise TypeError(f"expected an Anthropic or AsyncAnthropic client, not {type(client).__name__}")
     meter = Meter.of_agent(agent, options)
-    guarded: _Client = guard_attempts(client, meter, isinstance(client, SyncAPIClient))
+    # Middleware may make several different requests of one call, so each attempt is a model call.
+    guarded: _Client = guard_client(client, meter, "_attempt_request")
     return guarded
 
 

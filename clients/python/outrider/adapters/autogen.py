@@ -4,7 +4,9 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack
 
-from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, Usage, estimate, reported
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult
+from outrider._providers.usage import FREE, usage_in
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
@@ -40,8 +42,10 @@ with needs("autogen"):
 __all__ = ["OutriderTermination", "board_tools", "guard"]
 
 # By name, since each client needs a library of its own.
-_OPENAI = "BaseOpenAIChatCompletionClient"
-_CAP_FIELDS = {_OPENAI: "max_completion_tokens", "BaseOllamaChatCompletionClient": "num_predict"}
+_CAP_FIELDS = {
+    "BaseOpenAIChatCompletionClient": "max_completion_tokens",
+    "BaseOllamaChatCompletionClient": "num_predict",
+}
 
 
 def guard(client: ChatCompletionClient, agent: AnyAgent, **options: Unpack[Options]) -> ChatCompletionClient:
@@ -130,7 +134,7 @@ def _content_of(message: LLMMessage) -> Any:
 def _reply_of(seen: Sequence[str | CreateResult]) -> Reply:
     if not (seen and isinstance(result := seen[-1], CreateResult)):
         return Reply(text="".join(part for part in seen if isinstance(part, str)))
-    usage = Usage(0, 0) if result.cached else reported(result.usage.prompt_tokens, result.usage.completion_tokens)
+    usage = FREE if result.cached else usage_in(vars(result.usage))
     if isinstance(result.content, str):
         return Reply(usage, text=result.content)
     return Reply(usage, text=result.thought or "", calls=[_call_of(call) for call in result.content])
@@ -142,13 +146,19 @@ def _answer_with(stopped: Stopped, named: Mapping[str, Any]) -> CreateResult:
     return CreateResult(finish_reason="stop", content=stopped.text, usage=RequestUsage(0, 0), cached=False)
 
 
+def _innermost(client: ChatCompletionClient) -> ChatCompletionClient:
+    """The client inside wrappers such as a cache."""
+    wrapped = [it for it in getattr(client, "__dict__", {}).values() if isinstance(it, ChatCompletionClient)]
+    return _innermost(wrapped[0]) if len(wrapped) == 1 else client
+
+
 class _MeteredClient(ChatCompletionClient):
     def __init__(self, inner: ChatCompletionClient, meter: Meter) -> None:
         self.inner, self._meter = inner, meter
         # The interface shows neither the model nor its settings, but AutoGen's own clients all keep them here.
-        self._create_args: Mapping[str, Any] = getattr(inner, "_create_args", {})
-        kinds = [base.__name__ for base in type(inner).__mro__]
-        self._is_openai = _OPENAI in kinds
+        model = _innermost(inner)
+        self._create_args: Mapping[str, Any] = getattr(model, "_create_args", {})
+        kinds = [base.__name__ for base in type(model).__mro__]
         self._cap_field = next((_CAP_FIELDS[kind] for kind in kinds if kind in _CAP_FIELDS), "max_tokens")
 
     def _prompt(self, messages: Sequence[LLMMessage], named: Mapping[str, Any]) -> Prompt:
@@ -168,20 +178,18 @@ class _MeteredClient(ChatCompletionClient):
         )
 
     def _request(
-        self, call: ModelCall, messages: Sequence[LLMMessage], named: Mapping[str, Any], streams: bool
+        self, call: ModelCall, messages: Sequence[LLMMessage], named: Mapping[str, Any]
     ) -> tuple[Sequence[LLMMessage], dict[str, Any]]:
         extra = dict(named.get("extra_create_args", {}))
-        if call.cap:
+        # OpenAI's clients are capped at the wire, which keeps the cap out of the key of a cache.
+        if call.cap and self._cap_field != "max_completion_tokens":
             extra[self._cap_field] = call.cap
-        if streams and self._is_openai and "include_usage" not in named:
-            given = extra.get("stream_options") or self._create_args.get("stream_options") or {}
-            extra["stream_options"] = {**given, "include_usage": True}
         advice = [UserMessage(content=call.advice, source="Outrider")] if call.advice else []
         return [*messages, *advice], {**named, "extra_create_args": extra}
 
     async def create(self, messages: Sequence[LLMMessage], **named: Any) -> CreateResult:
         async def invoke(call: ModelCall) -> CreateResult:
-            sent, arguments = self._request(call, messages, named, streams=False)
+            sent, arguments = self._request(call, messages, named)
             return await self.inner.create(sent, **arguments)
 
         try:
@@ -193,7 +201,7 @@ class _MeteredClient(ChatCompletionClient):
         self, messages: Sequence[LLMMessage], **named: Any
     ) -> AsyncGenerator[str | CreateResult, None]:
         def invoke(call: ModelCall) -> AsyncGenerator[str | CreateResult, None]:
-            sent, arguments = self._request(call, messages, named, streams=True)
+            sent, arguments = self._request(call, messages, named)
             return self.inner.create_stream(sent, **arguments)
 
         prompt = self._prompt(messages, named)

@@ -10,21 +10,24 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack
 
 from outrider import _coroutines
-from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported, text_of
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.models import rejects_max_tokens
+from outrider._providers.usage import Usage, usage_in
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.extras import needs
-from outrider.adapters._shared.meter import Meter, ModelCall, current_call, is_metered
+from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent, AnyTask
 from outrider.adapters._shared.stop import Stopped
 from outrider.adapters._shared.subclass import overriding, unguarded_class
+from outrider.adapters._shared.wire import current_call
 
 with needs("crewai"):
     from crewai import BaseLLM, Crew
     from crewai.agents.agent_builder.base_agent import BaseAgent
     from crewai.agents.parser import AgentAction, OutputParserError, parse
     from crewai.tools import BaseTool, tool
-    from crewai.types.usage_metrics import UsageMetrics
     from crewai.utilities.agent_utils import extract_tool_call_info
     from crewai.utilities.i18n import I18N_DEFAULT
     from crewai.utilities.llm_utils import create_llm
@@ -44,7 +47,7 @@ _NOT_RUN_AGAIN = I18N_DEFAULT.errors("task_repeated_usage").strip()
 _TOOLS_REMINDER = I18N_DEFAULT.slice("tools").partition("{")[0].strip()
 
 # A model's own totals mix the calls of all who share it.
-_usage: ContextVar[UsageMetrics | None] = ContextVar("outrider_usage", default=None)
+_usage: ContextVar[list[Usage] | None] = ContextVar("outrider_usage", default=None)
 
 
 def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) -> _Guarded:
@@ -97,7 +100,8 @@ def _metered(model: Any, meter: Meter) -> Any:
             return await send(self, *arguments, **named)
         request = _PARAMETERS.bind(self, *arguments, **named).arguments
         del request["self"]
-        given, usage = request.pop("messages"), UsageMetrics()
+        given = request.pop("messages")
+        usage: list[Usage] = []
         messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
 
         async def invoke(call: ModelCall) -> Any:
@@ -106,7 +110,7 @@ def _metered(model: Any, meter: Meter) -> Any:
                 sent = [*messages, {"role": "user", "content": call.advice}] if call.advice else given
                 return await send(self, sent, **request)
             except Exception:
-                if usage.total_tokens:  # an answer came, and was found wanting
+                if usage:  # an answer came, and was found wanting
                     await call.fail(_reply_of("", usage))
                 raise
             finally:
@@ -130,8 +134,16 @@ def _metered(model: Any, meter: Meter) -> Any:
 
     def track(self: Any, usage_data: dict[str, Any]) -> None:
         base._track_token_usage_internal(self, usage_data)
-        if (usage := _usage.get()) and (used := UsageMetrics.from_provider_dict(usage_data)):
-            usage.add_usage_metrics(used)
+        if (usage := _usage.get()) is not None and (used := usage_in(usage_data)):
+            usage.append(used)
+
+    def azure_request(self: Any, *arguments: Any, **named: Any) -> Any:
+        """Azure's chat API is sent only `max_tokens`, which its reasoning models reject."""
+        request = base._prepare_completion_params(self, *arguments, **named)
+        if (call := current_call.get()) and call.cap and rejects_max_tokens(self.model):
+            request.pop("max_tokens", None)
+            request["model_extras"] = {**request.get("model_extras", {}), "max_completion_tokens": call.cap}
+        return request
 
     def copied(self: Any, *memo: Any) -> Any:
         """The LiteLLM model copies itself by name, which would drop the guard."""
@@ -141,15 +153,26 @@ def _metered(model: Any, meter: Meter) -> Any:
 
     for method in (call, acall):
         vars(method)["_crewai_rate_limit_wrapped"] = True  # the model's own methods retry already
-    methods = {"call": call, "acall": acall, "__copy__": copied, "__deepcopy__": copied}
+    methods: dict[str, Any] = {"call": call, "acall": acall, "__copy__": copied, "__deepcopy__": copied}
+    if _is_azure(model):
+        methods["_prepare_completion_params"] = azure_request
     guarded = overriding(copy.copy(model), _track_token_usage_internal=track, **methods)
-    _follow_caps(type(guarded))
+    _follow_caps(type(guarded), _cap_field(model))
     return guarded
 
 
-def _follow_caps(model_class: Any) -> None:
+def _is_azure(model: BaseLLM) -> bool:
+    return any(kind.__name__ == "AzureCompletion" for kind in type(model).__mro__)
+
+
+def _cap_field(model: BaseLLM) -> str:
+    """The one that the model sends: the one that is set, or else its most particular."""
+    fields = ["max_tokens"] if _is_azure(model) else [name for name in _CAP_FIELDS if name in type(model).model_fields]
+    return next((name for name in fields if vars(model).get(name)), fields[0])
+
+
+def _follow_caps(model_class: Any, field: str) -> None:
     """A call cannot be given a cap, and a capped copy would lose the model's state. So the field shows each its own."""
-    field = next(name for name in _CAP_FIELDS if name in model_class.model_fields)
 
     def read(self: Any) -> Any:
         call = current_call.get()
@@ -168,7 +191,8 @@ def _result_in(message: Any) -> ToolResult | None:
 
 
 def _prompt(model: BaseLLM, messages: list[Any], request: dict[str, Any]) -> Prompt:
-    last, cap, schema = messages[-1] if messages else {}, model._effective_max_tokens(), request.get("response_model")
+    last, schema = messages[-1] if messages else {}, request.get("response_model")
+    cap = vars(model).get(_cap_field(model))
     results = filter(None, map(_result_in, reversed(messages)))
     return Prompt(
         model.model,
@@ -181,8 +205,8 @@ def _prompt(model: BaseLLM, messages: list[Any], request: dict[str, Any]) -> Pro
     )
 
 
-def _reply_of(answer: Any, usage: UsageMetrics) -> Reply:
-    reply = Reply(reported(usage.prompt_tokens, usage.completion_tokens, usage.cached_prompt_tokens))
+def _reply_of(answer: Any, usage: list[Usage]) -> Reply:
+    reply = Reply(usage[-1] if usage else None, parts=usage[:-1])
     if isinstance(answer, list):
         reply.calls = [ToolCall(*call) for call in map(extract_tool_call_info, answer) if call]
     elif action := _action_in(text := str(answer or "")):

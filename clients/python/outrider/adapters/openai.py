@@ -7,7 +7,7 @@ from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter
 from outrider.adapters._shared.options import Options
 from outrider.adapters._shared.reporter import AnyAgent
-from outrider.adapters._shared.sdk import guard_requests
+from outrider.adapters._shared.sdk import guard_client
 from outrider.errors import InvalidCall
 
 with needs("openai"):
@@ -23,7 +23,7 @@ def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Clie
     if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
         raise TypeError(f"expected an OpenAI or AsyncOpenAI client, not {type(client).__name__}")
     meter = Meter.of_agent(agent, options)
-    guarded: _Client = guard_requests(client, meter, isinstance(client, openai.OpenAI))
+    guarded: _Client = guard_client(client, meter, "request")
     return guarded
 
 

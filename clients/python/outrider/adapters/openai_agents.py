@@ -13,7 +13,9 @@ from functools import cached_property
 from typing import Any, Unpack
 
 from outrider._providers import responses
-from outrider._providers.exchange import Prompt, Reply, reported
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Prompt, Reply
+from outrider._providers.usage import usage_in
 from outrider.adapters._shared.board import tools_of
 from outrider.adapters._shared.extras import needs
 from outrider.adapters._shared.meter import Meter, ModelCall
@@ -44,6 +46,7 @@ __all__ = ["board_tools", "guard"]
 # Naming a model in the config sends every agent to our provider, even one that was given a model object.
 _ANY_MODEL = "outrider/metered"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _PARAMETERS = inspect.signature(Model.get_response)
 
 # A model is not told whose call it serves, but the input filter, which runs just before, is.
@@ -144,8 +147,12 @@ class _MeteredModel(Model):
             schema.json_schema() if _is_structured(request) else None,
         )
         model, items = str(getattr(self._inner, "model", "")), responses.items_of(request["input"])
-        cap, continues = request["model_settings"].max_tokens, request["previous_response_id"]
-        return responses.prompt_of(model, items, cap, continues, rest)
+        settings, continues = request["model_settings"], request["previous_response_id"] or request["conversation_id"]
+        prompt = responses.prompt_of(
+            model, items, next(iter(_extra_caps(settings).values()), settings.max_tokens), continues
+        )
+        prompt.tokens = estimate(items, rest)
+        return prompt
 
     async def get_response(self, *arguments: Any, **named: Any) -> ModelResponse:
         request, meter = self._request(arguments, named), self._provider.meter.named(self._agent.name)
@@ -192,11 +199,17 @@ def _is_structured(request: dict[str, Any]) -> bool:
     return bool(request["output_schema"]) and not request["output_schema"].is_plain_text()
 
 
+def _extra_caps(settings: ModelSettings) -> dict[str, int]:
+    return {name: cap for name, cap in (settings.extra_args or {}).items() if name in _CAP_FIELDS and cap}
+
+
 def _changed(request: dict[str, Any], call: ModelCall, streams: bool) -> dict[str, Any]:
     settings = request["model_settings"]
-    if call.cap:
+    if call.cap and (extra := _extra_caps(settings)):
+        settings = replace(settings, extra_args={**settings.extra_args, **dict.fromkeys(extra, call.cap)})
+    elif call.cap:
         settings = replace(settings, max_tokens=call.cap)
-    if streams and settings.include_usage is None:
+    if streams and call.asks_for_usage and settings.include_usage is None:
         settings = replace(settings, include_usage=True)
     stored = bool(request["previous_response_id"] or request["conversation_id"]) and not request["prompt"]
     instructions, items = responses.advised(request["system_instructions"], request["input"], call.advice, stored)
@@ -209,12 +222,10 @@ def _reply_of(response: ModelResponse | Response, request: dict[str, Any]) -> Re
     calls, usage = responses.calls_in(output), response.usage
     reply = Reply(text=responses.text_in(output), calls=[call for call in calls if call.name not in targets])
     if usage:
-        cached = getattr(usage.input_tokens_details, "cached_tokens", 0)
-        reply.usage = reported(usage.input_tokens, usage.output_tokens, cached)
+        reply.usage = usage_in({**vars(usage), "input_tokens_details": dict(usage.input_tokens_details or ())})
     if handoff := next((call for call in calls if call.name in targets), None):
         reply.hands_to = targets[handoff.name]
         reply.text += "" if handoff.arguments in (None, "{}") else f" {handoff.arguments}"
-    reply.id = (response.id if isinstance(response, Response) else response.response_id) or ""
     return reply
 
 

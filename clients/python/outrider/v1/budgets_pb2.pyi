@@ -32,6 +32,9 @@ class CostLine(google.protobuf.message.Message):
     UNCONFIRMED_TOKENS_FIELD_NUMBER: builtins.int
     OVERRUN_TOKENS_FIELD_NUMBER: builtins.int
     OVERRUN_COST_MICROS_FIELD_NUMBER: builtins.int
+    ESTIMATED_TOKENS_FIELD_NUMBER: builtins.int
+    ESTIMATED_COST_MICROS_FIELD_NUMBER: builtins.int
+    UNPRICED_TOKENS_FIELD_NUMBER: builtins.int
     task: builtins.str
     """The task or descendant."""
     agent: builtins.str
@@ -58,6 +61,12 @@ class CostLine(google.protobuf.message.Message):
     """Tokens settled beyond what was held."""
     overrun_cost_micros: builtins.int
     """Money settled beyond what was held."""
+    estimated_tokens: builtins.int
+    """Tokens that no provider counted, so that an estimate was charged."""
+    estimated_cost_micros: builtins.int
+    """Their price."""
+    unpriced_tokens: builtins.int
+    """Tokens of a model that has no price, so that `cost_micros` is not its bill."""
     def __init__(
         self,
         *,
@@ -74,10 +83,126 @@ class CostLine(google.protobuf.message.Message):
         unconfirmed_tokens: builtins.int = ...,
         overrun_tokens: builtins.int = ...,
         overrun_cost_micros: builtins.int = ...,
+        estimated_tokens: builtins.int = ...,
+        estimated_cost_micros: builtins.int = ...,
+        unpriced_tokens: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "cached_tokens", b"cached_tokens", "cost_micros", b"cost_micros", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "overrun_cost_micros", b"overrun_cost_micros", "overrun_tokens", b"overrun_tokens", "task", b"task", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns", "unconfirmed_tokens", b"unconfirmed_tokens"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "cached_tokens", b"cached_tokens", "cost_micros", b"cost_micros", "estimated_cost_micros", b"estimated_cost_micros", "estimated_tokens", b"estimated_tokens", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "overrun_cost_micros", b"overrun_cost_micros", "overrun_tokens", b"overrun_tokens", "task", b"task", "tokens", b"tokens", "tool_calls", b"tool_calls", "turns", b"turns", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens"]) -> None: ...
 
 global___CostLine = CostLine
+
+@typing.final
+class Billing(google.protobuf.message.Message):
+    """What decides a call's price, beside its model and its counts of input, cached and output tokens."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CACHE_WRITE_TOKENS_FIELD_NUMBER: builtins.int
+    CACHE_WRITE_1H_TOKENS_FIELD_NUMBER: builtins.int
+    AUDIO_INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    AUDIO_OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
+    WEB_SEARCHES_FIELD_NUMBER: builtins.int
+    TIER_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    MODEL_VERSION_FIELD_NUMBER: builtins.int
+    cache_write_tokens: builtins.int
+    """Input tokens written to a cache."""
+    cache_write_1h_tokens: builtins.int
+    """Those of them that are kept for an hour."""
+    audio_input_tokens: builtins.int
+    """Input tokens that are audio."""
+    audio_output_tokens: builtins.int
+    """Output tokens that are audio."""
+    web_searches: builtins.int
+    """Searches that the provider ran."""
+    tier: builtins.str
+    """The service tier, such as "flex" or "priority"."""
+    host: builtins.str
+    """The provider's host, which picks its built-in prices. If it is not known, the model's name does."""
+    model_version: builtins.str
+    """The model's full name, such as a dated one. It is priced in place of `model`."""
+    def __init__(
+        self,
+        *,
+        cache_write_tokens: builtins.int = ...,
+        cache_write_1h_tokens: builtins.int = ...,
+        audio_input_tokens: builtins.int = ...,
+        audio_output_tokens: builtins.int = ...,
+        web_searches: builtins.int = ...,
+        tier: builtins.str = ...,
+        host: builtins.str = ...,
+        model_version: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["audio_input_tokens", b"audio_input_tokens", "audio_output_tokens", b"audio_output_tokens", "cache_write_1h_tokens", b"cache_write_1h_tokens", "cache_write_tokens", b"cache_write_tokens", "host", b"host", "model_version", b"model_version", "tier", b"tier", "web_searches", b"web_searches"]) -> None: ...
+
+global___Billing = Billing
+
+@typing.final
+class Part(google.protobuf.message.Message):
+    """A part of a call that is priced by itself, such as an advisor's turn on another model."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: builtins.int
+    BILLING_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The model; empty for the call's own."""
+    input_tokens: builtins.int
+    """Input tokens, cached ones included."""
+    output_tokens: builtins.int
+    """Output tokens."""
+    cached_tokens: builtins.int
+    """Input tokens read from a cache."""
+    @property
+    def billing(self) -> global___Billing:
+        """What else decides its price."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        input_tokens: builtins.int = ...,
+        output_tokens: builtins.int = ...,
+        cached_tokens: builtins.int = ...,
+        billing: global___Billing | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["billing", b"billing"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["billing", b"billing", "cached_tokens", b"cached_tokens", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens"]) -> None: ...
+
+global___Part = Part
+
+@typing.final
+class Fit(google.protobuf.message.Message):
+    """Asks for a shorter output, and not a refusal, if `output_tokens` do not fit the budget."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEAST_OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
+    UNCAPPED_FIELD_NUMBER: builtins.int
+    IMPOSED_FIELD_NUMBER: builtins.int
+    SHADOW_FIELD_NUMBER: builtins.int
+    least_output_tokens: builtins.int
+    """A shorter output would be of no use."""
+    uncapped: builtins.bool
+    """`output_tokens` is only the model's maximum, so take no more than half of what is free."""
+    imposed: builtins.bool
+    """`output_tokens` is a cap that the caller is adding to the call."""
+    shadow: builtins.bool
+    """The call will be made unchanged whatever the answer, so treat every limit as in shadow mode."""
+    def __init__(
+        self,
+        *,
+        least_output_tokens: builtins.int = ...,
+        uncapped: builtins.bool = ...,
+        imposed: builtins.bool = ...,
+        shadow: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["imposed", b"imposed", "least_output_tokens", b"least_output_tokens", "shadow", b"shadow", "uncapped", b"uncapped"]) -> None: ...
+
+global___Fit = Fit
 
 @typing.final
 class SpendingPoint(google.protobuf.message.Message):
@@ -121,6 +246,9 @@ class ReserveRequest(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     TTL_SECONDS_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    BILLING_FIELD_NUMBER: builtins.int
+    FIT_FIELD_NUMBER: builtins.int
+    CONTINUES_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -145,9 +273,19 @@ class ReserveRequest(google.protobuf.message.Message):
     """How long the hold lasts without renewal; 0 means 60."""
     wait_seconds: builtins.float
     """How long to wait; 0 answers at once."""
+    continues: builtins.str
+    """Context that the provider stores. If a settlement named it, its size is added to the input."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
+
+    @property
+    def billing(self) -> global___Billing:
+        """What else decides the price."""
+
+    @property
+    def fit(self) -> global___Fit:
+        """Set if the caller can cap the call's output."""
 
     def __init__(
         self,
@@ -165,9 +303,12 @@ class ReserveRequest(google.protobuf.message.Message):
         model: builtins.str = ...,
         ttl_seconds: builtins.float = ...,
         wait_seconds: builtins.float = ...,
+        billing: global___Billing | None = ...,
+        fit: global___Fit | None = ...,
+        continues: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "cached_tokens", b"cached_tokens", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "billing", b"billing", "fit", b"fit", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "billing", b"billing", "cached_tokens", b"cached_tokens", "continues", b"continues", "fit", b"fit", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
 
 global___ReserveRequest = ReserveRequest
@@ -181,12 +322,21 @@ class ReserveResponse(google.protobuf.message.Message):
     HOLD_FIELD_NUMBER: builtins.int
     TOKENS_FIELD_NUMBER: builtins.int
     WOULD_REFUSE_FIELD_NUMBER: builtins.int
+    OUTPUT_CAP_FIELD_NUMBER: builtins.int
+    SHADOW_FIELD_NUMBER: builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     hold: builtins.int
     """The hold's id."""
     tokens: builtins.int
     """The tokens held."""
+    output_cap: builtins.int
+    """With `fit`: the cap to give the call, or 0 to leave it as it is."""
+    shadow: builtins.bool
+    """With `fit`: the task is in shadow mode, so change nothing in the call."""
+    context_tokens: builtins.int
+    """The tokens that `continues` added to the input."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -203,9 +353,12 @@ class ReserveResponse(google.protobuf.message.Message):
         hold: builtins.int = ...,
         tokens: builtins.int = ...,
         would_refuse: collections.abc.Iterable[outrider.v1.common_pb2.Refusal] | None = ...,
+        output_cap: builtins.int = ...,
+        shadow: builtins.bool = ...,
+        context_tokens: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["hold", b"hold", "refusal", b"refusal", "revision", b"revision", "tokens", b"tokens", "would_refuse", b"would_refuse"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["context_tokens", b"context_tokens", "hold", b"hold", "output_cap", b"output_cap", "refusal", b"refusal", "revision", b"revision", "shadow", b"shadow", "tokens", b"tokens", "would_refuse", b"would_refuse"]) -> None: ...
 
 global___ReserveResponse = ReserveResponse
 
@@ -277,7 +430,7 @@ global___RenewHoldResponse = RenewHoldResponse
 
 @typing.final
 class SettleRequest(google.protobuf.message.Message):
-    """With no count of tokens at all, the hold is settled at what it held."""
+    """With no count of tokens at all, the hold is settled at what it held, as an estimate."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -293,6 +446,11 @@ class SettleRequest(google.protobuf.message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
     CACHED_TOKENS_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
+    BILLING_FIELD_NUMBER: builtins.int
+    PARTS_FIELD_NUMBER: builtins.int
+    ESTIMATED_FIELD_NUMBER: builtins.int
+    CONTEXT_FIELD_NUMBER: builtins.int
+    UNHELD_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -315,9 +473,23 @@ class SettleRequest(google.protobuf.message.Message):
     """Input tokens read from a cache."""
     model: builtins.str
     """The model, for its price."""
+    estimated: builtins.bool
+    """The counts are not the provider's own."""
+    context: builtins.str
+    """The name under which the provider now stores this call's input and output."""
+    unheld: builtins.bool
+    """The call was made with no hold, so `hold` is not read and all of it is an overrun."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
+
+    @property
+    def billing(self) -> global___Billing:
+        """What else decides the price."""
+
+    @property
+    def parts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Part]:
+        """Charged as well as the counts above."""
 
     def __init__(
         self,
@@ -334,9 +506,14 @@ class SettleRequest(google.protobuf.message.Message):
         output_tokens: builtins.int = ...,
         cached_tokens: builtins.int = ...,
         model: builtins.str = ...,
+        billing: global___Billing | None = ...,
+        parts: collections.abc.Iterable[global___Part] | None = ...,
+        estimated: builtins.bool = ...,
+        context: builtins.str = ...,
+        unheld: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "cached_tokens", b"cached_tokens", "handle", b"handle", "hold", b"hold", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "billing", b"billing", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "billing", b"billing", "cached_tokens", b"cached_tokens", "context", b"context", "estimated", b"estimated", "handle", b"handle", "hold", b"hold", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "parts", b"parts", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens", "unheld", b"unheld"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
 
 global___SettleRequest = SettleRequest
@@ -457,6 +634,7 @@ class ChargeRequest(google.protobuf.message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
     CACHED_TOKENS_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
+    BILLING_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -481,6 +659,10 @@ class ChargeRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def billing(self) -> global___Billing:
+        """What else decides the price."""
+
     def __init__(
         self,
         *,
@@ -495,9 +677,10 @@ class ChargeRequest(google.protobuf.message.Message):
         output_tokens: builtins.int = ...,
         cached_tokens: builtins.int = ...,
         model: builtins.str = ...,
+        billing: global___Billing | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "cached_tokens", b"cached_tokens", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "billing", b"billing", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "billing", b"billing", "cached_tokens", b"cached_tokens", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
 
 global___ChargeRequest = ChargeRequest

@@ -75,7 +75,7 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_HOLD_ENDED: _Reason.ValueType  # 21
     """The hold was already settled or released, or has expired and cannot be renewed."""
     REASON_UNPRICED_MODEL: _Reason.ValueType  # 22
-    """Money is limited, and `prices` does not list the model."""
+    """Money is limited, and the model has no price."""
     REASON_TALK: _Reason.ValueType  # 23
     """The sender may not talk to that recipient."""
     REASON_UNKNOWN_RECIPIENT: _Reason.ValueType  # 24
@@ -126,6 +126,8 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """The arbiter would grant more than it may. See `limit`."""
     REASON_NOT_ASSIGNED: _Reason.ValueType  # 47
     """The escalation is not with that arbiter."""
+    REASON_REPLY_CUT: _Reason.ValueType  # 48
+    """Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why the rules said no. Programs branch on this, never on the sentence."""
@@ -175,7 +177,7 @@ REASON_DESCENDANT_LIMIT: Reason.ValueType  # 20
 REASON_HOLD_ENDED: Reason.ValueType  # 21
 """The hold was already settled or released, or has expired and cannot be renewed."""
 REASON_UNPRICED_MODEL: Reason.ValueType  # 22
-"""Money is limited, and `prices` does not list the model."""
+"""Money is limited, and the model has no price."""
 REASON_TALK: Reason.ValueType  # 23
 """The sender may not talk to that recipient."""
 REASON_UNKNOWN_RECIPIENT: Reason.ValueType  # 24
@@ -226,6 +228,8 @@ REASON_ALLOWANCE: Reason.ValueType  # 46
 """The arbiter would grant more than it may. See `limit`."""
 REASON_NOT_ASSIGNED: Reason.ValueType  # 47
 """The escalation is not with that arbiter."""
+REASON_REPLY_CUT: Reason.ValueType  # 48
+"""Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
 global___Reason = Reason
 
 @typing.final

@@ -122,6 +122,8 @@ class TaskStatus(google.protobuf.message.Message):
     STAGE_FIELD_NUMBER: builtins.int
     DESCENDANTS_FIELD_NUMBER: builtins.int
     STOPS_FIELD_NUMBER: builtins.int
+    ESTIMATED_TOKENS_FIELD_NUMBER: builtins.int
+    UNPRICED_TOKENS_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A child's id is its parent's, a slash, and its name."""
     state: global___TaskState.ValueType
@@ -146,6 +148,10 @@ class TaskStatus(google.protobuf.message.Message):
     """The stage it is at."""
     descendants: builtins.int
     """How many tasks have been opened beneath it."""
+    estimated_tokens: builtins.int
+    """Tokens that no provider counted, so that an estimate was charged."""
+    unpriced_tokens: builtins.int
+    """Tokens of models that have no price."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """As given when it was opened."""
@@ -191,9 +197,11 @@ class TaskStatus(google.protobuf.message.Message):
         stage: builtins.str = ...,
         descendants: builtins.int = ...,
         stops: collections.abc.Iterable[global___Stop] | None = ...,
+        estimated_tokens: builtins.int = ...,
+        unpriced_tokens: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["held", b"held", "limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["descendants", b"descendants", "ended_at", b"ended_at", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "profile", b"profile", "remaining", b"remaining", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "unconfirmed_tokens", b"unconfirmed_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "profile", b"profile", "remaining", b"remaining", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
 
 global___TaskStatus = TaskStatus
 
@@ -284,6 +292,7 @@ class OpenTaskRequest(google.protobuf.message.Message):
     MAX_DESCENDANTS_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
     INPUTS_JSON_FIELD_NUMBER: builtins.int
+    SHADOW_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -302,6 +311,8 @@ class OpenTaskRequest(google.protobuf.message.Message):
     """How deep children may nest below it."""
     max_descendants: builtins.int
     """How many tasks may ever be opened beneath it."""
+    shadow: builtins.bool
+    """Put it and its descendants in shadow mode, whatever the config says. Only for a root task."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -334,9 +345,10 @@ class OpenTaskRequest(google.protobuf.message.Message):
         max_descendants: builtins.int | None = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         inputs_json: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        shadow: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "agent", b"agent", "handle", b"handle", "inputs_json", b"inputs_json", "labels", b"labels", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "name", b"name", "profile", b"profile", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "agent", b"agent", "handle", b"handle", "inputs_json", b"inputs_json", "labels", b"labels", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "name", b"name", "profile", b"profile", "request_id", b"request_id", "serial", b"serial", "shadow", b"shadow", "space", b"space", "task", b"task"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_depth", b"_max_depth"]) -> typing.Literal["max_depth"] | None: ...
     @typing.overload
@@ -587,6 +599,8 @@ class HeartbeatRequest(google.protobuf.message.Message):
     AGENT_FIELD_NUMBER: builtins.int
     HANDLE_FIELD_NUMBER: builtins.int
     QUIET_FOR_SECONDS_FIELD_NUMBER: builtins.int
+    AWAITS_PERSON_FIELD_NUMBER: builtins.int
+    STARTS_WORK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -598,7 +612,11 @@ class HeartbeatRequest(google.protobuf.message.Message):
     handle: builtins.str
     """Tells this thread of control from the agent's replicas, for deadlock detection. Optional."""
     quiet_for_seconds: builtins.float
-    """Expect nothing for this long, as when waiting for a person."""
+    """Expect nothing for this long."""
+    awaits_person: builtins.bool
+    """Stop the clocks of `max_time` and `silence` until the next reserve, send or heartbeat."""
+    starts_work: builtins.bool
+    """Work such as a tool is about to start, so refuse if the task is suspended or paused."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -613,9 +631,11 @@ class HeartbeatRequest(google.protobuf.message.Message):
         agent: builtins.str = ...,
         handle: builtins.str = ...,
         quiet_for_seconds: builtins.float = ...,
+        awaits_person: builtins.bool = ...,
+        starts_work: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "quiet_for_seconds", b"quiet_for_seconds", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "awaits_person", b"awaits_person", "handle", b"handle", "quiet_for_seconds", b"quiet_for_seconds", "request_id", b"request_id", "serial", b"serial", "space", b"space", "starts_work", b"starts_work", "task", b"task"]) -> None: ...
 
 global___HeartbeatRequest = HeartbeatRequest
 

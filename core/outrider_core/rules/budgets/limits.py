@@ -1,5 +1,7 @@
 """Whether a task, its ancestors and its space can afford something, and the refusal to give when they cannot."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
@@ -115,15 +117,39 @@ def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ..
     call.emit(Spent(task.id, agent, model, amounts, call.space.wall))
     call.space.stats.spend(amounts[counters.TOKENS], amounts[counters.COST])
     if call.space.budget:
-        periods.count(call, call.space.budget, amounts[counters.TOKENS], amounts[counters.COST], charged_at)
+        # A task's profile may leave cached tokens out, but a space's budget counts them.
+        tokens = max(amounts[counters.TOKENS], sum(amounts[counters.INPUT : counters.CACHED]), key=abs)
+        periods.count(call, call.space.budget, tokens, amounts[counters.COST], charged_at)
 
 
-def money_limits(call: Call, task: Task) -> list[tuple[Task, common.Reason.ValueType]]:
-    """Each limit on money that binds the task, as its owner and its rule."""
-    found = [(it, common.REASON_COST_LIMIT) for it in task.lineage() if it.record.limits[counters.COST] is not None]
-    if call.space.budget and call.space.budget.max_cost_micros is not None:
-        found.append((call.world.tasks[task.root_id], common.REASON_SPACE_BUDGET))
+class Bound(NamedTuple):
+    """A limit on tokens or money. The mode of its `owner` decides whether it is enforced."""
+
+    owner: Task
+    rule: common.Reason.ValueType
+    counter: int
+    unspent: int
+    held: int
+
+
+def bounds(call: Call, task: Task) -> list[Bound]:
+    found = [
+        Bound(owner, _LIMITS[counter][0], counter, most - owner.budget.spent()[counter], owner.budget.held()[counter])
+        for owner in task.lineage()
+        for counter in (counters.TOKENS, counters.COST)
+        if (most := owner.record.limits[counter]) is not None
+    ]
+    if budget := call.space.budget:
+        root = call.world.tasks[task.root_id]
+        found += (
+            Bound(root, common.REASON_SPACE_BUDGET, it.counter, it.most - it.used, it.held)
+            for it in periods.caps(call, budget)
+        )
     return found
+
+
+def money_limits(call: Call, task: Task) -> list[Bound]:
+    return [bound for bound in bounds(call, task) if bound.counter == counters.COST]
 
 
 def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:

@@ -1,53 +1,84 @@
-"""Turning a request's count of tokens into money."""
+"""Finding a model's rates, and turning tokens into money."""
 
 import math
+from collections.abc import Iterator
+from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
-from outrider.v1 import budgets_pb2 as pb
-from outrider_core.rules.shared import Call, Invalid, inputs
-from outrider_core.settings import Price
+from outrider._providers.models import family_of
+from outrider_core.rules.budgets.usage import Usage
+from outrider_core.rules.shared import Call, inputs
+from outrider_core.settings import Price, PriceTable, Rates, Tier
 
-
-class Usage(NamedTuple):
-    tokens: int
-    input: int = 0
-    output: int = 0
-    cached: int = 0
-    model: str = ""
+_MICROS_PER_SEARCH = 1_000  # for each unit of a rate that is given for a thousand
 
 
-def read_usage(call: Call, request: pb.ReserveRequest | pb.SettleRequest | pb.ChargeRequest) -> Usage:
-    tokens, read, written, cached = request.tokens, request.input_tokens, request.output_tokens, request.cached_tokens
-    if read or written or cached:
-        known = inputs.amount("input_tokens", read) + inputs.amount("output_tokens", written)
-        if inputs.amount("cached_tokens", cached) > read:
-            raise Invalid(f"cached_tokens ({cached:,}) are part of input_tokens ({read:,}), so cannot be more")
-        if not request.HasField("tokens"):
-            tokens = known
-        elif tokens < known:
-            raise Invalid(f"tokens ({tokens:,}) is less than input_tokens plus output_tokens ({known:,})")
-    model = request.model
-    return Usage(inputs.amount("tokens", tokens), read, written, cached, model and inputs.name(call, "model", model))
-
-
-def price_of(call: Call, model: str) -> Price | None:
-    """An exact name wins; then the longest pattern, such as "gpt-4o-*"."""
-    prices = call.space.settings.prices
-    if model in prices:
-        return prices[model]
-    patterns = [pattern for pattern in prices if "*" in pattern and fnmatchcase(model, pattern)]
-    return prices[max(patterns, key=len)] if patterns else None
-
-
-def cost_of(usage: Usage, price: Price | None) -> int:
-    """Micro-units, rounded up. Tokens of unknown kind cost the dearer rate, so a hold is never too small."""
-    if price is None:
-        return 0
-    cost = (
-        (usage.input - usage.cached) * price.input
-        + usage.cached * (price.input if price.cached is None else price.cached)
-        + usage.output * price.output
-        + (usage.tokens - usage.input - usage.output) * max(price.input, price.output)
+def rates_of(call: Call, usage: Usage, held_model: str = "") -> Rates | None:
+    """The config's price comes before the built-in one, and the model that was used before the one that was held."""
+    billing, prices, table = usage.billing, call.space.settings.prices, _table(call)
+    name, host, tier = (
+        (billing.model_version or usage.model, billing.host, billing.tier) if billing else (usage.model, "", "")
     )
+    found: Tier | None = None
+    if price := next(_configured(prices, name, held_model), None):
+        found = price.tiers.get(tier, price)
+    elif table:
+        found = table.find(name, host, tier) or (table.find(held_model, host, tier) if held_model else None)
+    return found and _for_length(found, usage)
+
+
+def _configured(prices: dict[str, Price], name: str, held: str) -> Iterator[Price]:
+    """An exact name beats a pattern, even if the provider answered under a longer form of it, such as a dated one."""
+    is_as_held = bool(held) and family_of(name).startswith(family_of(held))
+    for exact in (name, family_of(name), *([held] if is_as_held else ())):
+        if exact in prices:
+            yield prices[exact]
+    if patterns := [pattern for pattern in prices if "*" in pattern and fnmatchcase(name, pattern)]:
+        yield prices[max(patterns, key=len)]
+    if held:
+        yield from _configured(prices, held, "")
+
+
+def _table(call: Call) -> PriceTable | None:
+    settings = call.space.settings
+    is_wanted = not settings.prices if settings.built_in_prices is None else settings.built_in_prices
+    return call.space.price_table if is_wanted else None
+
+
+def _for_length(tier: Tier, usage: Usage) -> Rates:
+    """Tokens of unknown kind may all be input."""
+    return tier.long_context if tier.long_context and usage.tokens - usage.output > tier.long_context.above else tier
+
+
+def dearest_cost(call: Call, usage: Usage) -> Decimal:
+    known: list[Tier] = [*call.space.settings.prices.values(), *([table.dearest()] if (table := _table(call)) else ())]
+    return max((exact_cost(usage, _for_length(tier, usage)) for tier in known), default=Decimal(0))
+
+
+def exact_cost(usage: Usage, rates: Rates) -> Decimal:
+    """In micro-units. Tokens of unknown kind cost the dearer rate, so a hold is never too small."""
+    cost = (
+        usage.input * rates.input
+        + usage.output * rates.output
+        + (usage.tokens - usage.input - usage.output) * max(rates.input, rates.output)
+        + _extra(usage.cached, rates.cached, rates.input)
+    )
+    if billing := usage.billing:
+        write = rates.input if rates.cache_write is None else rates.cache_write
+        cost += (
+            _extra(billing.cache_write_tokens, write, rates.input)
+            + _extra(billing.cache_write_1h_tokens, rates.cache_write_1h, write)
+            + _extra(billing.audio_input_tokens, rates.audio_input, rates.input)
+            + _extra(billing.audio_output_tokens, rates.audio_output, rates.output)
+            + billing.web_searches * (rates.web_search or 0) * _MICROS_PER_SEARCH
+        )
+    return cost
+
+
+def _extra(tokens: int, rate: Decimal | None, counted_at: Decimal) -> Decimal | int:
+    """What tokens that have a rate of their own cost beyond the rate at which they were first counted."""
+    return tokens * (rate - counted_at) if tokens and rate is not None else 0
+
+
+def rounded(cost: Decimal) -> int:
     return min(math.ceil(cost), inputs.MAX_SPEND)

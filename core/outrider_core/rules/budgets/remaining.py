@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.budgets import periods
 from outrider_core.rules.shared import Call
@@ -28,9 +30,18 @@ def fill_amounts(out: common.Amounts, counts: Sequence[int | None], seconds: flo
 
 
 def elapsed(call: Call, task: Task) -> float:
-    """Running time, which stands still while the task or an ancestor is suspended."""
+    """Running time, which stands still while the task or an ancestor is suspended, or it waits for a person."""
     since = [member.record.suspended_since for member in task.lineage() if member.record.state == "suspended"]
+    if task.record.awaiting_since is not None:
+        since.append(task.record.awaiting_since)
     return max(min(since, default=call.world.now) - task.record.started, 0.0)
+
+
+def restart_clocks(call: Call, task: Task) -> None:
+    """Work in a running task shows that neither it nor its ancestors are waiting for a person any longer."""
+    for member in task.lineage():
+        if member.record.awaiting_since is not None:
+            call.emit(replace(member.record, started=call.world.now - elapsed(call, member), awaiting_since=None))
 
 
 def seconds_left(call: Call, task: Task) -> float | None:

@@ -77,6 +77,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     if finding:
         _act_on_finding(call, task, finding, shadowed, response)
 
+    remaining.restart_clocks(call, task)
     call.emit(Observed(task.id, observation))
     if utterance.vector is not None:
         task.conversation.remember_vector(utterance)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.rules.shared.stats import Stats
-from outrider_core.settings import DEFAULT_PROFILE, Limits, Profile, Settings, SpaceBudget
+from outrider_core.settings import DEFAULT_PROFILE, Limits, PriceTable, Profile, Settings, SpaceBudget
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Event
 from outrider_core.state.world import Scope, Task, World
@@ -26,6 +26,7 @@ class SpaceContext:
     world: World
     settings: Settings
     stats: Stats
+    price_table: PriceTable | None = None
     budget: SpaceBudget | None = None
     events: list[Event] = field(default_factory=list)  # emitted since the last commit
     wall: float = 0.0
@@ -51,6 +52,8 @@ class Call(Struct, frozen=True):
     news_after: int = 0
     # For a listing: archived root tasks, as their numbers and serialised statuses.
     summaries: Summaries = ()
+    # The caller will go ahead whatever the answer, so every rule counts as being in shadow mode.
+    only_watches: bool = False
 
     def emit(self, event: Event) -> None:
         self.space.events.append(event)

@@ -12,8 +12,13 @@ NOTES_FOR_EACH_RULE = 10
 
 
 def in_shadow(call: Call, task: Task | None, reason: int) -> bool:
+    return is_only_watched(call, task) or reason_name(reason) in call.space.settings.shadow
+
+
+def is_only_watched(call: Call, task: Task | None) -> bool:
+    """Whether all of the task's own rules are in shadow mode."""
     mode = (task and call.profile(task).mode) or call.space.settings.mode
-    return mode == "shadow" or reason_name(reason) in call.space.settings.shadow
+    return mode == "shadow" or call.only_watches or bool(task and task.record.shadow)
 
 
 def enforce(call: Call, task: Task, refuse: Refuse, shadowed: list[Refusal], owner: Task | None = None) -> None:

@@ -85,6 +85,8 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
         labels=record.labels,
         unconfirmed_tokens=spent[counters.UNCONFIRMED],
         overrun_tokens=spent[counters.OVERRUN],
+        estimated_tokens=spent[counters.ESTIMATED],
+        unpriced_tokens=spent[counters.UNPRICED],
         opened_at=record.opened_at,
         ended_at=record.ended_at,
         descendants=task.descendants,

@@ -53,7 +53,7 @@ def set_running(call: Call, task: Task, record: TaskRecord) -> None:
     for member, seconds in used.items():
         stopped = (above.record.suspended_since for above in member.lineage() if above.record.state == "suspended")
         call.emit(Active(member.id, now))
-        call.emit(replace(member.record, started=min(stopped, default=now) - seconds))
+        call.emit(replace(member.record, started=min(stopped, default=now) - seconds, awaiting_since=None))
 
 
 def link_at(call: Call, task: Task, index: int) -> Link | None:

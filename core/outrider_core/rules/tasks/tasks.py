@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.board import board
-from outrider_core.rules.shared import Call, Refuse, inputs, quoted, stops, trace
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, stops, trace
 from outrider_core.rules.shared.call import halted
 from outrider_core.rules.tasks import lifecycle
 from outrider_core.state.events import RECORD_OVERHEAD
@@ -29,6 +29,10 @@ def open_task(call: Call, request: pb.OpenTaskRequest, response: pb.OpenTaskResp
     profile_name = request.profile or (parent.record.profile if parent else "default")
     profile = lifecycle.find_profile(call, profile_name) if request.profile or not parent else None
     record = lifecycle.new_record(call, task_id, profile_name, profile, limits, seconds, labels)
+    if parent and request.shadow:
+        raise Invalid("shadow is only for a root task; a child takes it from its parent")
+    if request.shadow or (parent and parent.record.shadow):
+        record = replace(record, shadow=True)
     if request.HasField("max_depth"):
         record = replace(record, max_depth=request.max_depth)
     if request.HasField("max_descendants"):

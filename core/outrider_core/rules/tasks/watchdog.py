@@ -1,7 +1,10 @@
 """Timers that suspend a task which runs too long or falls silent, and cancel one that has been left idle."""
 
+from msgspec.structs import replace
+
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
+from outrider_core.rules.budgets import remaining
 from outrider_core.rules.shared import Call, inputs, quoted, stops
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.state.events import Active
@@ -14,7 +17,15 @@ AGENTS_NAMED = 256
 
 def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatResponse) -> None:
     quiet = inputs.seconds("quiet_for_seconds", request.quiet_for_seconds)
-    call.emit(Active(call.unended_task().id, call.world.now + quiet))
+    task = call.running_task() if request.starts_work else call.unended_task()
+    if request.starts_work:
+        call.require_unpaused()
+    call.emit(Active(task.id, call.world.now + quiet))
+    if task.halted_by():
+        return
+    remaining.restart_clocks(call, task)
+    for member in task.lineage() if request.awaits_person else ():
+        call.emit(replace(member.record, awaiting_since=call.world.now))
 
 
 def note_activity(call: Call, task: Task) -> None:
@@ -55,9 +66,13 @@ def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
 def _is_excused(call: Call, task: Task) -> bool:
     """Silence is expected while a task waits for a person or a worker, or one of its agents is paused."""
     paused = call.world.pauses.keys()
-    return task.halted_by() is not None or any(
-        member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
-        for member in task.tree()
+    return (
+        task.halted_by() is not None
+        or task.record.awaiting_since is not None
+        or any(
+            member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
+            for member in task.tree()
+        )
     )
 
 

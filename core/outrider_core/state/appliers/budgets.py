@@ -1,6 +1,6 @@
 from outrider_core.state import spending
 from outrider_core.state.appliers.registry import applies
-from outrider_core.state.events import RECORD_OVERHEAD, Curve, Hold, HoldEnded, PeriodSpent, Spent
+from outrider_core.state.events import RECORD_OVERHEAD, Curve, Hold, HoldEnded, PeriodSpent, Spent, StoredContext
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task, World
 
@@ -71,3 +71,12 @@ def _set_curve(world: World, task: Task, curve: Curve) -> None:
 def period_spent(world: World, event: PeriodSpent) -> None:
     world.period = event
     world.waits.touch("budget")
+
+
+@applies(StoredContext)
+def context_stored(world: World, context: StoredContext) -> None:
+    if context.digest in world.contexts:
+        world.forget(world.shared, world.contexts, context.digest)
+    world.keep(world.shared, world.contexts, context.digest, context)
+    while len(world.contexts) > context.keep:
+        world.forget(world.shared, world.contexts, next(iter(world.contexts)))

@@ -18,7 +18,7 @@ def task_changed(world: World, record: events.TaskRecord) -> None:
             world.waits.touch("task", member.id)
     task.record = record
     task.budget.set_limits(record.limits)
-    timed = record.state == "running" and record.max_seconds is not None
+    timed = record.state == "running" and record.max_seconds is not None and record.awaiting_since is None
     world.timers.set(task.id, Timer.TASK_TIME, "", record.started + (record.max_seconds or 1e-9) if timed else 0)
     _watch_quiet(world, task)
     if task.ended:  # nothing more will be judged, and neither a checkpoint nor the archive keeps it

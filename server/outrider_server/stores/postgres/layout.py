@@ -54,6 +54,7 @@ MIGRATIONS = (
     CREATE INDEX archive_by_number ON archive (space, number);
     CREATE INDEX archive_by_end ON archive (ended_at);
     """,
+    "SELECT",  # format 2 has new events in the same tables
 )
 assert len(MIGRATIONS) == FORMAT_VERSION
 

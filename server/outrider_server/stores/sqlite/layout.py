@@ -11,10 +11,8 @@ APPLICATION_ID = 0x4F555452  # "OUTR"
 # A journal row's id is its space's, then this many bits of sequence: one B-tree to write, and no index.
 SEQUENCE_BITS = 40
 
-SCHEMA = f"""
-BEGIN;
+_FIRST_TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE spaces (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
     sequence INTEGER NOT NULL DEFAULT 0, revision INTEGER NOT NULL DEFAULT 0, clock REAL NOT NULL DEFAULT 0,
@@ -35,8 +33,20 @@ CREATE TABLE archive (
 );
 CREATE INDEX archive_by_number ON archive (space, number);
 CREATE INDEX archive_by_end ON archive (ended_at);
-COMMIT;
 """
+# Each takes the tables from the format before it to the next.
+MIGRATIONS = (
+    _FIRST_TABLES,
+    "",  # format 2 has new events in the same tables
+)
+assert len(MIGRATIONS) == FORMAT_VERSION
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """All in one transaction, so that a kill leaves the store in the format that it had."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version < FORMAT_VERSION:
+        db.executescript(f"BEGIN; {''.join(MIGRATIONS[version:])} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
 
 
 def check_format(db: sqlite3.Connection) -> None:

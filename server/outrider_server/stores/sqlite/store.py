@@ -17,7 +17,7 @@ from outrider_server.filelock import lock_beside
 from outrider_server.stores.base import Piece, Position, Stored
 from outrider_server.stores.integrity import verified
 from outrider_server.stores.sqlite import copying, layout
-from outrider_server.stores.sqlite.layout import SCHEMA, SEQUENCE_BITS, check_format
+from outrider_server.stores.sqlite.layout import SEQUENCE_BITS, check_format, migrate
 from outrider_server.stores.sqlite.watermark import Watermark
 
 Result = TypeVar("Result")
@@ -48,8 +48,7 @@ class SqliteStore:
         # Folding the log into the file stalls commits in proportion to its length, and a growing log syncs slowly.
         db.execute("PRAGMA wal_autocheckpoint = 256")
         db.execute("PRAGMA secure_delete = OFF")
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            db.executescript(SCHEMA)
+        migrate(db)
         self._ids: dict[str, int] = dict(db.execute("SELECT name, id FROM spaces"))
 
     @classmethod

@@ -10,6 +10,7 @@ from outrider import _coroutines
 from outrider._async.board import AsyncBoard
 from outrider.adapters._shared.options import Settings
 from outrider.adapters._shared.reporter import AnyAgent, require_agent
+from outrider.adapters._shared.requests import RequestAgent
 from outrider.adapters._shared.sidecar import sidecar_of
 from outrider.errors import Conflict, OutriderError
 from outrider.models import Entry
@@ -19,8 +20,10 @@ _MOST_KEYS = 200
 
 def board_of(agent: AnyAgent, blocks: bool, timeout: float, space: bool = False) -> AsyncBoard:
     """The agent's own board, with the locks that it holds, for a run of either kind."""
-    own = require_agent(agent).space_board if space else require_agent(agent).board
-    link = sidecar_of(agent._transport, timeout).links[blocks]
+    link = sidecar_of(require_agent(agent).task._transport, timeout).links[blocks]
+    if isinstance(agent, RequestAgent):
+        return AsyncBoard(cast(Any, link), "" if space else agent.task._memory().id, agent.name)
+    own = agent.space_board if space else agent.board
     board = AsyncBoard(cast(Any, link), own._task, agent.name, own._caller["handle"])
     board._tokens = own._tokens
     return board
@@ -86,12 +89,12 @@ class BoardTool(NamedTuple):
 
 
 def tools_of(agent: AnyAgent) -> list[BoardTool]:
-    boards = {blocks: board_of(agent, blocks, Settings().timeout) for blocks in (False, True)}
+    require_agent(agent)
 
     def tool(action: Callable[..., Awaitable[str]]) -> BoardTool:
         async def act(blocks: bool, /, *arguments: Any, **named: Any) -> str:
             try:
-                return await action(boards[blocks], *arguments, **named)
+                return await action(board_of(agent, blocks, Settings().timeout), *arguments, **named)
             except OutriderError as error:
                 return failure(error)
 

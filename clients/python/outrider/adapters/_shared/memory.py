@@ -1,10 +1,14 @@
 """What is remembered between the model calls of a task, whichever guard makes them."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from outrider.adapters._shared.stop import Stopped
+
+if TYPE_CHECKING:
+    from outrider.adapters._shared.sidecar import Sidecar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -34,8 +38,14 @@ class AgentMemory:
 
 @dataclass(slots=True)
 class TaskMemory:
+    id: str
+    # How to open the task, until the sidecar has answered that. None if it is open, or is another's to open.
+    opening: dict[str, Any] | None = None
+    is_request: bool = False  # see `RequestTasks`
+    is_gone: Callable[[], object] | None = None  # whether the request's caller has left
+    sidecar: "Sidecar | None" = None  # the connection that it was last used on
+    has_ended: bool = False
     agents: defaultdict[str, AgentMemory] = field(default_factory=lambda: defaultdict(AgentMemory))
-    contexts: Recent[str, int] = field(default_factory=Recent)  # the tokens that a provider keeps under a reply's id
     metered_calls: Recent[str, None] = field(default_factory=Recent)  # ids of the tool calls in metered replies
     work: str = ""
     stop: Stopped | None = None

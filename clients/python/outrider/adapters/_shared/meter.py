@@ -1,26 +1,27 @@
-"""One model call from start to end: report the results in its prompt, reserve, advise, settle, report its reply."""
+"""One model call from start to end: report the results in its prompt, reserve, advise, settle, report its reply.
+
+An adapter describes the call as its framework shows it, and that is held for. If the call then passes `wire`, the
+provider's own request corrects the hold and its own response is charged, whatever the framework makes of either.
+Otherwise the framework's count is charged.
+"""
 
 import contextlib
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from contextvars import ContextVar
-from typing import TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
-from outrider._providers.exchange import Prompt, Reply, Usage, estimate
-from outrider.adapters._shared.options import USUAL_OUTPUT_TOKENS
-from outrider.adapters._shared.reporter import Reporter, name_of
-from outrider.adapters._shared.sidecar import Hold
-from outrider.errors import OutriderError, Refused
+from outrider._providers.exchange import Exchange, Json, Prompt, Reply
+from outrider._transport.methods import Fields
+from outrider.adapters._shared import wire
+from outrider.adapters._shared.attempt import Attempt
+from outrider.adapters._shared.failures import may_have_been_billed
+from outrider.adapters._shared.reporter import Reporter
+from outrider.adapters._shared.stop import Stopped
+from outrider.adapters._shared.wire import current_call
 
 Result = TypeVar("Result")
 
-_FEWEST_OUTPUT_TOKENS = 64
-_FRAMING_TOKENS = 32  # what a provider may put round a reply when it becomes input
-# A long wait is made of short ones, since a sidecar that has gone is noticed only when one ends.
-_WAIT_SLICE_SECONDS = 1.0
-
-# The call being made, so that a guard inside another does not charge for it again.
-current_call: ContextVar["ModelCall | None"] = ContextVar("outrider_model_call", default=None)
+_ADVICE_TOKENS = 200
 
 
 class ModelCall:
@@ -29,94 +30,150 @@ class ModelCall:
     def __init__(self, meter: "Meter", prompt: Prompt, blocks: bool) -> None:
         self.advice = ""
         self.cap: int | None = None
+        self.asks_for_usage = False
         self.ended = False
-        self._meter, self._prompt, self._blocks = meter, prompt, blocks
-        self._model = name_of(prompt.model) if prompt.model else ""
-        self.hold = Hold(meter.caller, opens_task=meter.settings.shadow)
+        self.stopped: Stopped | None = None  # set if a request was refused at the wire, where nothing can be raised
+        self.ends_with_its_stream = False  # for an adapter that hands a stream to its caller and sees no more of it
+        self.has_reached_wire = False
+        self._meter, self._prompt, self._blocks = meter.pinned(), prompt, blocks
+        self._attempts: list[Attempt] = []
         self._advice: dict[tuple[str, ...], str] = {}
-        self.held = Usage(0, 0)
+        self._first_model_sent = ""
 
     async def begin(self) -> None:
         meter, prompt = self._meter, self._prompt
-        await meter.report_results(prompt.results, self._blocks)
+        if (outer := current_call.get()) and not outer.ended:
+            await outer.settle_answered(self._blocks)  # or this call might wait for the hold of the one it is inside
+        reports = meter.reports_of_results(prompt.results)
+        if prompt.takes_advice and (reports or meter.own.advice):
+            prompt.tokens += _ADVICE_TOKENS
+        self._attempts.append(first := Attempt(meter, prompt))
+        try:
+            await first.reserve(reports, self._blocks)
+        except BaseException:
+            self.cancel(None)
+            raise
+        self.cap, self.asks_for_usage = first.cap, meter.settings.stream_usage and not first.only_watches
         if prompt.takes_advice and meter.own.advice:
             self._advice, meter.own.advice = meter.own.advice, {}
             self.advice = "[Outrider] " + " ".join(self._advice.values())
-        if prompt.cap is None and not meter.settings.shadow:
-            self.cap = meter.settings.max_output_tokens
-        kept = meter.memory.contexts.get(prompt.continues or "", 0)
-        output = prompt.cap or meter.settings.max_output_tokens or USUAL_OUTPUT_TOKENS
-        self.held = Usage(prompt.tokens + kept + (estimate(self.advice) if self.advice else 0), output * prompt.choices)
-        try:
-            try:
-                await self._reserve()
-                meter.sidecar.renew(self.hold)
-            except OutriderError as error:
-                meter.stop_unless_allowed(error)
-        except BaseException:
-            self.cancel()
-            raise
 
-    async def _reserve(self) -> None:
-        settings, link = self._meter.settings, self._meter.sidecar.links[self._blocks]
-        deadline = time.monotonic() + settings.wait
-        while True:
-            wait = max(min(deadline - time.monotonic(), _WAIT_SLICE_SECONDS), 0)
-            try:
-                return await link.reserve(self.hold, self.held.fields(self._model), wait)
-            except Refused as refused:
-                passing = refused.reason in ("held", "paused") and time.monotonic() < deadline
-                if settings.shadow or not (passing or self._ask_for_less(refused)):
-                    raise
+    async def sending(self, exchange: Exchange, blocks: bool) -> tuple[Attempt, Json]:
+        """A request is about to leave. Returns what covers it, and the body to send. Raises `Stopped`."""
+        if self.cap:
+            exchange.take_back(self.cap, self._prompt.cap)
+        sent = exchange.prompt()
+        sent.host = urlsplit(exchange.url).hostname or ""
+        # The framework's name for the model is the better one where the request gives only a deployment's.
+        self._first_model_sent = self._first_model_sent or sent.model
+        sent.model = (sent.model == self._first_model_sent and self._prompt.model) or sent.model
+        self.has_reached_wire = True
+        await self.settle_answered(blocks)
+        attempt = next((it for it in self._attempts if not it.exchange), None)
+        if attempt and attempt.covers(sent):
+            attempt.prompt.host = sent.host
+        else:
+            if attempt:
+                await self._end(attempt, blocks)
+            sent.tokens = exchange.tokens()
+            self._attempts.append(attempt := Attempt(self._meter, sent))
+            await attempt.reserve([], blocks)
+        attempt.exchange = exchange
+        is_lowered = attempt.cap and sent.least_cap and (not sent.cap or attempt.cap < sent.cap)
+        cap = exchange.capped(attempt.cap) if attempt.cap and is_lowered else {}
+        return attempt, {**exchange.body, **cap, **(exchange.asking_for_usage() if self.asks_for_usage else {})}
 
-    def _ask_for_less(self, refused: Refused) -> bool:
-        """A call with no cap of its own gets what is left as its cap, since it may need no more."""
-        limit, prompt, (given, wanted, _) = refused.limit, self._prompt, self.held
-        if prompt.cap or refused.reason not in ("token_limit", "cost_limit", "space_budget") or not limit:
-            return False
-        affordable = int((given + wanted) * (limit.value - limit.used) // max(limit.requested, 1))
-        cap = min(affordable - given, wanted - 1) // prompt.choices
-        if cap < _FEWEST_OUTPUT_TOKENS:
-            return False
-        self.cap, self.held = cap, Usage(given, cap * prompt.choices)
-        return True
+    async def settle_answered(self, blocks: bool) -> None:
+        for attempt in [it for it in self._attempts if it.exchange and it.exchange.ended]:
+            await self._end(attempt, blocks)
+
+    def reply_on_wire(self) -> Reply:
+        return next((it.exchange.reply() for it in reversed(self._attempts) if it.exchange), Reply())
+
+    @property
+    def is_billed(self) -> bool:
+        """Not if the provider rejected every request."""
+        return not self.has_reached_wire or any(it.exchange for it in self._attempts)
+
+    @property
+    def is_streaming(self) -> bool:
+        return any(it.exchange and not it.exchange.ended for it in self._attempts)
 
     async def finish(self, reply: Reply) -> None:
         """Raises `Stopped` if the reply must not be acted on."""
+        if self.stopped:
+            await self.fail()
+            raise self.stopped
         if self.ended:
             return
-        meter = self._meter
-        reports = meter.reports_of(reply, self._prompt.news)
-        outcomes = await meter.sidecar.end(self.hold, self._used(reply), self._blocks, reports)
-        if self.cap and reply.usage and reply.usage.output_tokens == self.held.output_tokens:
-            meter.sidecar.complain(f"Outrider cut a reply at {self.cap} tokens: raise max_output_tokens or the budget")
+        self.ended, meter = True, self._meter
+        reports, outcomes = meter.reports_of(reply, self._prompt.news), None
+        try:
+            while self._attempts:
+                is_last = len(self._attempts) == 1
+                outcomes = await self._end(self._attempts[0], self._blocks, reply, reports if is_last else [])
+        finally:
+            self._end_later(reply)
+        if outcomes is None:
+            outcomes = await meter.sidecar.links[self._blocks].report(meter.memory, reports)
         meter.keep_work(reply.text)
         meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
         await meter.heed(reports, outcomes, self._blocks)
 
     async def fail(self, reply: Reply | None = None) -> None:
-        """Releases the hold, or settles it for the part of a `reply` that came."""
-        if not self.ended:
-            await self._meter.sidecar.end(self.hold, self._used(reply), self._blocks)
+        """`reply` is the part that came. With None, a call that did not pass the wire is known not to be billed."""
+        self._give_up()
+        try:
+            while self._attempts:
+                await self._end(self._attempts[0], self._blocks, reply)
+        finally:
+            self._end_later(reply)
 
-    def cancel(self, reply: Reply | None = None) -> None:
+    def cancel(self, reply: Reply | None) -> None:
         """As `fail`, where nothing can be waited for."""
-        if not self.ended:
-            self._meter.sidecar.end_later(self.hold, self._used(reply))
+        self._give_up()
+        self._end_later(reply)
 
-    def _used(self, reply: Reply | None) -> dict[str, object] | None:
-        self.ended = True
-        if reply is None:
+    def _give_up(self) -> None:
+        if not self.ended:
             self._meter.own.advice = self._advice | self._meter.own.advice  # for the call that is tried next
-            return None
-        given, most, _ = self.held
-        usage = reply.usage or Usage(given, min(estimate(reply.text, reply.calls), most))
-        if reply.id:
-            self._meter.memory.contexts[reply.id] = usage.input_tokens + usage.output_tokens + _FRAMING_TOKENS
-        return usage.fields(name_of(reply.model) if reply.model else self._model)
+        self.ended = True
+
+    async def _end(
+        self, attempt: Attempt, blocks: bool, reply: Reply | None = None, reports: Sequence[Fields] = ()
+    ) -> list[Any]:
+        self._attempts.remove(attempt)
+        return await self._meter.sidecar.end(attempt.hold, self._charge(attempt, reply), blocks, reports)
+
+    def _end_later(self, reply: Reply | None) -> None:
+        while self._attempts:
+            attempt = self._attempts.pop(0)
+            self._meter.sidecar.end_later(attempt.hold, self._charge(attempt, reply))
+
+    def _charge(self, attempt: Attempt, reply: Reply | None) -> Fields | None:
+        # A framework may have read a stream whose frames we cannot.
+        if self.has_reached_wire and not (
+            attempt.exchange and attempt.exchange.is_unreadable and reply and reply.usage
+        ):
+            reply = attempt.exchange.reply() if attempt.exchange else None
+        if reply and attempt.cap and reply.usage and reply.usage.output_tokens == attempt.cap * attempt.prompt.choices:
+            cause = "raise max_output_tokens or the budget"
+            self._meter.sidecar.complain(f"Outrider cut a reply at {attempt.cap} tokens: {cause}")
+        return attempt.charge_for(reply) if reply else None
+
+    async def failed_with(self, error: BaseException, reply: Reply | None = None) -> None:
+        """Raises `Stopped` if the error is only how a stop at the wire came out."""
+        reply = reply or (Reply() if may_have_been_billed(error) and not self.ends_with_its_stream else None)
+        if not isinstance(error, Exception):
+            return self.cancel(reply)
+        await self.fail(reply)
+        if self.stopped:
+            raise self.stopped from None
+        return None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        wire.tap()
         token = current_call.set(self)
         try:
             yield
@@ -125,8 +182,8 @@ class ModelCall:
 
 
 def is_metered() -> bool:
-    """Whether a guard further out is metering this call."""
-    return (call := current_call.get()) is not None and not call.ended
+    """Whether a guard further out is metering this call. One that has sent its own request is not."""
+    return (call := current_call.get()) is not None and not (call.ended or call.has_reached_wire)
 
 
 class Meter(Reporter):
@@ -151,11 +208,8 @@ class Meter(Reporter):
                 result = await invoke(call)
             if read:
                 await call.finish(read(result))
-        except Exception:
-            await call.fail()
-            raise
-        except BaseException:
-            call.cancel()
+        except BaseException as error:
+            await call.failed_with(error)
             raise
         return result
 
@@ -183,11 +237,8 @@ class Meter(Reporter):
                     await call.finish(read(seen))
                 yield seen[-1]
             await call.finish(read(seen))
-        except Exception:
-            await call.fail(read(seen) if seen else None)
-            raise
-        except BaseException:
-            call.cancel(read(seen) if seen else None)
+        except BaseException as error:
+            await call.failed_with(error, read(seen) if seen and not call.ended else None)
             raise
         finally:
             if isinstance(items, AsyncGenerator):

@@ -8,8 +8,6 @@ from outrider import _wire
 from outrider.adapters._shared.stop import Stopped
 from outrider.errors import InvalidCall
 
-USUAL_OUTPUT_TOKENS = 4_096
-
 
 class Options(TypedDict, total=False):
     """What every adapter takes as keywords. docs/adapters/index.md explains each."""
@@ -19,6 +17,7 @@ class Options(TypedDict, total=False):
     timeout: float
     wait: float
     max_output_tokens: int | None
+    stream_usage: bool
     talks_to: str | None
     on_stop: Callable[[Stopped], object] | None
 
@@ -29,7 +28,8 @@ class Settings:
     on_unavailable: Literal["allow", "refuse"] = "allow"
     timeout: float = 5.0  # longer than a takeover, which is no outage
     wait: float = 300.0
-    max_output_tokens: int | None = USUAL_OUTPUT_TOKENS
+    max_output_tokens: int | None = None
+    stream_usage: bool = True
     talks_to: str | None = None
     on_stop: Callable[[Stopped], object] | None = None
 
@@ -42,6 +42,7 @@ def settings_of(options: Options) -> Settings:
     cap = it.max_output_tokens
     for name, valid, expected in (
         ("shadow", isinstance(it.shadow, bool), "True or False"),
+        ("stream_usage", isinstance(it.stream_usage, bool), "True or False"),
         ("on_unavailable", it.on_unavailable in ("allow", "refuse"), '"allow" or "refuse"'),
         ("wait", isinstance(it.wait, int | float) and 0 <= it.wait <= math.inf, "a number of seconds"),
         ("max_output_tokens", cap is None or (type(cap) is int and cap > 0), "a whole number above 0"),

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import inspect
 import json
 import time
 from collections.abc import Iterable, Sequence
@@ -15,16 +16,17 @@ from outrider._providers.exchange import Reply, ToolCall, ToolResult, text_of
 from outrider._sync.agent import Agent
 from outrider._sync.task import Task
 from outrider._transport.methods import Fields
-from outrider.adapters._shared.memory import AgentMemory
+from outrider.adapters._shared.memory import AgentMemory, TaskMemory
 from outrider.adapters._shared.options import Options, settings_of
-from outrider.adapters._shared.sidecar import memory_of, sidecar_of
+from outrider.adapters._shared.requests import RequestAgent, RequestTasks
+from outrider.adapters._shared.sidecar import memory_of, reason_of, sidecar_of
 from outrider.adapters._shared.stop import stopped_by
 from outrider.errors import InvalidCall, OutriderError, Refused, Unavailable
-from outrider.v1.common_pb2 import REASON_PAUSED
+from outrider.models import Refusal
 from outrider.v1.gateway_pb2 import KIND_CHAT, KIND_TOOL_CALL, KIND_TOOL_RESULT
 
-AnyAgent = Agent | AsyncAgent
-AnyTask = Task | AsyncTask
+AnyAgent = Agent | AsyncAgent | RequestAgent
+AnyTask = Task | AsyncTask | RequestTasks
 
 _LONGEST_TEXT = 32_000
 _LONGEST_WORK = 8_000
@@ -63,8 +65,17 @@ class Reporter:
     def __init__(self, task: AnyTask, name: str, options: Options) -> None:
         self.settings = settings_of(options)
         self.sidecar = sidecar_of(task._transport, self.settings.timeout)
-        self.memory = memory_of(task._transport, task.id)
-        self.caller: Fields = {"task": task.id, "agent": name}
+        self.name = name
+        self._task: RequestTasks | TaskMemory = (
+            task if isinstance(task, RequestTasks) else memory_of(task._transport, task.id)
+        )
+        if (
+            self.settings.shadow
+            and isinstance(memory := self._task, TaskMemory)
+            and not memory.sidecar
+            and "/" not in memory.id
+        ):
+            memory.opening = _wire.task_fields(memory.id, {"shadow": True})
 
     @classmethod
     def of_agent(cls, agent: AnyAgent, options: Options) -> Self:
@@ -77,12 +88,31 @@ class Reporter:
 
     def named(self, name: str) -> Self:
         member = copy.copy(self)
-        member.caller = {**self.caller, "agent": name_of(name)}
+        member.name = name_of(name)
         return member
+
+    def pinned(self, memory: TaskMemory | None = None) -> Self:
+        """One that stays with the present task, in whatever context it is used later."""
+        pinned = copy.copy(self)
+        pinned._task = memory or self.memory
+        return pinned
+
+    @property
+    def memory(self) -> TaskMemory:
+        if isinstance(self._task, TaskMemory):
+            return self._task
+        memory = self._task._memory()
+        if self.settings.shadow and memory.opening:
+            memory.opening["shadow"] = True
+        return memory
+
+    @property
+    def caller(self) -> Fields:
+        return {"task": self.memory.id, "agent": self.name}
 
     @property
     def own(self) -> AgentMemory:
-        return self.memory.agents[self.caller["agent"]]
+        return self.memory.agents[self.name]
 
     def keep_work(self, text: str) -> None:
         if text.strip() and not (self.memory.stop and self.memory.stop.text in text):
@@ -97,6 +127,7 @@ class Reporter:
                 self.sidecar.complain(f"A call goes ahead without Outrider's leave: {cause}")
             return
         self.memory.stop = stopped = stopped_by(error, self.memory.work)
+        self.sidecar.complain(f"Outrider stopped a run: {error}")
         if settings.on_stop:
             settings.on_stop(stopped)
         raise stopped from None
@@ -111,7 +142,7 @@ class Reporter:
             if not await self._report(self._saying(after, text, news), blocks, excused="talk"):
                 return
             self.own.barred.add(after)
-        await self.say(self.caller["agent"], text, news, blocks)
+        await self.say(self.name, text, news, blocks)
 
     def _news(self, before: int, news: Any) -> list[Fields]:
         """A new request is progress: it may rightly be met with the same call or message as the one before."""
@@ -141,6 +172,9 @@ class Reporter:
         return reports
 
     async def report_results(self, results: Iterable[ToolResult], blocks: bool) -> None:
+        await self._report(self.reports_of_results(results), blocks)
+
+    def reports_of_results(self, results: Iterable[ToolResult]) -> list[Fields]:
         """`results` are newest first, and may go on into those that have been reported."""
         awaited, found = self.own.awaited, []
         for result in results if awaited else ():
@@ -152,7 +186,42 @@ class Reporter:
         for tool, result in reversed(found):
             self.keep_work(text := text_of(result.content))
             reports.append({**self._fields(KIND_TOOL_RESULT, tool, text, result.id), "failed": result.failed})
-        await self._report(reports, blocks)
+        return reports
+
+    async def before_tool(self, call: ToolCall, blocks: bool) -> None:
+        """A tool may run long after it was judged, as when a person has approved it, so the task is asked again."""
+        if call.id:  # another process may have made the call
+            self.own.awaited[call.id] = call.name
+        deadline = time.monotonic() + self.settings.wait
+        while isinstance(outcome := await self._heartbeat("starts_work", blocks), OutriderError):
+            if not (reason_of(outcome) == "paused" and await self.waits_out("paused", deadline)):
+                return self.stop_unless_allowed(outcome)
+            await self.sidecar.links[blocks].sleep(_PAUSE_POLL_SECONDS)
+        return await self.require_caller()
+
+    async def await_person(self, blocks: bool) -> None:
+        await self._heartbeat("awaits_person", blocks)
+
+    async def _heartbeat(self, flag: str, blocks: bool) -> Any:
+        (outcome,) = await self.sidecar.links[blocks].call_many(
+            self.memory, [("heartbeat", {flag: True, **self.caller})]
+        )
+        return outcome
+
+    async def waits_out(self, reason: str, deadline: float) -> bool:
+        """Whether to go on waiting. A request whose caller may leave unnoticed does not wait through a pause."""
+        memory = self.memory
+        await self.require_caller()
+        is_unattended = reason == "paused" and memory.is_request and not memory.is_gone
+        return (
+            reason in ("held", "paused") and time.monotonic() < deadline and not (self.settings.shadow or is_unattended)
+        )
+
+    async def require_caller(self) -> None:
+        memory = self.memory
+        is_gone = memory.has_ended or (memory.is_gone and memory.is_gone())
+        if await is_gone if inspect.isawaitable(is_gone) else is_gone:
+            self.stop_unless_allowed(Refused(Refusal("task_ended", "the request has ended, or its caller has gone")))
 
     def _fields(self, kind: int, to: str, text: str, call_id: str = "") -> Fields:
         # The tokens are in the model's own count, which is settled.
@@ -163,14 +232,14 @@ class Reporter:
         return [*self._news(KIND_CHAT, news), {**self._fields(KIND_CHAT, to, text), "verdict_only": True}]
 
     async def _report(self, reports: list[Fields], blocks: bool, excused: str = "") -> bool:
-        return await self.heed(reports, await self.sidecar.links[blocks].report(reports), blocks, excused)
+        return await self.heed(reports, await self.sidecar.links[blocks].report(self.memory, reports), blocks, excused)
 
     async def _outlast_pause(self, reports: list[Fields], outcomes: list[Any], blocks: bool) -> list[Any]:
         """A send cannot wait in the sidecar, so those that a pause refused are made again."""
         link, deadline = self.sidecar.links[blocks], time.monotonic() + self.settings.wait
-        while not self.settings.shadow and any(map(_is_paused, outcomes)) and (left := deadline - time.monotonic()) > 0:
-            await link.sleep(min(left, _PAUSE_POLL_SECONDS))
-            again = iter(await link.report(list(compress(reports, map(_is_paused, outcomes)))))
+        while any(map(_is_paused, outcomes)) and await self.waits_out("paused", deadline):
+            await link.sleep(min(max(deadline - time.monotonic(), 0), _PAUSE_POLL_SECONDS))
+            again = iter(await link.report(self.memory, list(compress(reports, map(_is_paused, outcomes)))))
             outcomes = [next(again) if _is_paused(outcome) else outcome for outcome in outcomes]
         return outcomes
 
@@ -192,7 +261,7 @@ class Reporter:
 
 
 def _is_paused(outcome: Any) -> bool:
-    return not isinstance(outcome, OutriderError) and outcome.refusal.reason == REASON_PAUSED
+    return reason_of(outcome) == "paused"
 
 
 def _canonical(arguments: Any) -> str:

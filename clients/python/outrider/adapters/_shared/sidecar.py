@@ -14,7 +14,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,8 +39,8 @@ _MOST_TASKS = _MOST_DEBTS = 10_000
 class Hold:
     """`asked` is a reservation whose answer never came. Its `request_id` finds the hold, if there is one."""
 
+    task: TaskMemory
     caller: Fields
-    opens_task: bool
     id: int | None = None
     asked: Fields | None = None
     renewed: float = field(default_factory=time.monotonic)
@@ -71,20 +71,25 @@ class Link:
             sidecar.went_down(error)
             raise
 
-    async def report(self, reports: Sequence[Fields]) -> list[Any]:
-        return await self._call_many(_sends(reports))
-
-    async def _call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
-        """Each call's response or error. They share a batch, so that no other run's come between them."""
+    async def call_many(self, task: TaskMemory, calls: list[tuple[str, Fields]]) -> list[Any]:
+        """Each call's response or error. They share a batch, which first opens the task if that is still to do."""
         if not calls:
             return []
+        task.sidecar, opening = self._sidecar, task.opening
         try:
-            outcomes: list[Any] = await self._send("call_many", calls)
+            outcomes: list[Any] = await self._send("call_many", [("open_task", opening), *calls] if opening else calls)
         except OutriderError as error:
             return [error] * len(calls)
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
+        if opening and not isinstance(opened := outcomes.pop(0), OutriderError):
+            task.opening = None
+        elif opening:  # why it could not be opened says more than that it does not exist
+            return [opened if reason_of(outcome) == "unknown_task" else outcome for outcome in outcomes]
         return outcomes
+
+    async def report(self, task: TaskMemory, reports: Sequence[Fields]) -> list[Any]:
+        return await self.call_many(task, _sends(reports))
 
     async def sleep(self, seconds: float) -> None:
         if self._blocks:
@@ -92,46 +97,53 @@ class Link:
         else:
             await asyncio.sleep(seconds)
 
-    async def open_task(self, id: str) -> None:
-        await self.call("open_task", _wire.task_fields(id, {}))
-
-    async def reserve(self, hold: Hold, amounts: Fields, wait: float = 0) -> None:
+    async def reserve(
+        self, hold: Hold, amounts: Fields, reports: Sequence[Fields], wait: float
+    ) -> tuple[Any, list[Any]]:
+        """Returns its response or error, and those of `reports`, which go before it. One that waits has none."""
         request = {"request_id": os.urandom(8).hex(), "ttl_seconds": HOLD_SECONDS, **amounts, **hold.caller}
         hold.asked = None if self._sidecar.outage else request
+        outcomes: list[Any] = []
         try:
-            hold.id = (await self.call("reserve", request, wait)).hold
-        except Refused as refused:
+            if wait:
+                reserved = await self.call("reserve", request, wait)
+            else:
+                *outcomes, reserved = await self.call_many(hold.task, [*_sends(reports), ("reserve", request)])
+        except OutriderError as error:
+            reserved = error
+        if not isinstance(reserved, Unavailable):
             hold.asked = None
-            if not (hold.opens_task and refused.reason == "unknown_task"):
-                raise
-            await self.open_task(hold.caller["task"])
-            hold.opens_task = False
-            await self.reserve(hold, amounts, wait)
-        hold.renewed = time.monotonic()
+        if not isinstance(reserved, OutriderError):
+            hold.id, hold.renewed = reserved.hold, time.monotonic()
+        return reserved, outcomes
 
     async def end(self, hold: Hold, usage: Fields | None, reports: Sequence[Fields]) -> tuple[Any, list[Any]]:
         """Settles, or releases if there is no usage. Returns its outcome, and those of `reports`, which go with it."""
-        try:
-            await self._find(hold, usage)
-        except OutriderError as error:
-            return error, await self.report(reports)
-        if hold.id is None:
-            return None, await self.report(reports)
-        ending = "settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller}
-        ended, *outcomes = await self._call_many([ending, *_sends(reports)])
-        return ended, outcomes
-
-    async def _find(self, hold: Hold, usage: Fields | None) -> None:
-        """Gives the hold an id, if it has anything to end. What was spent with no hold is recorded as an overrun."""
         if hold.id is None and hold.asked:
-            with contextlib.suppress(Refused):
-                hold.id = (await self.call("reserve", hold.asked)).hold
-        if hold.id is None and usage:
-            await self.reserve(hold, {"tokens": 0})
+            (found,) = await self.call_many(hold.task, [("reserve", hold.asked)])
+            if isinstance(found, Unavailable):
+                return found, await self.report(hold.task, reports)
+            hold.id, hold.asked = None if isinstance(found, OutriderError) else found.hold, None
+        if hold.id is not None:
+            ending = "settle" if usage else "release_hold", {"hold": hold.id, **(usage or {}), **hold.caller}
+        elif usage:
+            usage.setdefault("request_id", os.urandom(8).hex())  # it is sent again if no answer comes
+            ending = "settle", {"unheld": True, **usage, **hold.caller}
+        else:
+            return None, await self.report(hold.task, reports)
+        ended, *outcomes = await self.call_many(hold.task, [ending, *_sends(reports)])
+        return ended, outcomes
 
 
 def _sends(reports: Sequence[Fields]) -> list[tuple[str, Fields]]:
     return [("send", fields) for fields in reports]
+
+
+def reason_of(outcome: Any) -> str:
+    """Why a call was refused, or "" if it was not. A send's refusal is part of its response."""
+    if isinstance(outcome, OutriderError):
+        return outcome.reason if isinstance(outcome, Refused) else ""
+    return _wire.refusal(outcome.refusal).reason if outcome.HasField("refusal") else ""
 
 
 class Sidecar:
@@ -147,7 +159,7 @@ class Sidecar:
     def forget(self) -> None:
         """A forked child has neither its parent's thread nor its calls."""
         self._holds: set[Hold] = set()
-        self._debts: deque[tuple[Hold, Fields | None]] = deque(maxlen=_MOST_DEBTS)
+        self._debts: deque[Callable[[], Awaitable[object]]] = deque(maxlen=_MOST_DEBTS)
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._state, self._paying = threading.RLock(), threading.Lock()
         self._keeping = False
@@ -184,7 +196,20 @@ class Sidecar:
     def end_later(self, hold: Hold, usage: Fields | None) -> None:
         """Makes no call, so it is safe during a cancellation or a garbage collection."""
         self._holds.discard(hold)
-        self._debts.append((hold, usage))
+        self._owe(lambda: self.end(hold, usage, True))
+
+    def end_task_later(self, task: TaskMemory, method: str, fields: Fields) -> None:
+        """It goes after what the task still owes, and keeps no request waiting."""
+
+        async def end() -> None:
+            (ended,) = await self.links[True].call_many(task, [(method, {"task": task.id, **fields})])
+            if isinstance(ended, Unavailable):
+                self._owe(end)
+
+        self._owe(end)
+
+    def _owe(self, debt: Callable[[], Awaitable[object]]) -> None:
+        self._debts.append(debt)
         self.keep()
         if not self.outage:
             self._wake.put(None)
@@ -244,7 +269,7 @@ class Sidecar:
         if not self.outage:
             with self._paying:
                 while self._debts and not self.outage:
-                    _coroutines.run(self.end(*self._debts.popleft(), True))
+                    _coroutines.run(self._debts.popleft()())
 
 
 _sidecars: Recent[tuple[object, ...], Sidecar] = Recent()
@@ -259,7 +284,9 @@ def sidecar_of(transport: aio.Transport | threaded.Transport, timeout: float) ->
 
 
 def memory_of(transport: aio.Transport | threaded.Transport, task: str) -> TaskMemory:
-    return _memories.setdefault((transport.connector.address, transport.space, task), TaskMemory())
+    key = (transport.connector.address, transport.space, task)
+    _memories[key] = memory = _memories.get(key) or TaskMemory(task)
+    return memory
 
 
 @atexit.register

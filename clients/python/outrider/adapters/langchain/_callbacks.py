@@ -1,6 +1,6 @@
-"""Meters the model calls that no middleware or guarded model sees, wherever in a run they are made.
+"""Meters the model calls that no middleware or guarded model sees, wherever in a run they are made, and judges tools.
 
-A callback can block a call but not change it, so these get no advice and no cap.
+A callback can block a call but not change it, so these get no advice, and a cap only at the wire.
 """
 
 import contextlib
@@ -11,16 +11,19 @@ from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.callbacks import GraphCallbackHandler
 
 from outrider import _coroutines
+from outrider._providers.exchange import ToolCall
+from outrider.adapters._shared import wire
 from outrider.adapters._shared.meter import Meter, ModelCall, is_metered
 from outrider.adapters._shared.stop import Stopped
 from outrider.adapters.langchain._messages import prompt_of, reply_of
 
+_ON_THE_WIRE = ("openai", "azure", "anthropic")
 # One call may be seen by the handlers of several graphs, each inside the last. The first to see it pays.
 _calls: dict[UUID, ModelCall] = {}
 _nested: ContextVar["MeteringHandler | None"] = ContextVar("outrider_nested_calls", default=None)
@@ -48,12 +51,12 @@ def _is_async_dispatch() -> bool:
     return bool(caller.f_code.co_flags & inspect.CO_COROUTINE)
 
 
-class MeteringHandler(BaseCallbackHandler):
+class MeteringHandler(GraphCallbackHandler):
     raise_error = True
     run_inline = True
 
-    def __init__(self, meter: Meter, ending: Callable[[Stopped], Exception]) -> None:
-        self._meter, self._ending = meter, ending
+    def __init__(self, meter: Meter, ending: Callable[[Stopped], Exception], judges_tools: bool = False) -> None:
+        self._meter, self._ending, self._judges_tools = meter, ending, judges_tools
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -72,11 +75,18 @@ class MeteringHandler(BaseCallbackHandler):
         known = {"model_id": metadata.get("ls_model_name"), "max_new_tokens": metadata.get("ls_max_tokens")}
         prompt = prompt_of(messages[0], {**known, **(named.get("invocation_params") or {})})
         prompt.takes_advice = False
+        # The calls of one `generate` share a context, so the wire could not tell them apart.
+        is_alone = named.get("batch_size", 1) == 1
+        if prompt.cap and not (is_alone and metadata.get("ls_provider") in _ON_THE_WIRE):
+            prompt.least_cap = None
         meter = self._meter.named(name) if (name := metadata.get("lc_agent_name")) else self._meter
         try:
-            _calls[run_id] = await meter.begin(prompt, blocks)
+            _calls[run_id] = call = await meter.begin(prompt, blocks)
         except Stopped as stopped:
             raise self._ending(stopped) from None
+        if is_alone:
+            wire.tap()
+            wire.current_call.set(call)  # it is never reset, since a call that has ended counts for nothing
 
     async def _end(self, blocks: bool, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if call := _calls.pop(run_id, None):
@@ -89,12 +99,29 @@ class MeteringHandler(BaseCallbackHandler):
         if call := _calls.pop(run_id, None):
             partial = reply_of(_message_in(named.get("response")))
             reply = partial if partial.text or partial.calls or partial.usage else None
-            if isinstance(error, Exception):
-                await call.fail(reply)
-            else:
-                call.cancel(reply)
+            try:
+                await call.failed_with(error, reply)
+            except Stopped as stopped:
+                raise self._ending(stopped) from None
+
+    async def _tool_start(self, blocks: bool, tool: Any, *_: Any, **named: Any) -> None:
+        if self._judges_tools:
+            try:
+                await self._meter.before_tool(
+                    ToolCall(named.get("tool_call_id") or "", tool.get("name") or "", None), blocks
+                )
+            except Stopped as stopped:
+                raise self._ending(stopped) from None
+
+    async def _interrupt(self, blocks: bool, event: Any) -> None:
+        if self._judges_tools and not any(
+            isinstance(it.value, dict) and "outrider_stop" in it.value for it in event.interrupts
+        ):
+            await self._meter.await_person(blocks)
 
     on_chat_model_start = _in_either_run(_start)
+    on_tool_start = _in_either_run(_tool_start)
+    on_interrupt = _in_either_run(_interrupt)
     on_llm_end = _in_either_run(_end)
     on_llm_error = _in_either_run(_error)
 

@@ -40,7 +40,7 @@ def _guarded(runnable: Any, meter: Meter) -> Any:
         return _metered(runnable, meter)
     if isinstance(runnable, RunnableBinding) and isinstance(runnable.bound, BaseChatModel):
         return runnable.model_copy(update={"bound": _metered(runnable.bound, meter)})
-    return runnable.with_config(callbacks=[MeteringHandler(meter, _ending)])
+    return runnable.with_config(callbacks=[MeteringHandler(meter, _ending, judges_tools=True)])
 
 
 def _ending(stopped: Stopped) -> Exception:

@@ -5,7 +5,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult, estimate, reported
+from outrider._providers.estimate import estimate
+from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult
+from outrider._providers.usage import FREE, Usage, usage_in
 from outrider.adapters._shared.meter import ModelCall
 
 # Each provider's integration has its own names for these.
@@ -34,6 +36,8 @@ def prompt_of(messages: Sequence[BaseMessage], settings: Mapping[str, Any], *res
         news=None if last is None or isinstance(last, ToolMessage) else last.content,
         takes_advice=not getattr(last, "tool_calls", None),
         choices=settings.get("n") or 1,
+        continues=settings.get("previous_response_id") or "",
+        tier=settings.get("service_tier") or "",
     )
 
 
@@ -52,12 +56,28 @@ def capped(model: Any, call: ModelCall) -> Any:
 def reply_of(message: BaseMessage | None) -> Reply:
     if not isinstance(message, AIMessage):
         return Reply()
-    usage: Mapping[str, Any] = message.usage_metadata or {}
-    cached = (usage.get("input_token_details") or {}).get("cache_read")
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return Reply(
-        reported(usage.get("input_tokens"), usage.get("output_tokens"), cached),
+        _usage_of(message),
         str(message.response_metadata.get("model_name") or ""),
         str(message.text),
         [ToolCall(call["id"] or "", call["name"] or "", call["args"]) for call in calls],
+    )
+
+
+def _usage_of(message: AIMessage) -> Usage | None:
+    given: Mapping[str, Any] = message.usage_metadata or {}
+    if given.get("total_cost") == 0:  # how LangChain marks a reply from its cache
+        return FREE
+    details = given.get("input_token_details") or {}
+
+    def count(ending: str) -> int:
+        """A service tier's name may come before it."""
+        return sum(tokens or 0 for name, tokens in details.items() if name.endswith(ending))
+
+    for_long = count("1h_input_tokens")
+    written = count("cache_creation") or count("5m_input_tokens") + for_long
+    usage = usage_in(given, message.response_metadata.get("service_tier"))
+    return usage and usage._replace(
+        cached_tokens=count("cache_read"), cache_write_tokens=written, cache_write_1h_tokens=for_long
     )

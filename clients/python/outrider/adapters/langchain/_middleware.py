@@ -3,13 +3,15 @@ from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from outrider import _coroutines
-from outrider._providers.exchange import Reply
+from outrider._providers.exchange import Reply, ToolCall
 from outrider.adapters._shared.memory import Recent
 from outrider.adapters._shared.meter import Meter, ModelCall
 from outrider.adapters._shared.options import Options
@@ -17,6 +19,9 @@ from outrider.adapters._shared.reporter import AnyAgent
 from outrider.adapters._shared.stop import Stopped
 from outrider.adapters.langchain._callbacks import MeteringHandler
 from outrider.adapters.langchain._messages import advised, capped, prompt_of, reply_of, settings_of
+
+# A graph can be interrupted only if its config has this.
+_CHECKPOINTER = "__pregel_checkpointer"
 
 _ModelOutcome = ModelResponse[Any] | ExtendedModelResponse[Any]
 _ToolOutcome = ToolMessage | Command[Any]
@@ -46,15 +51,24 @@ class OutriderMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolOutcome]
     ) -> _ToolOutcome:
-        return _coroutines.run(self.awrap_tool_call(request, _coroutines.awaitable(handler)))
+        return _coroutines.run(self._call_tool(request, _coroutines.awaitable(handler), True))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]]
     ) -> _ToolOutcome:
+        return await self._call_tool(request, handler, False)
+
+    async def _call_tool(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolOutcome]], blocks: bool
+    ) -> _ToolOutcome:
         call = request.tool_call
         try:
+            await self._meter.before_tool(ToolCall(call["id"] or "", call["name"], call["args"]), blocks)
             with self._nested.watching():
                 return await handler(request)
+        except GraphInterrupt:
+            await self._meter.await_person(blocks)
+            raise
         except Stopped as stopped:
             return ToolMessage(stopped.text, name=call["name"], tool_call_id=call["id"], status="error")
 
@@ -74,10 +88,16 @@ class OutriderMiddleware(AgentMiddleware[Any, Any, Any]):
             **request.model_settings,
         }
         try:
-            return await self._meter.call(prompt_of(messages, settings_of(request.model, given)), invoke, _read, blocks)
+            response = await self._meter.call(
+                prompt_of(messages, settings_of(request.model, given)), invoke, _read, blocks
+            )
         except Stopped as stopped:
             answer = AIMessage(stopped.text, response_metadata={"outrider_stop": stopped.reason})
             return ExtendedModelResponse(ModelResponse([answer]), Command(update={"jump_to": "end"}))
+        # Other middleware may now ask a person to approve the calls, out of our sight. A tool's start ends the wait.
+        if _read(response).calls and ensure_config().get("configurable", {}).get(_CHECKPOINTER):
+            await self._meter.await_person(blocks)
+        return response
 
     def _schema_of(self, tool: BaseTool | dict[str, Any]) -> dict[str, Any]:
         if isinstance(tool, dict):

@@ -13,6 +13,13 @@ export function money(micros = 0) {
   return units.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
+/** Money that is not all from the provider's own counts, or leaves out a model, says so. */
+export function markedMoney(micros, estimatedTokens, unpricedTokens) {
+  if (Number(unpricedTokens) && !Number(micros)) return "unpriced";
+  const marks = [Number(estimatedTokens) && "estimated", Number(unpricedTokens) && "unpriced"].filter(Boolean);
+  return money(micros) + (marks.length ? ` (partly ${marks.join(" and ")})` : "");
+}
+
 export function duration(seconds) {
   if (seconds > 0 && seconds < 0.1) return `${Math.ceil(seconds * 1000)} ms`;
   if (seconds < 10) return `${Number(seconds.toFixed(1))} s`;

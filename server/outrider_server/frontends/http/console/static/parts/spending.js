@@ -2,7 +2,7 @@
 
 import { ask } from "../lib/api.js";
 import { h, svg } from "../lib/dom.js";
-import { AMOUNTS, brief, count, duration, moment, money, named, plural } from "../lib/format.js";
+import { AMOUNTS, brief, count, duration, markedMoney, moment, named, plural } from "../lib/format.js";
 import { here } from "../lib/route.js";
 import { card, empty, meter, switcher, table } from "./common.js";
 import { readTrace } from "./timeline.js";
@@ -94,9 +94,11 @@ function shares(title, lines, nameOf) {
   const rest = groups.splice(MOST_ROWS);
   if (rest.length) groups.push([plural(rest.length, "other"), rest.flatMap(([, group]) => group)]);
   const all = sum(lines, "tokens");
+  const cost = (group) =>
+    markedMoney(...["cost_micros", "estimated_tokens", "unpriced_tokens"].map((field) => sum(group, field)));
   const row = ([name, group]) => [
     name,
-    [name, meter(sum(group, "tokens"), all, "info"), count(sum(group, "tokens")), money(sum(group, "cost_micros"))],
+    [name, meter(sum(group, "tokens"), all, "info"), count(sum(group, "tokens")), cost(group)],
   ];
   return h("div.shares", table([title, "Share", ["Tokens", "number"], ["Cost", "number"]], groups.map(row)));
 }

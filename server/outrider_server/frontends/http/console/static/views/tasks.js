@@ -1,6 +1,6 @@
 import { ask } from "../lib/api.js";
 import { h, submitting } from "../lib/dom.js";
-import { count, duration, money, plural, sentence, words } from "../lib/format.js";
+import { count, duration, markedMoney, plural, sentence, words } from "../lib/format.js";
 import { go, here } from "../lib/route.js";
 import {
   badge,
@@ -121,7 +121,7 @@ function row(task) {
     h("div.line", stateBadge(task.state), stops),
     h("div.line", labelChips(task.labels)),
     [tokens, limits.tokens && meter(spent.tokens, limits.tokens)],
-    money(spent.cost_micros),
+    markedMoney(spent.cost_micros, task.estimated_tokens, task.unpriced_tokens),
     count(spent.turns),
     duration(spent.time),
     time(task.opened_at),
