@@ -99,7 +99,7 @@ endif
 # The frameworks' pins clash, so each has an environment of its own, with the client alone.
 .venv-langchain/installed: ALSO = langchain-openai langchain-anthropic
 .venv-crewai/installed: ALSO = 'crewai[anthropic,azure-ai-inference,bedrock]'
-.venv-autogen/installed: ALSO = 'autogen-ext[anthropic,ollama,openai]'
+.venv-autogen/installed: ALSO = 'autogen-ext[anthropic,ollama,openai]' 'anthropic<1'
 $(ADAPTERS:%=.venv-%/installed): .venv-%/installed: clients/python/pyproject.toml | .venv-uv/installed
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .venv-$*
 	.venv-uv/bin/uv pip install --quiet --python .venv-$* --editable 'clients/python[$*]' $(ALSO) \

@@ -9,8 +9,17 @@ scratch=$(mktemp -d)
 trap 'rm -rf --one-file-system "$scratch"' EXIT
 chmod 755 "$scratch"
 # A store of its own, so that the run leaves no images behind.
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s/images"\nrunroot = "%s/run"\n' "$scratch" "$scratch" >"$scratch/storage.conf"
-export CONTAINERS_STORAGE_CONF=$scratch/storage.conf BUILDER=buildah BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs
+# vfs works anywhere, but copies every layer whole.
+export STORAGE_DRIVER=overlay
+mkdir "$scratch"/{lower,upper,work,merged}
+if mount -t overlay -o "lowerdir=$scratch/lower,upperdir=$scratch/upper,workdir=$scratch/work" overlay "$scratch/merged"; then
+    umount "$scratch/merged"
+else
+    STORAGE_DRIVER=vfs
+fi
+printf '[storage]\ndriver = "%s"\ngraphroot = "%s/images"\nrunroot = "%s/run"\n[storage.options.overlay]\nskip_mount_home = "true"\n' \
+    "$STORAGE_DRIVER" "$scratch" "$scratch" >"$scratch/storage.conf"
+export CONTAINERS_STORAGE_CONF=$scratch/storage.conf BUILDER=buildah BUILDAH_ISOLATION=chroot
 
 python3 -m venv "$scratch/schemas"
 "$scratch/schemas/bin/pip" install --quiet 'kubernetes-validate>=1.37,<1.38'

@@ -118,6 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(
             json.loads(raw), raw, {name.lower(): value for name, value in self.headers.items()}, self.path
         )
+        if "/count_tokens" in self.path:
+            return self._send(200, "application/json", [json.dumps({"input_tokens": len(raw) // 4})])
         if earlier := (request.body.get("thread") or {}).get("previous_message_id"):
             request.body["messages"][:0] = server.threads[earlier]
         server.requests.append(request)
@@ -194,7 +196,13 @@ def _responses(request, answer, bill, reports):
         item = {"type": "message", "id": "message-1", "role": "assistant", "status": "completed", "content": [part]}
         deltas = [{"type": "response.output_text.delta", "delta": half, "logprobs": []} for half in _halves(answer)]
         deltas.insert(0, {"type": "response.content_part.added", "part": {**part, "text": ""}})
-    head = {"id": "response-1", "created_at": 1, "model": bill.model, "object": "response", "tools": []}
+    head = {
+        "id": f"response-{len(request.messages)}",
+        "created_at": 1,
+        "model": bill.model,
+        "object": "response",
+        "tools": [],
+    }
     search = {"type": "web_search_call", "id": "s", "status": "completed", "action": {"type": "search", "query": "x"}}
     status, output = "incomplete" if bill.is_cut else "completed", [item, *[search] * bill.searches]
     whole = {**head, "status": status, "output": output, "usage": counts or None, "service_tier": bill.tier}

@@ -4,6 +4,7 @@ from outrider_core.engine.dispatch import command_of
 from outrider_core.engine.operations import OPERATIONS
 from outrider_core.engine.space import Lookup, Space
 from outrider_core.settings import Settings
+from outrider_server.runtime.prices import BuiltInPrices
 
 
 class Harness:
@@ -11,7 +12,7 @@ class Harness:
 
     def __init__(self, settings=None):
         self.settings = settings or Settings()
-        self.space = Space("default", self.settings)
+        self.space = Space("default", self.settings, prices=BuiltInPrices())
         self.wall = 1_800_000_000.0
         self.journal = []
         self.archive = {}

@@ -70,6 +70,19 @@ class Additions(TypedDict, total=False):
     time: float
 
 
+class Billing(TypedDict, total=False):
+    """What else decides a call's price. Its tokens are part of the input or the output."""
+
+    cache_write_tokens: int
+    cache_write_1h_tokens: int
+    audio_input_tokens: int
+    audio_output_tokens: int
+    web_searches: int
+    tier: str
+    host: str
+    model_version: str
+
+
 def to_json(value: object) -> str:
     try:
         return "".join(_encode(value, 0))
@@ -89,11 +102,19 @@ def positive(name: str, seconds: float) -> float:
 
 
 def usage_fields(
-    caller: dict[str, Any], tokens: int | None, input_tokens: int, output_tokens: int, cached_tokens: int, model: str
+    caller: dict[str, Any],
+    tokens: int | None,
+    input_tokens: int,
+    output_tokens: int,
+    cached_tokens: int,
+    model: str,
+    billing: Billing | None,
 ) -> dict[str, Any]:
     usage = {"tokens": tokens, **caller}
     if input_tokens or output_tokens or cached_tokens or model:
         usage.update(input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=cached_tokens, model=model)
+    if billing:
+        usage["billing"] = billing
     return usage
 
 

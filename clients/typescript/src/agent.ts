@@ -125,9 +125,11 @@ export class Agent {
   }
 
   /** Tells the watchdog that the task is alive, and to expect nothing for `quietFor` seconds. */
-  async heartbeat(options: { quietFor?: number } = {}): Promise<void> {
+  async heartbeat(options: { quietFor?: number; awaitsPerson?: boolean } = {}): Promise<void> {
+    const { quietFor, awaitsPerson } = only(options, "quietFor", "awaitsPerson");
     await this.#transport.call(tasks.heartbeat, {
-      quietForSeconds: only(options, "quietFor").quietFor,
+      quietForSeconds: quietFor,
+      awaitsPerson,
       ...this.#caller,
     });
   }

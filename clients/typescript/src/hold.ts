@@ -26,8 +26,8 @@ export class Hold {
   }
 
   /** Records what was really used, even if that is more than was held, or the hold or its task has ended. */
-  async settle(usage: Usage = {}): Promise<Spend> {
-    const fields = { ...only(usage, ...USAGE), ...this.#fields };
+  async settle(usage: Usage & { estimated?: boolean } = {}): Promise<Spend> {
+    const fields = { ...only(usage, ...USAGE, "estimated"), ...this.#fields };
     const { tokens, costMicros, overrunTokens } = await this.#transport.call(budgets.settle, fields);
     this.#ended = true;
     return { tokens, costMicros, overrunTokens, wouldRefuse: [] };

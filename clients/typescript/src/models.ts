@@ -1,4 +1,5 @@
 /** What calls take and give. Durations are seconds, and times are seconds since the Unix epoch. */
+import type { Billing } from "./outrider/v1/budgets.js";
 import type { CostLine } from "./outrider/v1/budgets.js";
 import type { Message } from "./outrider/v1/gateway.js";
 import type * as common from "./outrider/v1/common.js";
@@ -53,6 +54,8 @@ export interface Usage {
   outputTokens?: number;
   cachedTokens?: number;
   model?: string;
+  /** What else decides the price, such as cache writes and the service tier. */
+  billing?: Partial<Billing>;
 }
 
 export interface Spend {
@@ -83,6 +86,8 @@ export interface TaskOptions {
   maxTime?: number;
   maxDepth?: number;
   maxDescendants?: number;
+  /** Puts a root task in shadow mode. */
+  shadow?: boolean;
   labels?: Record<string, string>;
   /** The first entries of its board. */
   inputs?: Record<string, unknown>;

@@ -44,7 +44,7 @@ export function only<Options extends object>(options: Options, ...names: (keyof 
   return options;
 }
 
-export const USAGE = ["tokens", "inputTokens", "outputTokens", "cachedTokens", "model"] as const;
+export const USAGE = ["tokens", "inputTokens", "outputTokens", "cachedTokens", "model", "billing"] as const;
 
 export function valueFields(value: unknown): { json: string } | { data: Uint8Array } {
   return value instanceof Uint8Array ? { data: value } : { json: toJson(value) };
@@ -65,6 +65,7 @@ export function taskFields(name: string, options: TaskOptions): Partial<tasks.Op
     "maxTime",
     "maxDepth",
     "maxDescendants",
+    "shadow",
     "labels",
     "inputs",
   );

@@ -57,12 +57,13 @@ class AsyncAgent:
         input_tokens: int = 0,
         output_tokens: int = 0,
         model: str = "",
+        billing: _wire.Billing | None = None,
         ttl: float = 60.0,
         wait: float = 0,
         request_id: str | None = None,
     ) -> AsyncHold:
         """Raises `BudgetExceeded`. `wait` waits for room that others hold, never for room that is spent."""
-        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, 0, model)
+        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, 0, model, billing)
         fields["ttl_seconds"] = _wire.positive("ttl", ttl)
         if request_id is not None:
             fields["request_id"] = request_id
@@ -76,10 +77,11 @@ class AsyncAgent:
         output_tokens: int = 0,
         cached_tokens: int = 0,
         model: str = "",
+        billing: _wire.Billing | None = None,
         request_id: str | None = None,
     ) -> Spend:
         """Reserves and settles at once."""
-        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, cached_tokens, model)
+        fields = _wire.usage_fields(self._caller, tokens, input_tokens, output_tokens, cached_tokens, model, billing)
         response = await self._transport.call("charge", {**fields, "request_id": request_id})
         return Spend(response.tokens, response.cost_micros, 0, _wire.refusals(response.would_refuse))
 

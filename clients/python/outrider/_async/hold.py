@@ -35,9 +35,13 @@ class AsyncHold:
         output_tokens: int = 0,
         cached_tokens: int = 0,
         model: str = "",
+        billing: _wire.Billing | None = None,
+        estimated: bool = False,
     ) -> Spend:
         """Records what was really used, even if that is more than was held, or the hold or its task has ended."""
-        fields = _wire.usage_fields(self._fields, tokens, input_tokens, output_tokens, cached_tokens, model)
+        fields = _wire.usage_fields(self._fields, tokens, input_tokens, output_tokens, cached_tokens, model, billing)
+        if estimated:
+            fields["estimated"] = True
         response = await self._transport.call("settle", fields)
         self._ended = True
         return Spend(response.tokens, response.cost_micros, response.overrun_tokens)

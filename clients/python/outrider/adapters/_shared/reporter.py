@@ -69,13 +69,8 @@ class Reporter:
         self._task: RequestTasks | TaskMemory = (
             task if isinstance(task, RequestTasks) else memory_of(task._transport, task.id)
         )
-        if (
-            self.settings.shadow
-            and isinstance(memory := self._task, TaskMemory)
-            and not memory.sidecar
-            and "/" not in memory.id
-        ):
-            memory.opening = _wire.task_fields(memory.id, {"shadow": True})
+        if self.settings.shadow and isinstance(self._task, TaskMemory) and "/" not in self._task.id:
+            self._task.opening = _wire.task_fields(self._task.id, {"shadow": True})
 
     @classmethod
     def of_agent(cls, agent: AnyAgent, options: Options) -> Self:

@@ -82,10 +82,12 @@ class Link:
             return [error] * len(calls)
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
-        if opening and not isinstance(opened := outcomes.pop(0), OutriderError):
-            task.opening = None
-        elif opening:  # why it could not be opened says more than that it does not exist
-            return [opened if reason_of(outcome) == "unknown_task" else outcome for outcome in outcomes]
+        if opening:
+            opened = outcomes.pop(0)
+            is_missing = [reason_of(outcome) == "unknown_task" for outcome in outcomes]
+            task.opening = opening if down or any(is_missing) else None
+            # Why it could not be opened says more than that it does not exist.
+            outcomes = [opened if missing else outcome for missing, outcome in zip(is_missing, outcomes, strict=True)]
         return outcomes
 
     async def report(self, task: TaskMemory, reports: Sequence[Fields]) -> list[Any]:

@@ -45,6 +45,58 @@ export interface CostLine {
   overrunTokens: number;
   /** Money settled beyond what was held. */
   overrunCostMicros: number;
+  /** Tokens that no provider counted, so that an estimate was charged. */
+  estimatedTokens: number;
+  /** Their price. */
+  estimatedCostMicros: number;
+  /** Tokens of a model that has no price, so that `cost_micros` is not its bill. */
+  unpricedTokens: number;
+}
+
+/** What decides a call's price, beside its model and its counts of input, cached and output tokens. */
+export interface Billing {
+  /** Input tokens written to a cache. */
+  cacheWriteTokens: number;
+  /** Those of them that are kept for an hour. */
+  cacheWrite1hTokens: number;
+  /** Input tokens that are audio. */
+  audioInputTokens: number;
+  /** Output tokens that are audio. */
+  audioOutputTokens: number;
+  /** Searches that the provider ran. */
+  webSearches: number;
+  /** The service tier, such as "flex" or "priority". */
+  tier: string;
+  /** The provider's host, which picks its built-in prices. If it is not known, the model's name does. */
+  host: string;
+  /** The model's full name, such as a dated one. It is priced in place of `model`. */
+  modelVersion: string;
+}
+
+/** A part of a call that is priced by itself, such as an advisor's turn on another model. */
+export interface Part {
+  /** The model; empty for the call's own. */
+  model: string;
+  /** Input tokens, cached ones included. */
+  inputTokens: number;
+  /** Output tokens. */
+  outputTokens: number;
+  /** Input tokens read from a cache. */
+  cachedTokens: number;
+  /** What else decides its price. */
+  billing: Billing | undefined;
+}
+
+/** Asks for a shorter output, and not a refusal, if `output_tokens` do not fit the budget. */
+export interface Fit {
+  /** A shorter output would be of no use. */
+  leastOutputTokens: number;
+  /** `output_tokens` is only the model's maximum, so take no more than half of what is free. */
+  uncapped: boolean;
+  /** `output_tokens` is a cap that the caller is adding to the call. */
+  imposed: boolean;
+  /** The call will be made unchanged whatever the answer, so treat every limit as in shadow mode. */
+  shadow: boolean;
 }
 
 /** What a task and its descendants had spent by some time. */
@@ -86,6 +138,16 @@ export interface ReserveRequest {
   ttlSeconds: number;
   /** How long to wait; 0 answers at once. */
   waitSeconds: number;
+  /** What else decides the price. */
+  billing:
+    | Billing
+    | undefined;
+  /** Set if the caller can cap the call's output. */
+  fit:
+    | Fit
+    | undefined;
+  /** Context that the provider stores. If a settlement named it, its size is added to the input. */
+  continues: string;
 }
 
 export interface ReserveResponse {
@@ -101,6 +163,12 @@ export interface ReserveResponse {
   tokens: number;
   /** What rules in shadow mode would have refused. */
   wouldRefuse: Refusal[];
+  /** With `fit`: the cap to give the call, or 0 to leave it as it is. */
+  outputCap: number;
+  /** With `fit`: the task is in shadow mode, so change nothing in the call. */
+  shadow: boolean;
+  /** The tokens that `continues` added to the input. */
+  contextTokens: number;
 }
 
 export interface RenewHoldRequest {
@@ -129,7 +197,7 @@ export interface RenewHoldResponse {
   refusal: Refusal | undefined;
 }
 
-/** With no count of tokens at all, the hold is settled at what it held. */
+/** With no count of tokens at all, the hold is settled at what it held, as an estimate. */
 export interface SettleRequest {
   /** The space; empty means "default". */
   space: string;
@@ -159,6 +227,18 @@ export interface SettleRequest {
   cachedTokens: number;
   /** The model, for its price. */
   model: string;
+  /** What else decides the price. */
+  billing:
+    | Billing
+    | undefined;
+  /** Charged as well as the counts above. */
+  parts: Part[];
+  /** The counts are not the provider's own. */
+  estimated: boolean;
+  /** The name under which the provider now stores this call's input and output. */
+  context: string;
+  /** The call was made with no hold, so `hold` is not read and all of it is an overrun. */
+  unheld: boolean;
 }
 
 export interface SettleResponse {
@@ -229,6 +309,8 @@ export interface ChargeRequest {
   cachedTokens: number;
   /** The model, for its price. */
   model: string;
+  /** What else decides the price. */
+  billing: Billing | undefined;
 }
 
 export interface ChargeResponse {
@@ -309,6 +391,9 @@ function createBaseCostLine(): CostLine {
     unconfirmedTokens: 0,
     overrunTokens: 0,
     overrunCostMicros: 0,
+    estimatedTokens: 0,
+    estimatedCostMicros: 0,
+    unpricedTokens: 0,
   };
 }
 
@@ -352,6 +437,15 @@ export const CostLine: MessageFns<CostLine> = {
     }
     if (message.overrunCostMicros !== 0) {
       writer.uint32(104).int64(message.overrunCostMicros);
+    }
+    if (message.estimatedTokens !== 0) {
+      writer.uint32(112).int64(message.estimatedTokens);
+    }
+    if (message.estimatedCostMicros !== 0) {
+      writer.uint32(120).int64(message.estimatedCostMicros);
+    }
+    if (message.unpricedTokens !== 0) {
+      writer.uint32(128).int64(message.unpricedTokens);
     }
     return writer;
   },
@@ -473,6 +567,30 @@ export const CostLine: MessageFns<CostLine> = {
             message.overrunCostMicros = longToNumber(reader.int64());
             continue;
           }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.estimatedTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.estimatedCostMicros = longToNumber(reader.int64());
+            continue;
+          }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.unpricedTokens = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -503,6 +621,353 @@ export const CostLine: MessageFns<CostLine> = {
     message.unconfirmedTokens = object.unconfirmedTokens ?? 0;
     message.overrunTokens = object.overrunTokens ?? 0;
     message.overrunCostMicros = object.overrunCostMicros ?? 0;
+    message.estimatedTokens = object.estimatedTokens ?? 0;
+    message.estimatedCostMicros = object.estimatedCostMicros ?? 0;
+    message.unpricedTokens = object.unpricedTokens ?? 0;
+    return message;
+  },
+};
+
+function createBaseBilling(): Billing {
+  return {
+    cacheWriteTokens: 0,
+    cacheWrite1hTokens: 0,
+    audioInputTokens: 0,
+    audioOutputTokens: 0,
+    webSearches: 0,
+    tier: "",
+    host: "",
+    modelVersion: "",
+  };
+}
+
+export const Billing: MessageFns<Billing> = {
+  encode(message: Billing, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.cacheWriteTokens !== 0) {
+      writer.uint32(8).int64(message.cacheWriteTokens);
+    }
+    if (message.cacheWrite1hTokens !== 0) {
+      writer.uint32(16).int64(message.cacheWrite1hTokens);
+    }
+    if (message.audioInputTokens !== 0) {
+      writer.uint32(24).int64(message.audioInputTokens);
+    }
+    if (message.audioOutputTokens !== 0) {
+      writer.uint32(32).int64(message.audioOutputTokens);
+    }
+    if (message.webSearches !== 0) {
+      writer.uint32(40).int64(message.webSearches);
+    }
+    if (message.tier !== "") {
+      writer.uint32(50).string(message.tier);
+    }
+    if (message.host !== "") {
+      writer.uint32(58).string(message.host);
+    }
+    if (message.modelVersion !== "") {
+      writer.uint32(66).string(message.modelVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Billing {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBilling();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.cacheWriteTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.cacheWrite1hTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.audioInputTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.audioOutputTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.webSearches = longToNumber(reader.int64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.tier = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.host = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.modelVersion = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Billing>): Billing {
+    return Billing.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Billing>): Billing {
+    const message = createBaseBilling();
+    message.cacheWriteTokens = object.cacheWriteTokens ?? 0;
+    message.cacheWrite1hTokens = object.cacheWrite1hTokens ?? 0;
+    message.audioInputTokens = object.audioInputTokens ?? 0;
+    message.audioOutputTokens = object.audioOutputTokens ?? 0;
+    message.webSearches = object.webSearches ?? 0;
+    message.tier = object.tier ?? "";
+    message.host = object.host ?? "";
+    message.modelVersion = object.modelVersion ?? "";
+    return message;
+  },
+};
+
+function createBasePart(): Part {
+  return { model: "", inputTokens: 0, outputTokens: 0, cachedTokens: 0, billing: undefined };
+}
+
+export const Part: MessageFns<Part> = {
+  encode(message: Part, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.model !== "") {
+      writer.uint32(10).string(message.model);
+    }
+    if (message.inputTokens !== 0) {
+      writer.uint32(16).int64(message.inputTokens);
+    }
+    if (message.outputTokens !== 0) {
+      writer.uint32(24).int64(message.outputTokens);
+    }
+    if (message.cachedTokens !== 0) {
+      writer.uint32(32).int64(message.cachedTokens);
+    }
+    if (message.billing !== undefined) {
+      Billing.encode(message.billing, writer.uint32(42).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Part {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePart();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.model = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.inputTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.outputTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.cachedTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.billing = Billing.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Part>): Part {
+    return Part.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Part>): Part {
+    const message = createBasePart();
+    message.model = object.model ?? "";
+    message.inputTokens = object.inputTokens ?? 0;
+    message.outputTokens = object.outputTokens ?? 0;
+    message.cachedTokens = object.cachedTokens ?? 0;
+    message.billing = (object.billing !== undefined && object.billing !== null)
+      ? Billing.fromPartial(object.billing)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseFit(): Fit {
+  return { leastOutputTokens: 0, uncapped: false, imposed: false, shadow: false };
+}
+
+export const Fit: MessageFns<Fit> = {
+  encode(message: Fit, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.leastOutputTokens !== 0) {
+      writer.uint32(8).int64(message.leastOutputTokens);
+    }
+    if (message.uncapped !== false) {
+      writer.uint32(16).bool(message.uncapped);
+    }
+    if (message.imposed !== false) {
+      writer.uint32(24).bool(message.imposed);
+    }
+    if (message.shadow !== false) {
+      writer.uint32(32).bool(message.shadow);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Fit {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFit();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.leastOutputTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.uncapped = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.imposed = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.shadow = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Fit>): Fit {
+    return Fit.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Fit>): Fit {
+    const message = createBaseFit();
+    message.leastOutputTokens = object.leastOutputTokens ?? 0;
+    message.uncapped = object.uncapped ?? false;
+    message.imposed = object.imposed ?? false;
+    message.shadow = object.shadow ?? false;
     return message;
   },
 };
@@ -591,6 +1056,9 @@ function createBaseReserveRequest(): ReserveRequest {
     model: "",
     ttlSeconds: 0,
     waitSeconds: 0,
+    billing: undefined,
+    fit: undefined,
+    continues: "",
   };
 }
 
@@ -634,6 +1102,15 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
     }
     if (message.waitSeconds !== 0) {
       writer.uint32(105).double(message.waitSeconds);
+    }
+    if (message.billing !== undefined) {
+      Billing.encode(message.billing, writer.uint32(114).fork()).join();
+    }
+    if (message.fit !== undefined) {
+      Fit.encode(message.fit, writer.uint32(122).fork()).join();
+    }
+    if (message.continues !== "") {
+      writer.uint32(130).string(message.continues);
     }
     return writer;
   },
@@ -755,6 +1232,30 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
             message.waitSeconds = reader.double();
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.billing = Billing.decode(reader, reader.uint32());
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.fit = Fit.decode(reader, reader.uint32());
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.continues = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -787,12 +1288,26 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
     message.model = object.model ?? "";
     message.ttlSeconds = object.ttlSeconds ?? 0;
     message.waitSeconds = object.waitSeconds ?? 0;
+    message.billing = (object.billing !== undefined && object.billing !== null)
+      ? Billing.fromPartial(object.billing)
+      : undefined;
+    message.fit = (object.fit !== undefined && object.fit !== null) ? Fit.fromPartial(object.fit) : undefined;
+    message.continues = object.continues ?? "";
     return message;
   },
 };
 
 function createBaseReserveResponse(): ReserveResponse {
-  return { revision: 0, refusal: undefined, hold: 0, tokens: 0, wouldRefuse: [] };
+  return {
+    revision: 0,
+    refusal: undefined,
+    hold: 0,
+    tokens: 0,
+    wouldRefuse: [],
+    outputCap: 0,
+    shadow: false,
+    contextTokens: 0,
+  };
 }
 
 export const ReserveResponse: MessageFns<ReserveResponse> = {
@@ -811,6 +1326,15 @@ export const ReserveResponse: MessageFns<ReserveResponse> = {
     }
     for (const v of message.wouldRefuse) {
       Refusal.encode(v!, writer.uint32(42).fork()).join();
+    }
+    if (message.outputCap !== 0) {
+      writer.uint32(48).int64(message.outputCap);
+    }
+    if (message.shadow !== false) {
+      writer.uint32(56).bool(message.shadow);
+    }
+    if (message.contextTokens !== 0) {
+      writer.uint32(64).int64(message.contextTokens);
     }
     return writer;
   },
@@ -868,6 +1392,30 @@ export const ReserveResponse: MessageFns<ReserveResponse> = {
             message.wouldRefuse.push(Refusal.decode(reader, reader.uint32()));
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.outputCap = longToNumber(reader.int64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.shadow = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.contextTokens = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -892,6 +1440,9 @@ export const ReserveResponse: MessageFns<ReserveResponse> = {
     message.hold = object.hold ?? 0;
     message.tokens = object.tokens ?? 0;
     message.wouldRefuse = object.wouldRefuse?.map((e) => Refusal.fromPartial(e)) || [];
+    message.outputCap = object.outputCap ?? 0;
+    message.shadow = object.shadow ?? false;
+    message.contextTokens = object.contextTokens ?? 0;
     return message;
   },
 };
@@ -1108,6 +1659,11 @@ function createBaseSettleRequest(): SettleRequest {
     outputTokens: 0,
     cachedTokens: 0,
     model: "",
+    billing: undefined,
+    parts: [],
+    estimated: false,
+    context: "",
+    unheld: false,
   };
 }
 
@@ -1148,6 +1704,21 @@ export const SettleRequest: MessageFns<SettleRequest> = {
     }
     if (message.model !== "") {
       writer.uint32(98).string(message.model);
+    }
+    if (message.billing !== undefined) {
+      Billing.encode(message.billing, writer.uint32(106).fork()).join();
+    }
+    for (const v of message.parts) {
+      Part.encode(v!, writer.uint32(114).fork()).join();
+    }
+    if (message.estimated !== false) {
+      writer.uint32(120).bool(message.estimated);
+    }
+    if (message.context !== "") {
+      writer.uint32(130).string(message.context);
+    }
+    if (message.unheld !== false) {
+      writer.uint32(136).bool(message.unheld);
     }
     return writer;
   },
@@ -1261,6 +1832,46 @@ export const SettleRequest: MessageFns<SettleRequest> = {
             message.model = reader.string();
             continue;
           }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.billing = Billing.decode(reader, reader.uint32());
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.parts.push(Part.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.estimated = reader.bool();
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.context = reader.string();
+            continue;
+          }
+          case 17: {
+            if (tag !== 136) {
+              break;
+            }
+
+            message.unheld = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1292,6 +1903,13 @@ export const SettleRequest: MessageFns<SettleRequest> = {
     message.outputTokens = object.outputTokens ?? 0;
     message.cachedTokens = object.cachedTokens ?? 0;
     message.model = object.model ?? "";
+    message.billing = (object.billing !== undefined && object.billing !== null)
+      ? Billing.fromPartial(object.billing)
+      : undefined;
+    message.parts = object.parts?.map((e) => Part.fromPartial(e)) || [];
+    message.estimated = object.estimated ?? false;
+    message.context = object.context ?? "";
+    message.unheld = object.unheld ?? false;
     return message;
   },
 };
@@ -1612,6 +2230,7 @@ function createBaseChargeRequest(): ChargeRequest {
     outputTokens: 0,
     cachedTokens: 0,
     model: "",
+    billing: undefined,
   };
 }
 
@@ -1649,6 +2268,9 @@ export const ChargeRequest: MessageFns<ChargeRequest> = {
     }
     if (message.model !== "") {
       writer.uint32(90).string(message.model);
+    }
+    if (message.billing !== undefined) {
+      Billing.encode(message.billing, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -1754,6 +2376,14 @@ export const ChargeRequest: MessageFns<ChargeRequest> = {
             message.model = reader.string();
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.billing = Billing.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1784,6 +2414,9 @@ export const ChargeRequest: MessageFns<ChargeRequest> = {
     message.outputTokens = object.outputTokens ?? 0;
     message.cachedTokens = object.cachedTokens ?? 0;
     message.model = object.model ?? "";
+    message.billing = (object.billing !== undefined && object.billing !== null)
+      ? Billing.fromPartial(object.billing)
+      : undefined;
     return message;
   },
 };

@@ -58,7 +58,7 @@ export enum Reason {
   DESCENDANT_LIMIT = 20,
   /** HOLD_ENDED - The hold was already settled or released, or has expired and cannot be renewed. */
   HOLD_ENDED = 21,
-  /** UNPRICED_MODEL - Money is limited, and `prices` does not list the model. */
+  /** UNPRICED_MODEL - Money is limited, and the model has no price. */
   UNPRICED_MODEL = 22,
   /** TALK - The sender may not talk to that recipient. */
   TALK = 23,
@@ -110,6 +110,8 @@ export enum Reason {
   ALLOWANCE = 46,
   /** NOT_ASSIGNED - The escalation is not with that arbiter. */
   NOT_ASSIGNED = 47,
+  /** REPLY_CUT - Never a refusal: among a task's stops, a reply that reached a cap of Outrider's. */
+  REPLY_CUT = 48,
 }
 
 /** Makes a retry safe. A lane carries one request at a time, so each new number acknowledges the reply before it. */

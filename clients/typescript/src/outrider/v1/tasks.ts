@@ -89,6 +89,10 @@ export interface TaskStatus {
   descendants: number;
   /** What was stopped, or would have been. */
   stops: Stop[];
+  /** Tokens that no provider counted, so that an estimate was charged. */
+  estimatedTokens: number;
+  /** Tokens of models that have no price. */
+  unpricedTokens: number;
 }
 
 export interface TaskStatus_LabelsEntry {
@@ -147,6 +151,8 @@ export interface OpenTaskRequest {
   labels: Map<string, string>;
   /** The first entries of its board. */
   inputsJson: Map<string, string>;
+  /** Put it and its descendants in shadow mode, whatever the config says. Only for a root task. */
+  shadow: boolean;
 }
 
 export interface OpenTaskRequest_LabelsEntry {
@@ -269,8 +275,12 @@ export interface HeartbeatRequest {
   agent: string;
   /** Tells this thread of control from the agent's replicas, for deadlock detection. Optional. */
   handle: string;
-  /** Expect nothing for this long, as when waiting for a person. */
+  /** Expect nothing for this long. */
   quietForSeconds: number;
+  /** Stop the clocks of `max_time` and `silence` until the next reserve, send or heartbeat. */
+  awaitsPerson: boolean;
+  /** Work such as a tool is about to start, so refuse if the task is suspended or paused. */
+  startsWork: boolean;
 }
 
 export interface HeartbeatResponse {
@@ -476,6 +486,8 @@ function createBaseTaskStatus(): TaskStatus {
     stage: "",
     descendants: 0,
     stops: [],
+    estimatedTokens: 0,
+    unpricedTokens: 0,
   };
 }
 
@@ -534,6 +546,12 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     }
     for (const v of message.stops) {
       Stop.encode(v!, writer.uint32(146).fork()).join();
+    }
+    if (message.estimatedTokens !== 0) {
+      writer.uint32(152).int64(message.estimatedTokens);
+    }
+    if (message.unpricedTokens !== 0) {
+      writer.uint32(160).int64(message.unpricedTokens);
     }
     return writer;
   },
@@ -698,6 +716,22 @@ export const TaskStatus: MessageFns<TaskStatus> = {
             message.stops.push(Stop.decode(reader, reader.uint32()));
             continue;
           }
+          case 19: {
+            if (tag !== 152) {
+              break;
+            }
+
+            message.estimatedTokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.unpricedTokens = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -747,6 +781,8 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     message.stage = object.stage ?? "";
     message.descendants = object.descendants ?? 0;
     message.stops = object.stops?.map((e) => Stop.fromPartial(e)) || [];
+    message.estimatedTokens = object.estimatedTokens ?? 0;
+    message.unpricedTokens = object.unpricedTokens ?? 0;
     return message;
   },
 };
@@ -948,6 +984,7 @@ function createBaseOpenTaskRequest(): OpenTaskRequest {
     maxDescendants: undefined,
     labels: new Map(),
     inputsJson: new Map(),
+    shadow: false,
   };
 }
 
@@ -992,6 +1029,9 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
     message.inputsJson.forEach((value, key) => {
       OpenTaskRequest_InputsJsonEntry.encode({ key: key as any, value }, writer.uint32(106).fork()).join();
     });
+    if (message.shadow !== false) {
+      writer.uint32(112).bool(message.shadow);
+    }
     return writer;
   },
 
@@ -1118,6 +1158,14 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
             }
             continue;
           }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.shadow = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1168,6 +1216,7 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
       });
       return m;
     })();
+    message.shadow = object.shadow ?? false;
     return message;
   },
 };
@@ -2006,7 +2055,17 @@ export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
 };
 
 function createBaseHeartbeatRequest(): HeartbeatRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", quietForSeconds: 0 };
+  return {
+    space: "",
+    requestId: "",
+    serial: undefined,
+    task: "",
+    agent: "",
+    handle: "",
+    quietForSeconds: 0,
+    awaitsPerson: false,
+    startsWork: false,
+  };
 }
 
 export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
@@ -2031,6 +2090,12 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     }
     if (message.quietForSeconds !== 0) {
       writer.uint32(57).double(message.quietForSeconds);
+    }
+    if (message.awaitsPerson !== false) {
+      writer.uint32(64).bool(message.awaitsPerson);
+    }
+    if (message.startsWork !== false) {
+      writer.uint32(72).bool(message.startsWork);
     }
     return writer;
   },
@@ -2104,6 +2169,22 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
             message.quietForSeconds = reader.double();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.awaitsPerson = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.startsWork = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2130,6 +2211,8 @@ export const HeartbeatRequest: MessageFns<HeartbeatRequest> = {
     message.agent = object.agent ?? "";
     message.handle = object.handle ?? "";
     message.quietForSeconds = object.quietForSeconds ?? 0;
+    message.awaitsPerson = object.awaitsPerson ?? false;
+    message.startsWork = object.startsWork ?? false;
     return message;
   },
 };
