@@ -13,7 +13,7 @@ import uvloop
 
 from benchmarks.versus.contenders import PLENTY, VALUE, Outrider
 from benchmarks.versus.race import drive, race
-from outrider import AsyncClient
+from outrider import AsyncClient, Client
 from outrider.models import Put
 from outrider_server.process import SidecarProcess
 
@@ -98,6 +98,10 @@ def test_ten_times_as_many(tmp_path, figure, what, count, prepare):
 def test_an_idle_sidecar(tmp_path, figure):
     with SidecarProcess(tmp_path / "outrider.db") as sidecar:
         figure("Memory of an idle sidecar", f"{resident(sidecar) / 1e6:.0f} MB", "100 MB", resident(sidecar) < 100e6)
+        with Client(sidecar.address) as client:
+            client.open_task().agent("coder").charge(input_tokens=1, model="gpt-5")
+        size = resident(sidecar)
+        figure("The same, with the built-in prices loaded", f"{size / 1e6:.0f} MB", "100 MB", size < 100e6)
 
 
 @pytest.mark.long

@@ -165,7 +165,9 @@ def test_every_key_of_the_config_has_a_row_in_its_own_table():
     sections = read("docs/configuration.md").split("\n#")
     tables = [set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) for section in sections]
     schema = json_schema()
-    for name, record in {"the top level": schema, **schema["$defs"]}.items():
-        keys = set(record["properties"])
+    records = {name: set(it["properties"]) for name, it in {"the top level": schema, **schema["$defs"]}.items()}
+    # The table of a price's keys serves for these too.
+    assert records.pop("LongContext") - {"above"} < records.pop("Tier") < records["Price"]
+    for name, keys in records.items():
         closest = min(tables, key=lambda table: len(keys ^ table))
         assert keys == closest, f"docs/configuration.md does not match the keys of {name}"

@@ -1,6 +1,6 @@
 """The native budget counters, in plain Python."""
 
-LIMITED, HELD, COUNTERS = 4, 2, 10
+LIMITED, HELD, COUNTERS = 4, 2, 13
 CEILING = 2**61
 
 
