@@ -1,133 +1,261 @@
-"""Observes and judges a message from one agent to another."""
+"""Judges whether a message from one agent to another is progress."""
+
+from operator import itemgetter
 
 from msgspec.structs import replace
 
-from outrider_core.detectors import (
-    cycle,
-    likeness,
-    markers,
-    near_repeat,
-    ping_pong,
-    polite_echo,
-    polling,
-    repeat,
-    stall,
-)
-from outrider_core.detectors.reading import CHAT_NOISE, digest, excerpt_of, read, shape_of
+from outrider_core.detectors import features, likeness
+from outrider_core.detectors.features import CHAT_NOISE, digest, read
+from outrider_core.detectors.history import is_unbroken, is_waiting
 from outrider_core.detectors.settings import LoopSettings
-from outrider_core.detectors.suspicion import Suspicion, gravest
-from outrider_core.detectors.types import Utterance
+from outrider_core.detectors.thresholds import T
+from outrider_core.detectors.types import Step, Utterance
+from outrider_core.native.novelty import has_new_figure, unheard
 from outrider_core.native.packing import unpack
-from outrider_core.native.wording import Cue
-from outrider_core.state.observation import Observation, short_name
+from outrider_core.native.similarity import cosine
+from outrider_core.native.wording import Cue, Wording, difference
+from outrider_core.state.observation import Observation, Shape, short_name
 from outrider_core.state.track import Track
 
-_REFUSAL = int(Cue.REFUSAL)
+_OBJECTION, _APPROVAL, _REFUSAL, _FAREWELL = map(int, (Cue.OBJECTION, Cue.APPROVAL, Cue.REFUSAL, Cue.FAREWELL))
+_COMPLAINT = Cue.OBJECTION | Cue.FAILURE
+# The first wordy courtesy from each side has nothing to be compared with.
+_UNPROVEN = 2
 
 
-def judge_chat(
-    track: Track, index: int, utterance: Utterance, settings: LoopSettings
-) -> tuple[Suspicion | None, Observation]:
+def judge_chat(track: Track, index: int, utterance: Utterance, settings: LoopSettings) -> Step:
     sender, recipient, text = short_name(utterance.sender), short_name(utterance.recipient), utterance.text
-    wording = read(markers.without_turn_numbers(text), CHAT_NOISE)
-    shape = shape_of(wording, text if "\n" in text else None)
-    act = digest(f"chat\0{sender}\0{recipient}", wording.text)
-    thought = sender == recipient
+    wording = read(text, CHAT_NOISE)
+    shape = features.shape_of(wording, text if "\n" in text else None)
+    act = digest(f"chat\0{sender}\0{utterance.intended_for or recipient}", wording.text)
+    is_thought = sender == recipient
 
-    similar = track.latest.get(act)
-    closeness = 1.0
-    unstamped = 0
-    if text[:1] in markers.STAMP_STARTS and (rest := markers.after_stamp(text)):
-        unstamped = digest(recipient, read(rest, CHAT_NOISE).text)
-        similar = similar or near_repeat.restamped(track, unstamped)
-    refuses_again = bool(wording.cues & _REFUSAL) and _follows_no_news(track, recipient)
+    earlier, closeness = track.latest.get(act), 1.0
     vector = unpack(shape.vector)
     best = track.window.best(vector)[1]
     # The usual message is like none of its sender's own, and needs no closer look.
-    matters = best >= ping_pong.OBJECTION_SIMILARITY or best >= likeness.lenient_threshold(settings)
-    scores = track.window.scores(vector) if matters or utterance.vector is not None else []
-    if scores and (found := near_repeat.restated(track, utterance, shape, scores, refuses_again, settings)):
+    scores = track.window.scores(vector) if best >= T.related or utterance.vector is not None else []
+    if scores and not utterance.intended_for and (found := _restated(track, utterance, shape, scores, settings)):
         closest, closeness = found
-        similar = next(old for old in reversed(track.said) if old.topic == closest.topic)
-    is_new = similar is None and not (shape.bare and ping_pong.is_trivial_edit(track, shape))
+        earlier = next(old for old in reversed(track.said) if old.topic == closest.topic)
 
-    polite = wording.courtesies > 0
-    bare = polite_echo.is_bare(wording) if polite else not shape.length  # an emoji, or nothing at all
-    objection = not thought and not bare and ping_pong.objects(track, recipient, wording)
-    dispute = ping_pong.suspect(track, recipient, wording, shape, scores, settings) if objection and scores else None
-    courteous = not thought and dispute is None and (bare or (polite and polite_echo.is_wordy(wording)))
-    courtesies = polite_echo.streak(track, sender, recipient, wording, shape) if courteous else 0
-    # A bare "OK" is news only as an answer, and a plan that is reworded before each retry is no progress.
-    idle = thought or (bare and not track.owed) or courtesies > polite_echo.UNPROVEN
-    progress = is_new and not idle
+    is_bare = _is_bare(wording) if wording.courtesies else not shape.length  # an emoji, or nothing at all
+    objects = not (is_thought or is_bare) and _objects(track, recipient, wording)
+    rejections = _rejections(track, recipient, shape, scores, settings) if objects else 0
+    courteous = not is_thought and rejections < 2 and (is_bare or _is_wordy_courtesy(wording))
+    courtesies = _courtesies(track, sender, recipient, wording, shape) if courteous else 0
+    if earlier is not None:
+        why = "a repeat"
+    elif shape.bare and any(old.shape and old.shape.bare == shape.bare for old in track.said):
+        why = "a draft that changed only in its comments"
+    elif is_thought:
+        why = "a thought"
+    elif (is_bare and not track.owed) or courtesies > _UNPROVEN:  # a bare "OK" is news only as an answer
+        why = "a courtesy"
+    else:
+        why = "a new message"
+    progress = why == "a new message"
     if progress:
-        familiar = best >= stall.OWN_SIMILARITY or utterance.broadcast
-        novelty = stall.novelty(track, shape, utterance.broadcast, refuses_again) if familiar else 1.0
+        is_familiar = (best >= T.related / 2 or utterance.broadcast) and not features.is_for_a_machine(text)
+        novelty = _novelty(track, shape) if is_familiar else 1.0
     else:
         # Neither a thought nor a short verdict, like "Done.", shows whether an exchange has stalled.
-        novelty = float(thought or (track.owed > 0 and shape.words < stall.FEWEST_TERMS))
-
+        novelty = float(is_thought or (track.owed > 0 and shape.words < T.few_words))
     seen = Observation(
         "chat",
         index,
         sender,
         recipient,
-        excerpt_of(text),
+        features.excerpt_of(text),
         act,
-        act if similar is None else similar.topic,
+        act if earlier is None else earlier.topic,
         shape,
-        streak=dispute.count if dispute else courtesies or int(objection),
+        streak=courtesies or rejections,
         since=utterance.at,
         progress=progress,
         broadcast=utterance.broadcast,
         polling=utterance.polling,
         courteous=courteous,
-        objection=objection,
-        unpaged=unstamped,
+        objection=objects,
         news=progress and novelty == 1,
         novelty=novelty if track.owed <= 1 else 1.0,
+        audience=tuple(map(short_name, utterance.audience)) if utterance.audience else (),
     )
-    suspicions = [dispute] if dispute else []
-    if courtesies > 1:
-        suspicions.append(Suspicion("polite_echo", courtesies, settings.courtesies))
-    if similar is not None:
-        if polling.is_waiting(track, seen, similar):
-            if repeat.is_unbroken(track, similar):
-                seen = replace(seen, since=similar.since)
-            return polling.overdue(seen, utterance.at, settings), seen
-        repetition, seen = _count(track, seen, similar, closeness, settings)
-        suspicions += repetition
-    if seen.novelty <= stall.STALE_SHARE and (stalled := stall.suspect(track, seen, settings)):
-        suspicions.append(stalled)
-    return gravest(suspicions) if suspicions else None, seen
-
-
-def _follows_no_news(track: Track, peer: str) -> bool:
-    return bool(track.view) and track.view[-1].sender == peer and not track.view[-1].news
-
-
-def _count(
-    track: Track, seen: Observation, similar: Observation, closeness: float, settings: LoopSettings
-) -> tuple[list[Suspicion], Observation]:
-    """Counts a message that repeats or restates `similar`."""
-    same = track.latest.get(seen.act)
-    thought = seen.sender == seen.recipient
-    if same is not None and near_repeat.answers_again(track, same):
-        seen = replace(seen, near_count=same.near_count + 1)
-        return [Suspicion("near_repeat", seen.near_count, settings.near_repeats)], seen
+    if earlier is None:
+        return Step(seen, why)
+    if is_waiting(track, seen, earlier):
+        seen = replace(seen, since=earlier.since) if is_unbroken(track, earlier) else seen
+        return Step(seen, why, earlier, closeness, True, utterance.at)
     # An answer is judged with its question: while new ones await a reply, the same reply is no repeat.
-    if track.owed and not thought:
-        return [], seen
+    if track.owed and not is_thought:
+        return Step(seen, "an answer to a new question")
+    if is_unbroken(track, earlier) and (is_thought or earlier.near_count < 2 or not _answer_changed(track, seen)):
+        same = track.latest.get(act)
+        count = same.count + 1 if same is not None and is_unbroken(track, same) else 1
+        seen = replace(seen, count=count, near_count=earlier.near_count + 1)
+    return Step(seen, why, earlier, closeness)
 
-    answered_anew = not thought and similar.near_count > 1 and repeat.answer_changed(track, seen.topic, seen.recipient)
-    if repeat.is_unbroken(track, similar) and not answered_anew:
-        count = same.count + 1 if same is not None and repeat.is_unbroken(track, same) else 1
-        seen = replace(seen, count=count, near_count=similar.near_count + 1)
-    laps, lap_start = cycle.laps(track, seen.topic)
-    suspicions = [
-        Suspicion("cycle", laps, settings.near_repeats if same is None else settings.repeats, lap_start, closeness),
-        Suspicion("repeat", seen.count, settings.repeats),
+
+def _answer_changed(track: Track, seen: Observation) -> bool:
+    """Did the last two askings of this question get different answers, even if both were familiar?"""
+    answers: list[list[int]] = [[]]
+    for old in reversed(track.view):
+        if old.topic == seen.topic:
+            if len(answers) == 2:
+                return bool(answers[0] and answers[1]) and answers[0] != answers[1]
+            answers.append([])
+        elif old.sender == seen.recipient and not old.courteous:
+            answers[-1].append(old.topic)
+    return False
+
+
+def _restated(
+    track: Track, utterance: Utterance, shape: Shape, scores: list[float], settings: LoopSettings
+) -> tuple[Observation, float] | None:
+    """The earlier message to this recipient that the new one only restates, and their cosine.
+
+    Only the closest is considered: a deliberate change to that one is new, whatever else it resembles.
+    """
+    recipient = short_name(utterance.recipient)
+    candidates = [pair for pair in zip(track.said, scores, strict=True) if pair[0].recipient == recipient][::-1]
+    if utterance.vector is not None and (
+        found := _restated_by_model(track, utterance.vector, shape, candidates, settings)
+    ):
+        return found
+    closest, closeness = max(candidates, key=itemgetter(1), default=(None, 0.0))
+    if closest is None or (old := closest.shape) is None or likeness.has_other_figures(shape, old):
+        return None
+    # An answer to an old question is expected to be an old answer, however it is put.
+    is_asked_again = (last := track.view[-1]).sender == recipient and not last.progress and not track.owed
+    threshold = settings.text_similarity - T.leniency * is_asked_again
+    if closeness >= threshold and likeness.restates(shape, old, is_asked_again):
+        # The next item of a batch can come with another greeting, which makes it look reworded.
+        return (
+            None
+            if likeness.exchanges_words(shape, old) and not (is_asked_again and closest.objection)
+            else (closest, closeness)
+        )
+    # In a short message, the small words weigh so much that the cosine misses a plain rewording.
+    same_words = shape.substance == old.substance and shape.words >= T.few_words and not shape.bare
+    return (closest, closeness) if same_words and closeness >= T.related else None
+
+
+def _restated_by_model(
+    track: Track, vector: bytes, shape: Shape, candidates: list[tuple[Observation, float]], settings: LoopSettings
+) -> tuple[Observation, float] | None:
+    """A model sees through rewording. But it blurs numbers, and misses a word that is changed in a copy."""
+    comparable = (
+        (old, cosine(vector, earlier), score)
+        for old, score in candidates
+        if len(earlier := track.supplied.get(old.index, b"")) == len(vector)
+    )
+    old, closeness, score = max(comparable, key=itemgetter(1), default=(None, 0.0, 0.0))
+    if old is None or old.shape is None or closeness <= settings.vector_similarity:
+        return None
+    if score >= T.related + T.leniency and (
+        shape.length >= T.long_text or likeness.changes_only_substance(shape, old.shape)
+    ):
+        return (old, closeness) if likeness.restates(shape, old.shape) else None
+    return None if likeness.has_other_figures(shape, old.shape) else (old, closeness)
+
+
+def _novelty(track: Track, shape: Shape) -> float:
+    """The share of a new message's terms that the latest messages lack; or 1 if it is news."""
+    if shape.figures and has_new_figure(shape.terms, track.heard):
+        return 1.0
+    new, total = unheard(shape.terms, track.heard)[0], len(shape.terms) // 2
+    if new > T.news_share * total or total < T.few_words:
+        return 1.0
+    own = [old.shape for old in track.said if old.shape is not None]
+    # A copy with one word changed is the next of a batch. With nobody answering, it keeps its small words too.
+    if own and track.view[-1].index == track.said[-1].index:
+        own = [old for old in own[-1:] if not difference(shape.sketch, old.sketch)[1]]
+    return 1.0 if any(likeness.is_next_copy(shape, old) for old in reversed(own)) else new / total
+
+
+def _objects(track: Track, author: str, wording: Wording) -> bool:
+    """Does a message find fault or refuse? Any real remark on code is taken to, unless it approves."""
+    if wording.opening_cues & _APPROVAL:
+        return False
+    if wording.cues & _REFUSAL or wording.opening_cues & _OBJECTION:
+        return True
+    last = track.view[-1] if track.view else None
+    return (
+        wording.words >= T.few_words
+        and last is not None
+        and last.sender == author
+        and bool(last.shape and last.shape.body)
+    )
+
+
+def _rejections(track: Track, author: str, objection: Shape, scores: list[float], settings: LoopSettings) -> int:
+    """How many times this objection, this one included, has met much the same work from `author`."""
+    # Work that has changed only in its comments meets the same objection, however that is put.
+    if (work := track.view[-1] if track.view else None) and work.shape and work.shape.body and track.said:
+        last = track.said[-1]
+        before = next((it for it in reversed(track.view) if it.index < last.index and it.sender == author), None)
+        is_cosmetic = before and before.shape and before.act != work.act and before.shape.body == work.shape.body
+        if is_cosmetic and last.objection and last.recipient == author == work.sender:
+            return last.streak + 1
+    for old, score in zip(reversed(track.said), reversed(scores), strict=False):
+        if score >= T.related and old.objection and old.recipient == author and old.shape:
+            if not likeness.swaps_values(objection, old.shape):
+                return old.streak + 1 if _is_resubmitted(track, objection, old, settings.text_similarity) else 1
+    return 1
+
+
+def _is_resubmitted(track: Track, objection: Shape, earlier: Observation, threshold: float) -> bool:
+    """Has a draft from before the earlier objection come back barely changed?"""
+    drafts = [
+        (it.index, it.shape) for it in track.view if it.sender == earlier.recipient and it.kind == "chat" and it.shape
     ]
-    if seen.near_count > seen.count:
-        suspicions.append(Suspicion("near_repeat", seen.near_count, settings.near_repeats, similarity=closeness))
-    return suspicions, seen
+    after = [shape for index, shape in drafts if index > earlier.index][-T.few_words :]
+    if (work := max(after, key=lambda it: it.length, default=None)) is None or earlier.shape is None:
+        return False
+    # A short message is a prompt, or points to work done elsewhere. Then nothing else may have changed either.
+    is_prompt = not work.body and work.length < max(T.long_text, objection.length)
+    if is_prompt and (track.stalled_since() > earlier.index or not likeness.restates(objection, earlier.shape, True)):
+        return False
+    before = [shape for index, shape in drafts if index < earlier.index][-T.few_words :]
+    # An objection like "Rejected." could be about anything, so it needs the very same work.
+    is_specific = objection.words > T.few_words
+    return any(
+        likeness.is_same_code(work, it) or (is_specific and likeness.is_barely_changed(work, it, threshold))
+        for it in before
+    )
+
+
+def _is_bare(wording: Wording) -> bool:
+    """Is there next to nothing in a polite message but courtesy?"""
+    if wording.figures or wording.cues & _COMPLAINT or (wording.words and b"?" in wording.text):
+        return False
+    return wording.words <= min(wording.courtesies, T.few_words)
+
+
+def _is_wordy_courtesy(wording: Wording) -> bool:
+    least = 1 if wording.cues & _FAREWELL or wording.words <= T.few_words else 2
+    return wording.courtesies >= least and wording.words <= T.words_per_courtesy * wording.courtesies
+
+
+def _courtesies(track: Track, sender: str, recipient: str, wording: Wording, shape: Shape) -> int:
+    """How many courtesies in a row this one makes. A wordy one must take leave, or say next to nothing."""
+    run = []
+    for seen in reversed(track.view):
+        if seen.courteous and (seen.broadcast or {seen.sender, seen.recipient} == {sender, recipient}):
+            run.append(seen)
+        elif seen.progress:
+            break
+    if all(seen.sender == sender for seen in run):
+        return 1  # an echo takes two
+    count = run[0].streak + 1
+    own = next((seen.shape for seen in run if seen.sender == sender), None)
+    if shape.figures and (own is None or shape.figures != own.figures):
+        return min(count, _UNPROVEN)
+    # After short courtesies, a much fuller one has something to say, however it signs off.
+    in_keeping = shape.words <= 1 + 2 * max(seen.shape.words for seen in run if seen.shape)
+    takes_leave = wording.cues & _FAREWELL and in_keeping and not wording.cues & _COMPLAINT
+    # A few words after an acknowledgement say no more than it does, unless they fill in a template.
+    is_curt = shape.words <= T.few_words and not wording.cues & _COMPLAINT and b"?" not in wording.text
+    is_curt = is_curt and not (own and likeness.similarity(shape, own) >= T.related)
+    adds_little = own is not None and likeness.restates(shape, own, leniently=True)
+    return count if _is_bare(wording) or takes_leave or is_curt or adds_little else min(count, _UNPROVEN)

@@ -4,6 +4,8 @@ Entries are separated by commas. Case and punctuation are ignored, so `request i
 A longer phrase hides the words inside it: `no problem` is a courtesy, though `problem` is an objection.
 """
 
+from outrider_core.native.wording import Cue
+
 # Words that change how something is put, and not what is said.
 FILLERS = """
 a, an, the, and, or, but, so, if, as, of, to, in, on, at, by, for, from, with, about, into, that, this, these, those,
@@ -40,14 +42,7 @@ cảm ơn, cám ơn, cảm tạ, biết ơn, cảm kích, trân trọng, không 
 sẵn lòng, sẵn sàng, tốt lành, may mắn, vui vẻ, thành công nhé, chào, sức khỏe, sức khoẻ, cũng vậy, cũng thế, vâng, dạ,
 đã rõ, đã hiểu, hiểu rồi, đã nhận, nhất trí, tuyệt, tuyệt vời, tốt, làm việc cùng, hợp tác, giúp đỡ, hỗ trợ, gracias,
 merci, danke, grazie, prego, ciao, obrigado, obrigada, спасибо, пожалуйста, ありがとう, 감사합니다, شكرا, धन्यवाद,
-terima kasih
-"""
-
-# What follows these is the thing thanked for, which is no news.
-THANKS_FOR = """
-thanks for, thank you for, thanks again for, thank you again for, thanks so much for, thank you so much for,
-thank you very much for, thanks a lot for, grateful for, appreciate the, appreciate your, 谢谢你的, 谢谢您的, 感谢你的,
-感谢您的, cảm ơn bạn đã, cảm ơn vì
+terima kasih, confirmed
 """
 
 # Courtesies that close an exchange. Agents at work do not say these to each other turn after turn.
@@ -164,3 +159,26 @@ giây, phút
 COUNTDOWNS = """
 s left, s remaining, seconds left, seconds remaining, min left, min remaining, minutes left, minutes remaining
 """
+
+LISTS = (
+    (Cue.FILLER, FILLERS),
+    (Cue.COURTESY, COURTESIES),
+    (Cue.COURTESY | Cue.FAREWELL, FAREWELLS),
+    (Cue.OBJECTION, OBJECTIONS),
+    (Cue.OBJECTION | Cue.REFUSAL, REFUSALS),
+    (Cue.APPROVAL, APPROVALS),
+    (Cue.FAILURE, FAILURES),
+    (Cue.SUCCESS, SUCCESSES),
+    (Cue.NOT_FOUND, NOT_FOUND),
+    (Cue.EXHAUSTED, EXHAUSTED),
+    (Cue.THROTTLED, THROTTLED),
+    (Cue.PAUSE, PAUSES),
+    (Cue.DRAW, DRAWS),
+    (Cue.FILLER, COUNTDOWNS),
+    (Cue.COUNTER, COUNTERS),
+    (Cue.COUNTED, COUNTED),
+    (Cue.RETRY_KEY, RETRY_KEYS),
+    (Cue.POSITION, POSITIONS),
+    (Cue.RECEIPT, RECEIPTS),
+    (Cue.DURATION, DURATIONS),
+)

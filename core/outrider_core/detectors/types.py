@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from outrider_core.state.observation import Observation
+
 Kind = Literal["chat", "tool_call", "tool_result"]
 Reason = Literal["repeat", "cycle", "near_repeat", "ping_pong", "polite_echo", "polling_deadline"]
 
@@ -20,7 +22,20 @@ class Utterance(Struct, frozen=True, gc=False):
     polling: bool = False
     at: float = 0.0  # seconds, on any clock that does not run backwards
     vector: bytes | None = None  # a unit vector of float32, from the caller or a sentence model
-    broadcast: bool = False  # the recipient is a group, so every agent receives it
+    broadcast: bool = False  # the recipient is a group, so its `audience` receives it, or else every agent
+    audience: tuple[str, ...] = ()
+    intended_for: str = ""  # the agent that the sender named, if the message goes to another
+
+
+class Step(Struct, gc=False):
+    """A message once its progress has been judged, for the rules to weigh."""
+
+    seen: Observation
+    why: str  # the reason that it is progress, or is not
+    earlier: Observation | None = None  # the message or call that it repeats or restates
+    closeness: float = 1.0
+    is_waiting: bool = False
+    now: float = 0.0
 
 
 class Excerpt(Struct, frozen=True, gc=False):
@@ -44,3 +59,4 @@ class Finding(Struct, frozen=True):
     count: int
     period: int
     similarity: float
+    why: str = ""  # what its last message was judged to be

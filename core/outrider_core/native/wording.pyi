@@ -15,7 +15,6 @@ class Cue(IntEnum):
     PAUSE = 512
     FAREWELL = 1024
     REFUSAL = 2048
-    THANKS_FOR = 4096
     DRAW = 8192
     COUNTER = 16384
     COUNTED = 32768

@@ -41,7 +41,6 @@ cpdef enum Cue:
     PAUSE = 512
     FAREWELL = 1024
     REFUSAL = 2048
-    THANKS_FOR = 4096
     DRAW = 8192
     # The rest mark a neighbouring value, which `read` can cut out.
     COUNTER = 16384  # attempt 3

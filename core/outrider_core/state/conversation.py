@@ -50,22 +50,24 @@ class Conversation:
 
     def apply(self, observation: Observation) -> None:
         kind = observation.kind
+        if observation.relayed:
+            self._deliver(observation, self._track(observation.recipient), Track())
+            return
         if kind != "board":
             self.length += 1
         own = self._track(observation.recipient if kind == "tool_result" else observation.sender)
         own.take_own(observation)
         self.size += own.resize()
-        if kind != "chat":
-            return
         if observation.broadcast:
-            for track in self.tracks.values():
-                if track is not own:
-                    track.take_received(observation, own)
-                    self.size += track.resize()
-        elif observation.recipient != observation.sender:
-            track = self._track(observation.recipient)
-            track.take_received(observation, own)
-            self.size += track.resize()
+            for name in observation.audience or self.tracks:
+                if (track := self.tracks.get(name)) and track is not own:
+                    self._deliver(observation, track, own)
+        elif kind == "chat" and observation.recipient != observation.sender:
+            self._deliver(observation, self._track(observation.recipient), own)
+
+    def _deliver(self, observation: Observation, to: Track, sender: Track) -> None:
+        to.take_received(observation, sender)
+        self.size += to.resize()
 
     def remember_vector(self, utterance: Embedded) -> None:
         """Keep the vector supplied with the chat message just applied. It is neither stored nor counted in `size`."""

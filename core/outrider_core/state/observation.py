@@ -55,12 +55,22 @@ class Observation(Struct, frozen=True, array_like=True, gc=False):
     courteous: bool = False
     objection: bool = False
     call_id: int = 0
-    unpaged: int = 0  # a call's digest without page numbers and attempt counters; chat's without its timestamp
+    unpaged: int = 0  # a call's digest without page numbers and attempt counters
     answers: int = -1  # the index of a result's call
     gist: int = 0  # a digest of a result's text, or of a call without its comments
     outcome: Outcome = "ok"
     news: bool = False  # chat that is progress, and not just the words of the exchange in another order
     novelty: float = 1.0  # the share of new terms in chat that could be part of a stall; else 1
+    audience: tuple[str, ...] = ()  # the members of the group; a broadcast without them reaches everyone
+    relayed: bool = False  # it was sent in another task, and is only received in this one
+    skeleton: int = 0  # a digest of a result without the words that hold digits
+    numbered: bytes = b""  # see `native.lines`, as for the next
+    line_tags: bytes = b""
+    terms: bytes = b""  # a result's own, since its `shape` is its call's
+    stale: int = 0  # results in a row that showed the agent nothing new
+    doubtful: bool = False  # the same result again would be weak evidence of a loop
+    is_renumbered: bool = False  # a result that differs from its call's last one only in incidental values
+    at: float = 0.0  # when a call was made
 
     @property
     def agent(self) -> str:

@@ -64,7 +64,7 @@ def _capture_task(task: Task, captured: list[Captured]) -> None:
         captured.append(events.MailboxRecord(task.id, box.agent, box.number, box.last_sequence))
         captured += box.mail.values()
         captured += box.deliveries.values()
-    if task.chatter and not task.ended:
+    if task.conversation.tracks and not task.ended:
         captured.append(events.Remembered(task.id, task.conversation.snapshot()))
     if task.run:
         captured.append(task.run)

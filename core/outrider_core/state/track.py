@@ -4,7 +4,9 @@ from collections import deque
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from outrider_core.native.lines import learn
 from outrider_core.native.packing import unpack
 from outrider_core.native.similarity import DIMENSIONS, Window
 from outrider_core.state.observation import Observation
@@ -19,7 +21,7 @@ MOST_OWED = 1_000
 LONGEST_VERDICT = 16  # words; a longer new message is taken to answer everything so far
 
 # With the window of built-in vectors, a full track comes to less than 256 KiB.
-OBSERVATION_BYTES = 1_450
+OBSERVATION_BYTES = 1_550
 SUPPLIED_BYTES = 36 * 1024
 EMPTY_TRACK_BYTES = 2 * 1024
 
@@ -33,6 +35,7 @@ class TrackMemory(Struct, frozen=True, array_like=True):
     owed: int
     news_at: int = -1
     heard: tuple[bytes, ...] = ()
+    known_lines: bytes = b""
 
 
 class Track:
@@ -45,6 +48,7 @@ class Track:
         self.window = Window(SAID_LENGTH, DIMENSIONS)
         self.supplied: dict[int, bytes] = {}  # vectors by message index; never stored
         self.pending: list[Observation] = []  # calls without a result yet
+        self.known_lines, self._known_count = bytearray(), 0  # of its results; see `native.lines`
         self.progress_at = -1  # the index of the last progress that it made or received
         self.news_at = -1  # the same, without chat that only rearranges what was heard
         self.owed = 0  # new messages that it has yet to answer
@@ -61,11 +65,23 @@ class Track:
         track.pending = list(memory.pending)
         track.progress_at, track.owed, track.news_at = memory.progress_at, memory.owed, memory.news_at
         track.heard.extend(memory.heard)
+        track.known_lines = bytearray(memory.known_lines)
+        track._known_count = int.from_bytes(memory.known_lines).bit_count()
         return track
 
     def snapshot(self, agent: str) -> TrackMemory:
         view, said, pending = tuple(self.view), tuple(self.said), tuple(self.pending)
-        return TrackMemory(agent, view, said, pending, self.progress_at, self.owed, self.news_at, tuple(self.heard))
+        return TrackMemory(
+            agent,
+            view,
+            said,
+            pending,
+            self.progress_at,
+            self.owed,
+            self.news_at,
+            tuple(self.heard),
+            bytes(self.known_lines),
+        )
 
     def stalled_since(self) -> int:
         """The index from which nothing new has happened. A new call gets the benefit of the doubt."""
@@ -83,6 +99,9 @@ class Track:
 
     def take_own(self, seen: Observation) -> None:
         """Add a message that this agent sent, or the result of its call."""
+        if seen.line_tags:
+            self._known_count = learn(self.known_lines, seen.line_tags, self._known_count)
+            seen = replace(seen, line_tags=b"")
         self._see(seen, True)
         if seen.kind == "chat":
             self._say(seen)
@@ -128,7 +147,7 @@ class Track:
         """Bring `size` up to date, and return by how much it grew. It leaves out what a restart would lose."""
         before = self.size
         held = len(self.view) + len(self.said) + len(self.pending)
-        self.size = EMPTY_TRACK_BYTES + held * OBSERVATION_BYTES + self.window.nbytes
+        self.size = EMPTY_TRACK_BYTES + held * OBSERVATION_BYTES + self.window.nbytes + len(self.known_lines)
         return self.size - before
 
     def _see(self, seen: Observation, own: bool) -> None:

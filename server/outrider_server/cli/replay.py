@@ -1,24 +1,29 @@
 """`outrider replay`: where would the loop detectors have stopped these conversations?"""
 
-import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import typer
 from msgspec.structs import replace
+from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
+from outrider import DEFAULT_ADDRESS
 from outrider_core.detectors import Finding, Utterance, judge
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.native.similarity import unit
 from outrider_core.settings import EmbedderSettings, Profile, Settings
 from outrider_core.state.conversation import Conversation
+from outrider_server.cli._client import Address, Space, connect
 from outrider_server.cli._output import complain, fail, print_json, print_table, say
+from outrider_server.cli._traces import read_trace
 from outrider_server.config import ConfigError, load
-from outrider_server.replay.transcripts import BadLine, Transcript, read_transcripts
+from outrider_server.replay.files import logs_in, read_log
+from outrider_server.replay.transcripts import BadLine, Transcript, conversations_in
 from outrider_server.runtime.sentence_model import SentenceModel, require_extra
 
 EXCERPTS_SHOWN = 4
@@ -35,7 +40,7 @@ class Stop:
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A JSONL file with one conversation on each line.")],
+    files: Annotated[list[Path] | None, typer.Argument(help="Logs, as JSON or JSON Lines, or folders of them.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", envvar="OUTRIDER_JSON", help="Print one JSON line for each conversation.")
     ] = False,
@@ -43,15 +48,28 @@ def command(
         Path | None, typer.Option(envvar="OUTRIDER_CONFIG", help="A config file, for its profiles and its embedder.")
     ] = None,
     profile: Annotated[str, typer.Option(envvar="OUTRIDER_PROFILE", help="Whose loop settings to use.")] = "default",
+    task: Annotated[
+        str | None,
+        typer.Option(envvar="OUTRIDER_REPLAY_TASK", help="Replay this task's trace, from a running sidecar."),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", envvar="OUTRIDER_SET", help="Change a loop setting, as in repeats=5; repeatable."),
+    ] = None,
+    address: Address = DEFAULT_ADDRESS,
+    space: Space = "default",
 ) -> None:
     """Run recorded conversations through the loop detectors. Exits 1 if a line could not be read."""
     settings, embedder = _settings(config, profile)
+    settings = _changed(settings, changes or [])
+    if bool(files) == (task is not None):
+        fail("give the logs to replay, or a task with --task")
     model = _load_model(embedder) if embedder else None
     stops: list[Stop] = []
     conversations = characters = bad_lines = 0
-    for transcript in _read(file, show_progress=not as_json):
-        if isinstance(transcript, BadLine):
-            complain(f"{file}:{transcript.number}: {transcript.cause}")
+    for transcript in _read(files) if files else _traced(address, space, task or ""):
+        if isinstance(transcript, str):
+            complain(transcript)
             bad_lines += 1
             continue
         stop = first_stop(transcript, settings, model)
@@ -62,7 +80,7 @@ def command(
             print_json({"id": transcript.id, "stopped_at": index, "reason": reason})
         elif stop:
             stops.append(stop)
-    if not as_json:
+    if not as_json and (conversations or not bad_lines):
         _report(stops, conversations, characters)
     if bad_lines:
         raise typer.Exit(1)
@@ -117,21 +135,44 @@ def _settings(config: Path | None, profile: str) -> tuple[LoopSettings, Embedder
     return profiles[profile].loops, settings.embedder
 
 
-def _read(file: Path, show_progress: bool) -> Iterator[Transcript | BadLine]:
-    console = Console(stderr=True)
-    hidden = not (show_progress and console.file.isatty())
+def _changed(settings: LoopSettings, changes: list[str]) -> LoopSettings:
+    fields = asdict(settings)
+    for change in changes:
+        name, _, value = change.partition("=")
+        if name not in fields:
+            fail(f"--set takes NAME=VALUE, where NAME is one of {', '.join(fields)}; not {change!r}")
+        fields[name] = value.split(",") if name == "polling_tools" else value
     try:
-        with file.open("rb") as stream, Progress(console=console, transient=True, disable=hidden) as progress:
-            yield from read_transcripts(_counted(stream, progress))
-    except OSError as error:
-        fail(f"{file}: {error.strerror}")
+        return TypeAdapter(LoopSettings).validate_python(fields) if changes else settings
+    except ValidationError as error:
+        fail(*(f"--set {problem['loc'][0]}: {problem['msg']}" for problem in error.errors()))
 
 
-def _counted(stream: BinaryIO, progress: Progress) -> Iterator[bytes]:
-    bar = progress.add_task("Replaying", total=os.fstat(stream.fileno()).st_size or None)
-    for line in stream:
-        yield line
-        progress.advance(bar, len(line))
+def _traced(address: str, space: str, task: str) -> Iterator[Transcript | str]:
+    with connect(address, space) as client:
+        trace = read_trace(client, task)
+    if trace.dropped:
+        complain(f"{trace.dropped:,} older entries of the trace are no longer kept, so the replay starts late.")
+    yield from conversations_in(trace.as_json(), task)
+
+
+def _read(paths: list[Path]) -> Iterator[Transcript | str]:
+    """Each conversation, or a line that says what could not be read."""
+    found = {path: logs_in(path) for path in paths}
+    yield from (f"{path}: there is no JSON file in this folder" for path, logs in found.items() if not logs)
+    files, console = [file for logs in found.values() for file in logs], Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not console.file.isatty(), redirect_stdout=False
+    ) as progress:
+        bar = progress.add_task("Replaying", total=sum(it.stat().st_size for it in files if it.exists()) or None)
+        for file in files:
+            for read in read_log(file, partial(progress.advance, bar)):
+                if isinstance(read, BadLine):
+                    yield f"{file}{f':{read.number}' if read.number else ''}: {read.cause}"
+                elif len(files) > 1:
+                    yield Transcript(str(file) if read.id == file.name else f"{file}:{read.id}", read.utterances)
+                else:
+                    yield read
 
 
 def _shorten(text: str) -> str:

@@ -1,8 +1,6 @@
 """`outrider trace`: what happened in a task and its descendants, with the grounds for each decision and stop."""
 
-import heapq
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +10,7 @@ from outrider.models import TraceEntry
 from outrider_server.cli._client import Address, Json, Space, connect
 from outrider_server.cli._figures import local_time
 from outrider_server.cli._output import print_json, say
+from outrider_server.cli._traces import read_trace
 
 # Columns line up unless a name is longer than this.
 WIDEST_NAME = 40
@@ -25,16 +24,9 @@ def command(
 ) -> None:
     """Show what happened in a task and its descendants, and why."""
     with connect(address, space) as client:
-        status = client.task(task_id).status()
-        ids = [task_id, *reversed([descendant.id for descendant in client.tasks(under=task_id)])]
-        traces = {member: client.task(member).trace() for member in ids}
-    # A merge keeps each task's own order, even where the wall clock stepped back.
-    each = ([(member, entry) for entry in trace] for member, trace in traces.items())
-    entries = list(heapq.merge(*each, key=lambda pair: pair[1].at))
-    dropped = sum(trace[-1].sequence - len(trace) for trace in traces.values() if trace)
+        status, entries, dropped = trace = read_trace(client, task_id)
     if as_json:
-        listed = [{"task": member, **asdict(entry)} for member, entry in entries]
-        print_json({"task": asdict(status), "entries": listed, "dropped": dropped})
+        print_json(trace.as_json())
         return
     say(f"Task {task_id} is {status.state}" + (f": {status.note}" if status.note else "."))
     if dropped:

@@ -67,8 +67,10 @@ def coordinates(rng):
 def lookups_that_mostly_find_nothing(rng):
     for number in range(100):
         yield from step(json.dumps({"list": "violations", "customer": 7_000 + number}), "[]")
+    yield from step("list_deprecated()", " ".join(FUNCTIONS[:60]))
     for name in FUNCTIONS[:60]:
         yield from step(f"grep -rn --include=*.py {name} src/legacy", "No matches found.")
+    yield chat("lead", "agent", f"Look these up: {', '.join(PEOPLE)}")
     for name in PEOPLE:
         yield from step(json.dumps({"directory": "employees", "name": name}), "Error 404: user not found")
 

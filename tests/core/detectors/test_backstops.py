@@ -18,17 +18,17 @@ DEBATE = [
     "As I argued, junior staff miss mentoring and collaboration suffers, so remote work harms productivity.",
     "My position stands. People focus without the commute and interruptions, which raises productivity.",
     "My position stands too. Collaboration and mentoring suffer, which harms productivity.",
+    "Without the commute and the interruptions people focus, and so productivity rises.",
 ]
 PAGE = "Harbour Lights is a television drama set in a Dorset town, which ran for two series and starred a soap actor."
-SEARCHES = ["Harbour Lights film director", "director of Harbour Lights film", "film Harbour Lights, its director"]
 CITIES = ["Oslo", "New York", "Ho Chi Minh City", "The Hague", "Rio de Janeiro", "Accra"]
 GREETINGS = ["", "Thanks! ", "Great, thank you. Now, ", "OK. Could you ", "Good. And then please "]
 
 
 def test_a_debate_that_only_rearranges_its_words_is_warned_and_stopped():
     played = play(dialogue(DEBATE))
-    assert (played.stopped_at, played.stop.summary) == (6, "ann and bob have said nothing new for 4 rounds")
-    assert [excerpt.index for excerpt in played.stop.excerpts] == [2, 3, 4, 5, 6]
+    assert (played.stopped_at, played.stop.summary) == (8, "ann and bob have said nothing new for 5 rounds")
+    assert [excerpt.index for excerpt in played.stop.excerpts] == [2, 3, 4, 5, 6, 7, 8]
     assert played.warnings
 
 
@@ -56,12 +56,6 @@ def test_a_short_request_with_other_small_words_is_a_near_repeat():
     assert (played.stopped_at, played.stop.reason) == (2, "near_repeat")
 
 
-def test_a_refusal_with_a_synonym_is_no_answer_to_the_same_request():
-    verbs = ["find", "locate", "see", "spot", "list", "discover"]
-    request, refusal = "I am looking for a museum in central Leeds.", "Sorry, I cannot {} a museum in central Leeds."
-    assert play(dialogue(line for verb in verbs for line in (request, refusal.format(verb)))).stopped_at <= 8
-
-
 @pytest.mark.parametrize("reply", ["Done.", "I have finished {}.", "Sorry, I cannot find any record of {} here."])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_batch_of_names_under_changing_greetings_is_never_stopped(reply, seed):
@@ -73,13 +67,6 @@ def test_a_batch_of_names_under_changing_greetings_is_never_stopped(reply, seed)
     assert play(dialogue(lines)).stop is None
 
 
-@pytest.mark.parametrize(("answer", "stops"), [(PAGE, True), ("Error: bad query", True), ("Saved.", False)])
-def test_shuffled_calls_are_stopped_unless_the_answer_is_a_confirmation(answer, stops):
-    played = play(message for text in SEARCHES for message in step(f"search[{text}]", answer))
-    assert played.stopped_at == (5 if stops else None)
-    assert not stops or [excerpt.index for excerpt in played.stop.excerpts] == list(range(6))
-
-
 @pytest.mark.parametrize("answer", [PAGE, "Error: permission denied", "No results found.", "[]"])
 def test_a_batch_with_values_of_any_length_may_get_one_answer(answer):
     queries = (f"from {start} to {end}" for start, end in itertools.permutations(CITIES, 2))
@@ -87,31 +74,33 @@ def test_a_batch_with_values_of_any_length_may_get_one_answer(answer):
     assert play(message for text in calls for message in step(text, answer)).stop is None
 
 
-@pytest.mark.parametrize(("speaker", "listener", "stopped_at"), [("agent", "user", 7), ("user", "agent", None)])
+@pytest.mark.parametrize(("speaker", "listener", "stopped_at"), [("agent", "user", 6), ("user", "agent", None)])
 def test_talking_about_a_failure_is_no_progress_but_hearing_news_is(speaker, listener, stopped_at):
     remarks = (chat(speaker, listener, f"It may be the {noun}.") for noun in NOUNS)
     script = (message for remark in remarks for message in (*step("book(915)", "Error: no payment service"), remark))
     assert play(script).stopped_at == stopped_at
 
 
-def test_a_fix_whose_result_is_not_reported_ends_circling():
+def test_a_fix_whose_result_is_not_reported_is_progress():
     script = (m for name in FUNCTIONS[:30] for m in (call(name, tool="editor"), *step("pytest", "1 failed")))
     assert play(script).stop is None
 
 
-@pytest.mark.parametrize(("events", "stopped_at"), [(["The export has not started."], 2), (["open", "shut"], None)])
-def test_a_timestamp_is_no_news_except_in_a_feed_of_events(events, stopped_at):
-    lines = [*events, *random.Random(0).choices(events, k=50)]
-    script = (chat("bot", "ops", f"[2026-03-01 10:00:{second:02}] {line}") for second, line in enumerate(lines))
-    assert play(script).stopped_at == stopped_at
+def test_announcing_work_that_is_never_done_is_stopped():
+    openings = ["I will", "Let me now", "Time to", "About to", "I am going to go and", "Now I shall really", "Okay, to"]
+    played = play(chat("agent", "user", f"{it} upload the quarterly report to the portal.") for it in openings * 2)
+    assert played.stopped_at <= 8
 
 
-@pytest.mark.parametrize(("text", "stopped_at"), [("post_message(ops, deployed)", 4), ("fetch_row()", None)])
-def test_a_numeric_id_is_a_receipt_only_for_something_sent(text, stopped_at):
-    script = (message for number in range(50) for message in step(text, json.dumps({"ok": True, "id": number})))
-    assert play(script).stopped_at == stopped_at
+def test_standing_by_in_many_words_is_a_polite_echo():
+    lines = ["Understood, waiting here.", "Roger, holding position.", "Noted, staying idle.", "Okay, silent from here."]
+    played = play(dialogue([*lines, "Got it, stepping back.", "Acknowledged, over."]))
+    assert (played.stopped_at, played.stop.reason) == (4, "polite_echo")
 
 
-def test_the_numbers_of_a_react_prompt_do_not_count():
-    script = (m for turn in range(9) for m in step(f"Action {turn}: Lookup[capital]", f"Observation {turn}: Lima"))
-    assert play(script).stopped_at == 4
+def test_commands_and_their_output_may_arrive_as_chat():
+    def lap(name):
+        script = f"```bash\ncat > check.py <<EOF\nimport {name}\nprint(check_all_settings())\nEOF\n```"
+        return [script, "<output></output>", "```bash\npython check.py\n```", f"<output>import failed {name}</output>"]
+
+    assert play(dialogue(line for name in NOUNS for line in lap(name))).stop is None

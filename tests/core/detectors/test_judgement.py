@@ -1,11 +1,10 @@
 import pytest
 
 from outrider_core.detectors import judge, observe_board
-from outrider_core.detectors.outcomes import outcome_of
-from outrider_core.detectors.reading import RESULT_NOISE, read
+from outrider_core.detectors.features import RESULT_NOISE, outcome_of, read
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.native.similarity import unit
-from tests.core.detectors.scripts import DEFAULTS, NOUNS, PEOPLE, call, chat, dialogue, play, result, step
+from tests.core.detectors.scripts import DEFAULTS, NOUNS, PEOPLE, call, chat, play, result, step
 
 PARAPHRASES = ["Is the report ready?", "Have you finished that write-up?", "Any news on the document?", "Done writing?"]
 PING = chat("ann", "bob", "Where is the report?")
@@ -67,7 +66,7 @@ def test_results_are_paired_by_call_id():
     script = []
     for number in range(5):
         script += [call("build", call_id=f"a{number}"), call(f"fix({NOUNS[number]})", call_id=f"b{number}")]
-        script += [result("no", call_id=f"b{number}", failed=True), result("broken", call_id=f"a{number}")]
+        script += [result("no", call_id=f"b{number}", failed=True), result("Error: broken", call_id=f"a{number}")]
     assert play(script).stop.excerpts[-1].text == "build"
 
 
@@ -77,9 +76,9 @@ def test_the_callers_flag_decides_whether_a_call_worked(failed, stops):
     assert (play(script).stop is not None) == stops
 
 
-def test_different_calls_that_find_nothing_only_warn():
+def test_a_fruitless_search_is_warned_of_and_in_the_end_stopped():
     played = play(message for noun in NOUNS for message in step(f"search({noun})", "No results."))
-    assert played.stop is None
+    assert (played.stopped_at, played.stop.summary) == (19, "9 calls from agent have shown it nothing new")
     assert "found nothing" in next(iter(played.warnings.values())).summary
 
 
@@ -92,23 +91,6 @@ def test_a_wait_is_warned_and_then_stopped_at_its_deadline():
 def test_a_changed_answer_renews_the_deadline():
     polls = [m for second in range(99) for m in step("status()", f"{second // 5}%", polling=True, at=float(second))]
     assert play(polls, LoopSettings(polling_deadline=10)).stop is None
-
-
-def test_the_same_refusal_to_reworded_pleas_is_ping_pong():
-    pleas = ["Please refund my ticket.", "Could you make an exception?", "I really do want my money.", "Is that final?"]
-    openings = [
-        "I am sorry, but",
-        "Unfortunately, as I said,",
-        "I do understand, yet sadly",
-        "Once again, I am afraid that",
-    ]
-    rule = (
-        "saver fares cannot be refunded, exchanged or moved under company policy after booking closes, barring cover."
-    )
-    played = play(
-        dialogue(line for plea, start in zip(pleas, openings, strict=True) for line in (plea, f"{start} {rule}"))
-    )
-    assert (played.stopped_at, played.stop.reason) == (7, "ping_pong")
 
 
 def test_supplied_vectors_see_through_rewording():

@@ -1,6 +1,6 @@
 import pytest
 
-from outrider_core.detectors.reading import read
+from outrider_core.detectors.features import read
 from outrider_core.native.novelty import align, has_new_figure, unheard
 from tests.core.detectors.scripts import NOUNS
 

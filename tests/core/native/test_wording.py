@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider_core.detectors.reading import CALL_NOISE, CHAT_NOISE, LEXICON, PAGING, RESULT_NOISE, read
+from outrider_core.detectors.features import CALL_NOISE, CHAT_NOISE, LEXICON, PAGING, RESULT_NOISE, read
 from outrider_core.native.wording import Cue, Lexicon, difference
 
 

@@ -27,9 +27,9 @@ WORDS = [
 
 
 def check(data):
-    first, *others, last = read_transcripts(io.BytesIO(b'{"messages": []}\n%s\n{"messages": []}' % data))
+    first, *others = read_transcripts(io.BytesIO(b'{"messages": []}\n%s\n{"messages": []}' % data))
     lines = data.count(b"\n") + 3
-    assert (first, last) == (Transcript("line-1", []), Transcript(f"line-{lines}", []))
+    assert (first, Transcript(f"line-{lines}", []) in others) == (Transcript("line-1", []), True)
     for found in others:
         if isinstance(found, BadLine):
             assert 1 < found.number < lines

@@ -99,13 +99,13 @@ def test_a_utf_16_file_gets_one_message_and_not_one_a_line():
     ("line", "cause"),
     [
         (b"{", "not JSON at column 2"),
-        (b"[]", "Expected `object`, got `array`"),
+        (b"[]", "no conversation"),
         (b'{"id": "x"}', "`messages`"),
         (b'{"messages": [{"sender": "a", "text": ""}]}', "message 0: Object missing required field `receiver`"),
         (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "kind": "shout"}]}', "'shout'"),
         (b'{"messages": [{"sender": "a", "receiver": "b", "text": "", "at": NaN}]}', "`at` must be a number"),
         (b'{"messages": [{"role": "robot"}]}', "unknown role 'robot'"),
-        (b'{"messages": [{"role": "assistant", "tool_calls": [{"name": "ls"}]}]}', "needs `function`"),
+        (b'{"messages": [{"role": "assistant", "tool_calls": [{"id": "ls"}]}]}', "needs a `name`"),
         (GOOD + b"\r" + GOOD, "end with CR alone"),
         (GOOD.decode().encode("cp1252"), "not UTF-8"),
         ('{"messages": []}'.encode("utf-16-le"), "UTF-16"),
@@ -116,4 +116,73 @@ def test_a_bad_line_is_named_and_the_next_is_read(line, cause):
     bad, good = read_transcripts([b"\n", line, GOOD])
     assert isinstance(bad, BadLine)
     assert (bad.number, good.id) == (2, "good")
+    assert cause in bad.cause
+
+
+def lap(dialect, id):
+    """One failing call, as each program logs it."""
+    arguments, error = {"cmd": "make"}, "no rule"
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": id, "name": "sh", "input": arguments}]}
+    used = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": error}]}
+    items = [
+        {"type": "reasoning", "summary": []},
+        {"type": "function_call", "call_id": id, "name": "sh", "arguments": json.dumps(arguments)},
+        {"type": "function_call_output", "call_id": id, "output": error},
+    ]
+    chained = [
+        {"type": "ai", "content": "", "tool_calls": [{"id": id, "name": "sh", "args": arguments}]},
+        {"type": "tool", "content": error, "tool_call_id": id},
+    ]
+    return {
+        "anthropic": [use, used],
+        "responses": items,
+        "langchain": chained,
+        "langchain dicts": [{"type": it["type"], "data": it} for it in chained],
+        "langchain dumps": [{"lc": 1, "type": "constructor", "kwargs": it} for it in chained],
+        "claude code": [{"type": "title", "sessionId": "s"}]
+        + [{"type": it["role"], "sessionId": "s", "message": it} for it in (use, used)],
+        "codex": [{"type": "event_msg", "payload": {"type": "token_count"}}]
+        + [{"type": "response_item", "payload": it} for it in items],
+    }[dialect]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda messages: "\n".join(map(json.dumps, messages)),
+        lambda messages: json.dumps(messages, indent=2),
+        lambda messages: json.dumps({"messages": messages}),
+        lambda messages: json.dumps({"info": {}, "runs": [{"messages": messages}]}, indent=1).replace("\n", "\r\n"),
+    ],
+    ids=["a message a line", "a list", "a conversation a line", "a document"],
+)
+@pytest.mark.parametrize(
+    "dialect", ["anthropic", "responses", "langchain", "langchain dicts", "langchain dumps", "claude code", "codex"]
+)
+def test_every_dialect_gives_the_same_calls_however_it_is_saved(dialect, saved):
+    (transcript,) = read_transcripts(io.BytesIO(saved(lap(dialect, "a") + lap(dialect, "b")).encode()))
+    assert [said for _, said in transcript.utterances] == [
+        said
+        for id in "ab"
+        for said in (
+            Utterance("assistant", "sh", '{"cmd": "make"}', "tool_call", id),
+            Utterance("sh", "assistant", "no rule", "tool_result", id),
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no messages"),
+        (b"name,age\n" * 50_000, "not JSON"),
+        (b'{"level": "info"}\n' * 50_000, "no conversation"),
+        (json.dumps({"rows": list(range(999))}, indent=2).encode(), "no conversation"),
+        (json.dumps({"messages": [HELLO] * 99}, indent=2).encode()[:-20], "not JSON"),
+        (bytes(range(128, 256)) * 99, "not UTF-8"),
+    ],
+    ids=["empty", "csv", "another log", "other JSON", "cut short", "binary"],
+)
+def test_any_other_file_gets_one_line(content, cause):
+    (bad,) = read_transcripts(io.BytesIO(content))
     assert cause in bad.cause

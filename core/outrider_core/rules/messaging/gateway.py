@@ -1,5 +1,8 @@
 """Send: the checks that every message passes, in order, and the verdict."""
 
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
 from outrider_core.detectors import Finding, Utterance, judge
@@ -66,26 +69,27 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     shadowed: list[common.Refusal] = []
     addresses = addressing.resolve(call, task, to, delivering, shadowed) if kind == "chat" else []
     pace = send_rates.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
-    if not delivering:
-        addresses = []
-    mail.require_room(call, addresses, len(text))
+    utterance = _as_routed(task, utterance, addresses)
+    mail.require_room(call, addresses if delivering else [], len(text))
     wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         _trip_on_limit(call, task, refuse, utterance)
     loops = progress.allow_for_branches(task, call.agent, profile.loops)
     finding, observation = judge(task.conversation, utterance, loops)
     if finding:
-        _act_on_finding(call, task, finding, shadowed, response)
+        _act_on_finding(call, task, utterance, finding, shadowed, response)
 
     remaining.restart_clocks(call, task)
     call.emit(Observed(task.id, observation))
+    if addresses and addresses[0].task is not task:
+        progress.note_relayed(call, addresses[0].task, addresses[0].sender, addresses[0].recipient, observation)
     if utterance.vector is not None:
         task.conversation.remember_vector(utterance)
     limits.spend(call, task, call.agent, "", wanted)
     if pace:
         call.emit(pace)
-    trace.note(call, task, kind, utterance.text, call.agent, to=to, tokens=tokens, bytes=len(text))
-    for address in addresses:
+    trace.note(call, task, kind, utterance.text, call.agent, tokens=tokens, bytes=len(text), **_for_replay(utterance))
+    for address in addresses if delivering else ():
         message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
         response.message_ids.append(message_id)
     if shadowed:
@@ -113,6 +117,29 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
     )
 
 
+def _as_routed(task: Task, utterance: Utterance, addresses: list[addressing.Address]) -> Utterance:
+    """A message is judged as it will be received: by the supervisor if it is diverted, or by a group's members."""
+    if len(addresses) == 1 and addresses[0].task is task and addresses[0].intended_for and not utterance.broadcast:
+        return replace(utterance, recipient=addresses[0].recipient, intended_for=utterance.recipient)
+    if utterance.broadcast:
+        return replace(utterance, audience=tuple(address.recipient for address in addresses) or (utterance.sender,))
+    return utterance
+
+
+def _for_replay(utterance: Utterance) -> dict[str, object]:
+    """What `outrider replay` needs beside a trace's text. The digest tells texts apart that differ after the cut."""
+    facts: dict[str, object] = {
+        "to": utterance.sender if utterance.kind == "tool_result" else utterance.intended_for or utterance.recipient
+    }
+    if utterance.call_id or utterance.polling or utterance.failed is not None:
+        facts |= {"call_id": utterance.call_id, "failed": utterance.failed, "polling": utterance.polling}
+    if utterance.audience or utterance.intended_for:
+        facts["reached"] = utterance.audience or [utterance.recipient]
+    if len(utterance.text) > trace.TEXT_LENGTH:
+        facts["digest"] = xxh3_64_intdigest(utterance.text.encode()) % 10**9
+    return facts
+
+
 def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance) -> None:
     """Refuses the send and suspends the task, unless the room will come back: a hold, or the space's budget."""
     refusal = refuse.refusal
@@ -129,7 +156,12 @@ def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance)
 
 
 def _act_on_finding(
-    call: Call, task: Task, finding: Finding, shadowed: list[common.Refusal], response: pb.SendResponse
+    call: Call,
+    task: Task,
+    utterance: Utterance,
+    finding: Finding,
+    shadowed: list[common.Refusal],
+    response: pb.SendResponse,
 ) -> None:
     evidence = common.Evidence(
         agents=finding.agents, count=finding.count, period=finding.period, similarity=finding.similarity
@@ -148,7 +180,8 @@ def _act_on_finding(
         response.warnings.append(refuse.refusal)
         trace.note(call, task, "warning", finding.summary, call.agent, reason=finding.reason)
         return
-    stops.tally(call, task, refuse.refusal, call.agent)
+    refused = {"kind": utterance.kind, "text": utterance.text[: trace.TEXT_LENGTH], **_for_replay(utterance)}
+    stops.tally(call, task, refuse.refusal, call.agent, judged_as=finding.why, refused=refused)
     suspension.suspend(call, task, refuse.refusal)
     refuse.final = True
     raise refuse

@@ -2,16 +2,25 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from outrider_core.detectors import observe_board
 from outrider_core.detectors.settings import LoopSettings
 from outrider_core.rules.shared.call import Call
 from outrider_core.state.events import Observed, Run, Step
+from outrider_core.state.observation import Observation, short_name
 from outrider_core.state.world import Task
 
 
 def note_write(call: Call, task: Task, agent: str, key: str, value: bytes) -> None:
     if agent and task.chatter and (observation := observe_board(task.conversation, agent, key, value)):
         call.emit(Observed(task.id, observation))
+
+
+def note_relayed(call: Call, task: Task, sender: str, recipient: str, seen: Observation) -> None:
+    """A message from another task is heard in this one too, under the names that its two agents have here."""
+    names = {"sender": short_name(sender), "recipient": short_name(recipient)}
+    call.emit(Observed(task.id, structs.replace(seen, index=task.conversation.length, relayed=True, **names)))
 
 
 def note_step(call: Call, task: Task, run: Run, step: Step) -> None:

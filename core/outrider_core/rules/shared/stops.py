@@ -37,12 +37,14 @@ def record_shadowed(call: Call, task: Task, shadowed: list[Refusal]) -> None:
         tally(call, task, refusal, call.agent, shadow=True)
 
 
-def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = False) -> None:
+def tally(call: Call, task: Task, refusal: Refusal, agent: str, shadow: bool = False, **details: object) -> None:
     old = task.tallies.get((refusal.reason, shadow))
     count, message = (old.count + 1, old.message) if old else (1, refusal.message)
     call.emit(Tally(task.id, refusal.reason, shadow, count, message))
     if count <= NOTES_FOR_EACH_RULE:
-        trace.note(call, task, "would_stop" if shadow else "stop", refusal.message, agent, **_grounds(task, refusal))
+        trace.note(
+            call, task, "would_stop" if shadow else "stop", refusal.message, agent, **_grounds(task, refusal), **details
+        )
 
 
 def _grounds(task: Task, refusal: Refusal) -> dict[str, object]:
