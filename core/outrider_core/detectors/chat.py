@@ -17,7 +17,7 @@ from outrider_core.native.wording import Cue, Wording, difference
 from outrider_core.state.observation import Observation, Shape, short_name
 from outrider_core.state.track import Track
 
-_OBJECTION, _APPROVAL, _REFUSAL, _FAREWELL = map(int, (Cue.OBJECTION, Cue.APPROVAL, Cue.REFUSAL, Cue.FAREWELL))
+_OBJECTION, _APPROVAL, _FAREWELL = map(int, (Cue.OBJECTION, Cue.APPROVAL, Cue.FAREWELL))
 _COMPLAINT = Cue.OBJECTION | Cue.FAILURE
 # The first wordy courtesy from each side has nothing to be compared with.
 _UNPROVEN = 2
@@ -40,7 +40,7 @@ def judge_chat(track: Track, index: int, utterance: Utterance, settings: LoopSet
         earlier = next(old for old in reversed(track.said) if old.topic == closest.topic)
 
     is_bare = _is_bare(wording) if wording.courtesies else not shape.length  # an emoji, or nothing at all
-    objects = not (is_thought or is_bare) and _objects(track, recipient, wording)
+    objects = not (is_thought or is_bare or text.startswith('{"')) and _objects(track, recipient, wording)
     rejections = _rejections(track, recipient, shape, scores, settings) if objects else 0
     courteous = not is_thought and rejections < 2 and (is_bare or _is_wordy_courtesy(wording))
     courtesies = _courtesies(track, sender, recipient, wording, shape) if courteous else 0
@@ -117,24 +117,24 @@ def _restated(
     Only the closest is considered: a deliberate change to that one is new, whatever else it resembles.
     """
     recipient = short_name(utterance.recipient)
-    candidates = [pair for pair in zip(track.said, scores, strict=True) if pair[0].recipient == recipient][::-1]
+    # The latest wins among equals. In a batch it is to the same recipient, which spares a look at the others.
+    closest = track.said[-1 - scores[::-1].index(closeness := max(scores))]
+    if utterance.vector is None and closest.recipient == recipient:
+        candidates = [(closest, closeness)]
+    else:
+        candidates = [pair for pair in zip(track.said, scores, strict=True) if pair[0].recipient == recipient][::-1]
     if utterance.vector is not None and (
         found := _restated_by_model(track, utterance.vector, shape, candidates, settings)
     ):
         return found
-    closest, closeness = max(candidates, key=itemgetter(1), default=(None, 0.0))
-    if closest is None or (old := closest.shape) is None or likeness.has_other_figures(shape, old):
+    if not candidates:
         return None
-    # An answer to an old question is expected to be an old answer, however it is put.
-    is_asked_again = (last := track.view[-1]).sender == recipient and not last.progress and not track.owed
-    threshold = settings.text_similarity - T.leniency * is_asked_again
-    if closeness >= threshold and likeness.restates(shape, old, is_asked_again):
+    closest, closeness = max(candidates, key=itemgetter(1))
+    if (old := closest.shape) is None or likeness.has_other_figures(shape, old):
+        return None
+    if closeness >= settings.text_similarity and likeness.restates(shape, old):
         # The next item of a batch can come with another greeting, which makes it look reworded.
-        return (
-            None
-            if likeness.exchanges_words(shape, old) and not (is_asked_again and closest.objection)
-            else (closest, closeness)
-        )
+        return None if likeness.exchanges_words(shape, old) else (closest, closeness)
     # In a short message, the small words weigh so much that the cosine misses a plain rewording.
     same_words = shape.substance == old.substance and shape.words >= T.few_words and not shape.bare
     return (closest, closeness) if same_words and closeness >= T.related else None
@@ -170,14 +170,14 @@ def _novelty(track: Track, shape: Shape) -> float:
     # A copy with one word changed is the next of a batch. With nobody answering, it keeps its small words too.
     if own and track.view[-1].index == track.said[-1].index:
         own = [old for old in own[-1:] if not difference(shape.sketch, old.sketch)[1]]
-    return 1.0 if any(likeness.is_next_copy(shape, old) for old in reversed(own)) else new / total
+    return 1.0 if any(likeness.is_next_copy(shape, old, new > 0) for old in reversed(own)) else new / total
 
 
 def _objects(track: Track, author: str, wording: Wording) -> bool:
-    """Does a message find fault or refuse? Any real remark on code is taken to, unless it approves."""
+    """Does a message find fault? Any real remark on code is taken to, unless it approves."""
     if wording.opening_cues & _APPROVAL:
         return False
-    if wording.cues & _REFUSAL or wording.opening_cues & _OBJECTION:
+    if wording.opening_cues & _OBJECTION:
         return True
     last = track.view[-1] if track.view else None
     return (
@@ -198,9 +198,9 @@ def _rejections(track: Track, author: str, objection: Shape, scores: list[float]
         if is_cosmetic and last.objection and last.recipient == author == work.sender:
             return last.streak + 1
     for old, score in zip(reversed(track.said), reversed(scores), strict=False):
-        if score >= T.related and old.objection and old.recipient == author and old.shape:
-            if not likeness.swaps_values(objection, old.shape):
-                return old.streak + 1 if _is_resubmitted(track, objection, old, settings.text_similarity) else 1
+        is_alike = score >= T.related and old.objection and old.recipient == author
+        if is_alike and old.shape and not likeness.swaps_values(objection, old.shape):
+            return old.streak + 1 if _is_resubmitted(track, objection, old, settings.text_similarity) else 1
     return 1
 
 
@@ -257,5 +257,4 @@ def _courtesies(track: Track, sender: str, recipient: str, wording: Wording, sha
     # A few words after an acknowledgement say no more than it does, unless they fill in a template.
     is_curt = shape.words <= T.few_words and not wording.cues & _COMPLAINT and b"?" not in wording.text
     is_curt = is_curt and not (own and likeness.similarity(shape, own) >= T.related)
-    adds_little = own is not None and likeness.restates(shape, own, leniently=True)
-    return count if _is_bare(wording) or takes_leave or is_curt or adds_little else min(count, _UNPROVEN)
+    return count if _is_bare(wording) or takes_leave or is_curt else min(count, _UNPROVEN)

@@ -52,12 +52,13 @@ def exchanges_words(new: Shape, old: Shape) -> bool:
     return bool(added and dropped and not moved)
 
 
-def is_next_copy(new: Shape, old: Shape) -> bool:
+def is_next_copy(new: Shape, old: Shape, has_new_word: bool) -> bool:
     """Is a message the other one with a deliberate change, such as another name, number or line?"""
     if new.substance == old.substance:
         return new.bare != old.bare and new.sketch == old.sketch
     added, _, moved = align(new.terms, old.terms)
-    if added > T.template_share * (len(new.terms) // 2):
+    # Without a word that is new to the exchange, it must be a closer copy to count as one.
+    if added > (T.template_share if has_new_word else T.stale_share) * (len(new.terms) // 2):
         return False
     same_frame = new.length == old.length and changes_only_substance(new, old)
     is_copied = not changes(new, old)[2] and (not moved or new.length >= T.long_text)

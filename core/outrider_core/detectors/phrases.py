@@ -67,14 +67,6 @@ từ chối, bác bỏ, không đạt, chưa đạt, không duyệt, không đư
 sửa lại
 """
 
-# Objections that turn a request down, where the others find fault with work.
-REFUSALS = """
-sorry, apologize, apologise, unfortunately, unable, cannot, cant, couldnt, wont, not able, not possible, not allow,
-not allowed, not permit, not permitted,
-不允许, 抱歉, 对不起, 无法, 不能, 很遗憾,
-không cho phép, xin lỗi, rất tiếc, không thể
-"""
-
 APPROVALS = """
 approved, accepted, lgtm, looks good, ship it, merged, no issues, no errors, no problems, nothing to fix,
 批准, 通过, 同意, 已合并,
@@ -165,7 +157,6 @@ LISTS = (
     (Cue.COURTESY, COURTESIES),
     (Cue.COURTESY | Cue.FAREWELL, FAREWELLS),
     (Cue.OBJECTION, OBJECTIONS),
-    (Cue.OBJECTION | Cue.REFUSAL, REFUSALS),
     (Cue.APPROVAL, APPROVALS),
     (Cue.FAILURE, FAILURES),
     (Cue.SUCCESS, SUCCESSES),

@@ -81,12 +81,14 @@ def _is_one_call(track: Track, seen: Observation, start: int) -> bool:
 
 def repeat(step: Step, track: Track, settings: LoopSettings) -> Suspicion | None:
     """A call that is only confirmed gets more room. Among others it is warned of early, as a cycle may form."""
-    seen = step.seen
     if step.earlier is None:
         return None
-    if seen.doubtful and seen.count == settings.repeats - 1 > 1 and not _is_one_call(track, seen, step.earlier.index):
+    seen, start = step.seen, step.earlier.index
+    between = takewhile(lambda it: it.index > start, reversed(track.view))
+    has_room = seen.doubtful and all(it.doubtful for it in between if it.kind == "tool_result")
+    if has_room and seen.count == settings.repeats - 1 > 1 and not _is_one_call(track, seen, start):
         return Suspicion("repeat", seen.count, None)
-    return Suspicion("repeat", seen.count, _with_room(settings.repeats, seen.doubtful))
+    return Suspicion("repeat", seen.count, _with_room(settings.repeats, has_room))
 
 
 def near_repeat(step: Step, track: Track, settings: LoopSettings) -> Suspicion | None:

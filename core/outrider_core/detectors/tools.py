@@ -125,7 +125,7 @@ def judge_result(track: Track, index: int, utterance: Utterance, settings: LoopS
     varied = _varied(track, call, gist, outcome, settings) if certain else None
     why = "a tweak that changed nothing" if varied else _why(track, call, topic, gist, outcome, certain, settings)
     continues = before is not None and before.gist == gist and track.progress_at < call.index
-    last = last_result(track)
+    last = last_result(track) if outcome in NOTHING else None
     seen = Observation(
         "tool_result",
         index,
@@ -138,7 +138,7 @@ def judge_result(track: Track, index: int, utterance: Utterance, settings: LoopS
         varied.shape if varied is not None and outcome == "ok" else call.shape,
         count=call.count if continues else 1,
         near_count=varied.near_count + 1 if varied is not None and not is_waiting(track, call, varied) else 1,
-        streak=(last.streak if last else 0) + 1 if outcome in NOTHING else 0,
+        streak=(last.streak if last else 0) + (outcome in NOTHING),
         since=call.since if continues else utterance.at,
         progress=why in _PROGRESS,
         unpaged=call.unpaged,

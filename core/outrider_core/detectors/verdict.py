@@ -62,6 +62,8 @@ def judge(
     agent = utterance.recipient if utterance.kind == "tool_result" else utterance.sender
     track = conversation.tracks.get(short_name(agent), _NEWCOMER)
     step = _JUDGES[utterance.kind](track, conversation.length, utterance, settings)
+    if (seen := step.seen).progress and seen.novelty == 1 and seen.streak < 2 and not seen.stale:
+        return None, seen  # the usual message, which no rule has anything to count against
     gravest = None
     for rule in RULES["waiting" if step.is_waiting else utterance.kind]:
         if (suspicion := rule(step, track, settings)) is None:

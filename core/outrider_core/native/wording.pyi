@@ -14,7 +14,6 @@ class Cue(IntEnum):
     THROTTLED = 256
     PAUSE = 512
     FAREWELL = 1024
-    REFUSAL = 2048
     DRAW = 8192
     COUNTER = 16384
     COUNTED = 32768

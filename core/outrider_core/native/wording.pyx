@@ -40,7 +40,6 @@ cpdef enum Cue:
     THROTTLED = 256
     PAUSE = 512
     FAREWELL = 1024
-    REFUSAL = 2048
     DRAW = 8192
     # The rest mark a neighbouring value, which `read` can cut out.
     COUNTER = 16384  # attempt 3

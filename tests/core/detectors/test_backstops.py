@@ -17,7 +17,7 @@ DEBATE = [
     "As I argued, fewer interruptions and no commute mean focus, so productivity rises with remote work.",
     "As I argued, junior staff miss mentoring and collaboration suffers, so remote work harms productivity.",
     "My position stands. People focus without the commute and interruptions, which raises productivity.",
-    "My position stands too. Collaboration and mentoring suffer, which harms productivity.",
+    "Productivity suffers, I argued, when remote work harms the mentoring of junior staff and their collaboration.",
     "Without the commute and the interruptions people focus, and so productivity rises.",
 ]
 PAGE = "Harbour Lights is a television drama set in a Dorset town, which ran for two series and starred a soap actor."
