@@ -148,7 +148,7 @@ async def test_a_loop_is_stopped_by_a_sidecar_that_takes_no_sends_in_batches(sta
         for number in range(10):
             step = await meter.begin(Prompt("m", 100, 200, results, news="Find A17."), blocks)
             await step.finish(Reply(Usage(60, 10), calls=[ToolCall(f"call-{number}", "find", {"order": "A17"})]))
-            results = [ToolResult(f"call-{number}", "It is in the depot.")]
+            results = [ToolResult(f"call-{number}", "Order A17 is in the depot at Leeds, waiting for a van.")]
 
     with pytest.raises(Stopped) as stopped:
         await loop()

@@ -118,7 +118,8 @@ def a_task_at_work(core, task):
         core.send(**qa, to="coder", text=REPEATED)
     core.receive(**coder, max_messages=1, ack_timeout_seconds=LONG)
     core.charge(**coder, input_tokens=100, cached_tokens=40, output_tokens=10, model="my-model", request_id="once")
-    core.settle(**coder, unheld=True, input_tokens=40, model="unpriced", estimated=True, context=f"{task} reply")
+    guess = core.reserve(**coder, tokens=40, model="my-model").hold
+    core.settle(**coder, hold=guess, input_tokens=40, model="my-model", estimated=True, context=f"{task} reply")
     yield f"{task} expired hold", core.reserve(**coder, tokens=30, ttl_seconds=1).hold
     yield f"{task} hold", core.reserve(**coder, tokens=800, model="my-model", ttl_seconds=LONG).hold
     yield f"{task} lock", core.acquire_lock(**coder, key="draft", ttl_seconds=LONG).token

@@ -8,11 +8,19 @@ import pytest
 
 from tests.surface import facts
 
+# Released facts that were widened, each with the fact that now covers every use of it.
+WIDENED = {
+    "outrider replay argument 1: Path, required": "outrider replay argument 1: list, default None",
+    "outrider replay requires 1": "outrider replay requires 0",
+}
+
 
 @pytest.mark.parametrize("name", facts.SURFACES)
 def test_all_that_was_released_is_still_there_and_all_that_is_new_is_listed(name):
     present, frozen = set(facts.SURFACES[name]()), facts.frozen(name)
-    assert not sorted(frozen - present), "these were released, so they must keep working"
+    assert not sorted({WIDENED.get(fact, fact) for fact in frozen} - present), (
+        "these were released, so they must keep working"
+    )
     assert not sorted(present - frozen), "make these private, or freeze them with `make baseline`"
 
 

@@ -5,6 +5,7 @@ from outrider_core.detectors.chat import judge_chat
 from outrider_core.detectors.history import exchange
 from outrider_core.detectors.rules import RULES, Suspicion
 from outrider_core.detectors.settings import LoopSettings
+from outrider_core.detectors.thresholds import T
 from outrider_core.detectors.tools import judge_call, judge_result
 from outrider_core.detectors.types import Excerpt, Finding, Reason, Step, Utterance
 from outrider_core.state.conversation import Conversation
@@ -132,9 +133,8 @@ def _gather(
         if seen.courteous and seen.streak > 1:
             return "polite_echo", seen.streak, 2, talk[1 - seen.streak :]
         # A draft that comes back unchanged is part of the dispute about it.
-        if objection := next(
-            (it for it in (seen, *talk[-1:]) if it.objection and not it.courteous and it.streak > 1), None
-        ):
+        objection = next((it for it in (seen, *talk[-1:]) if it.objection and not it.courteous and it.streak > 1), None)
+        if objection and (reason == "ping_pong" or _shows_work([*talk, seen], objection.recipient)):
             return "ping_pong", objection.streak, 2, talk[-2 * objection.streak :]
     if suspicion.wording and suspicion.start >= 0:
         return reason, count, 1, [old for old in view if old.index >= suspicion.start and old.kind != "board"]
@@ -152,6 +152,13 @@ def _gather(
         reason = "repeat" if seen.act in track.latest else "near_repeat"
     wanted = {old.index for old in earlier[1 - count :]}
     return reason, count, 1, [old for old in view if old.index in wanted or old.answers in wanted]
+
+
+def _shows_work(talk: list[Observation], author: str) -> bool:
+    """Whether the author sent drafts. Two short lines that alternate word for word are a cycle, whatever they say."""
+    drafts = [it for it in talk if it.sender == author][-2:]
+    is_long = any(it.shape and (it.shape.bare or it.shape.length >= T.long_text) for it in drafts)
+    return is_long or len({it.act for it in drafts}) > 1
 
 
 def _lap(conversation: Conversation, seen: Observation, since: int) -> list[Observation]:
