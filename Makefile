@@ -5,7 +5,7 @@ ADAPTERS := openai anthropic langchain openai-agents crewai autogen
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build adapter-environments
+.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build adapter-environments agent-programs
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -116,4 +116,17 @@ $(ADAPTERS:%=.venv-%/installed): .venv-%/installed: clients/python/pyproject.tom
 	.venv-local-model/bin/pip install --quiet --no-compile torch==2.13.0
 	.venv-uv/bin/uv pip install --quiet --python .venv-local-model --editable 'clients/python[openai]' \
 		transformers pytest pytest-asyncio pytest-timeout
+	touch $@
+
+# Real coding agents and the providers' libraries, for tests/agents. They are kept apart from any on this machine.
+agent-programs: .agents/installed
+
+.agents/installed: | .venv-uv/installed
+	mkdir -p .agents
+	npm install --prefix .agents --no-audit --no-fund --no-package-lock --silent \
+		@openai/codex@0.177.3 opencode-ai@1.19.5 openai@7 @anthropic-ai/sdk@1
+	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .agents/mini
+	.venv-uv/bin/uv pip install --quiet --python .agents/mini mini-swe-agent==2.4.6 anthropic
+	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .agents/aider
+	.venv-uv/bin/uv pip install --quiet --python .agents/aider aider-chat==0.86.2
 	touch $@

@@ -70,7 +70,7 @@ class Profile:
     max_cost_micros: Amount | None = None
     max_time: Seconds | None = None
     max_depth: Amount = 8
-    max_descendants: Amount = 100
+    max_descendants: Amount | None = 100
     max_sends_per_minute: Count | None = None
     max_fan_out: Count | None = None
     count_cached_tokens: bool = True
@@ -83,7 +83,8 @@ class Profile:
     loops: LoopSettings = field(default_factory=LoopSettings)
 
 
-DEFAULT_PROFILE = Profile()
+# The profiles that exist without a config. One of these names in a config starts from the values here.
+BUILT_IN_PROFILES = {"default": Profile(), "proxy": Profile(max_tokens=None, max_turns=None, max_descendants=None)}
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ class Settings:
     prices: dict[str, Price] = field(default_factory=dict)
     built_in_prices: bool | None = None  # by default only if there are no `prices`, which may be in another currency
     space_budgets: dict[str, SpaceBudget] = field(default_factory=dict)
+    keep_text: bool = True
     agents: frozenset[str] | None = None
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
     supervisor: str | None = None
@@ -200,3 +202,6 @@ class Settings:
     embedder: EmbedderSettings | None = None
     workflows: dict[str, Workflow] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+
+    def profile(self, name: str) -> Profile | None:
+        return self.profiles.get(name) or BUILT_IN_PROFILES.get(name)

@@ -54,6 +54,9 @@ class Options:
     console: str | None = None
     console_url: str | None = None
     advertise: str | None = None
+    proxy: str | None = None
+    upstreams: Sequence[str] = ()
+    stream_usage: bool = True
 
 
 async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None:
@@ -108,6 +111,12 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             for name in await store.spaces():
                 await spaces.adopt(name)
         await rpc.server.start()
+        if options.proxy:  # after the spaces, so that it can still settle its calls when it stops
+            from outrider_server import proxying
+
+            proxy = proxying.serving(options.proxy, options.upstreams, options.stream_usage, entry, exposure)
+            log.info("the proxy is at %s", await cleanup.enter_async_context(proxy))
+            proxying.warn_if_unbounded(settings)
         health = rpc.report_health(lambda: spaces.ready and (member is None or member.in_touch))
         chores = [spaces.keep_up(), webhooks.run(), health]
         chores += [member.run()] if member else []

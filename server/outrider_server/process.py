@@ -11,7 +11,9 @@ from typing import IO, Self
 from outrider_server.errors import StartupError
 
 # These are meant for the real sidecar of this host.
-_NOT_INHERITED = tuple(f"OUTRIDER_{name}" for name in ("TOKENS", "TLS_", "METRICS", "CONFIG", "CONSOLE", "ADVERTISE"))
+_NOT_INHERITED = tuple(
+    f"OUTRIDER_{name}" for name in ("TOKENS", "TLS_", "METRICS", "CONFIG", "CONSOLE", "ADVERTISE", "PROXY", "UPSTREAM")
+)
 
 
 class SidecarProcess:

@@ -83,7 +83,7 @@ class Request:
 
 
 class Provider(ThreadingHTTPServer):
-    """`script(request)` gives a text, a `Call`, or an HTTP status to fail with."""
+    """`script(request)` gives a text, a `Call`, an HTTP status to fail with, or a function that writes the answer."""
 
     request_queue_size = 128
 
@@ -113,11 +113,16 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self.server.requests.append(Request({}, b"", self._headers(), self.path))
+        self._send(200, "application/json", [json.dumps({"object": "list", "data": [], "models": []})])
+
+    def _headers(self):
+        return {name.lower(): value for name, value in self.headers.items()}
+
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        request = Request(
-            json.loads(raw), raw, {name.lower(): value for name, value in self.headers.items()}, self.path
-        )
+        request = Request(json.loads(raw), raw, self._headers(), self.path)
         if "/count_tokens" in self.path:
             return self._send(200, "application/json", [json.dumps({"input_tokens": len(raw) // 4})])
         if earlier := (request.body.get("thread") or {}).get("previous_message_id"):
@@ -125,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests.append(request)
         if isinstance(answer := server.script(request), int):
             return self._send(answer, "application/json", [json.dumps({"error": {"message": "scripted failure"}})])
+        if callable(answer):
+            return answer(self)
         given, written = len(json.dumps(request.messages)) // 4, min(server.output_tokens, request.cap or 10**9)
         bill = server.bill or Bill(given - CACHED - 1, written, cached=CACHED, written=1)
         server.bills.append((bill.tokens - bill.output, bill.output))

@@ -287,7 +287,11 @@ def test_a_stored_conversation_gets_advice_in_its_instructions(client, provider)
     provider.script = looping
     response = client.responses.create(model="m", input="Where is A17?")
     for _ in range(2):
-        result = {"type": "function_call_output", "call_id": response.output[0].call_id, "output": "On its way."}
+        result = {
+            "type": "function_call_output",
+            "call_id": response.output[0].call_id,
+            "output": "Order A17 is not found.",
+        }
         provider.script = looping if len(provider.requests) < 2 else lambda request: "Done."
         response = client.responses.create(model="m", input=[result], previous_response_id=response.id)
     assert provider.requests[-1].body["instructions"].startswith("[Outrider]")

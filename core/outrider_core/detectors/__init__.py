@@ -6,7 +6,8 @@ Each of the `rules` then weighs it by itself, and `verdict` gives the gravest su
 They judge what `state` remembers, with kernels from `native`, and import no handler.
 """
 
+from outrider_core.detectors.tools import awaited_tool
 from outrider_core.detectors.types import Excerpt, Finding, Utterance
 from outrider_core.detectors.verdict import judge, observe_board
 
-__all__ = ["Excerpt", "Finding", "Utterance", "judge", "observe_board"]
+__all__ = ["Excerpt", "Finding", "Utterance", "awaited_tool", "judge", "observe_board"]

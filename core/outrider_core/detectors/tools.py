@@ -15,6 +15,7 @@ from outrider_core.native.fingerprint import normalise
 from outrider_core.native.lines import Lines, read_lines
 from outrider_core.native.novelty import unheard
 from outrider_core.native.wording import Cue, Wording
+from outrider_core.state.conversation import Conversation
 from outrider_core.state.observation import Observation, Outcome, Shape, short_name
 from outrider_core.state.track import LONGEST_CYCLE, Track
 
@@ -293,6 +294,14 @@ def _is_alike(call: Shape, other: Shape, settings: LoopSettings) -> bool:
 
 def _call_id(utterance: Utterance) -> int:
     return digest(utterance.call_id, b"") if utterance.call_id else 0
+
+
+def awaited_tool(conversation: Conversation, result: Utterance) -> str | None:
+    """The tool of the call that has this result's id, if that call has no result yet."""
+    track, call_id = conversation.tracks.get(short_name(result.recipient)), _call_id(result)
+    return (
+        next((call.recipient for call in reversed(track.pending) if call.call_id == call_id), None) if track else None
+    )
 
 
 def _pair(track: Track, tool: str, call_id: int) -> tuple[Observation | None, bool]:

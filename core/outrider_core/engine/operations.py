@@ -14,7 +14,7 @@ from outrider_core.rules.budgets import budgets, costs, settlement
 from outrider_core.rules.escalation import escalations
 from outrider_core.rules.messaging import deltas, gateway, mail
 from outrider_core.rules.shared import Call, trace
-from outrider_core.rules.tasks import deadlock, pauses, purge, status, tasks, watchdog
+from outrider_core.rules.tasks import deadlock, funding, pauses, purge, status, tasks, watchdog
 from outrider_core.rules.workflows import failures, steps, workflows
 from outrider_core.state.timers import Timer
 
@@ -24,7 +24,7 @@ Handler = Callable[[Call, Any, Any], None]
 _SUBJECTS = (
     (board, locks),
     (budgets, settlement, costs),
-    (tasks, status, trace, purge, watchdog, deadlock, pauses),
+    (tasks, funding, status, trace, purge, watchdog, deadlock, pauses),
     (gateway, mail, deltas),
     (workflows, steps),
     (escalations,),

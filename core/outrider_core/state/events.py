@@ -102,6 +102,7 @@ class TaskRecord(Event, tag=10, frozen=True):
     purged: bool = False
     shadow: bool = False
     awaiting_since: float | None = None  # when it began to wait for a person, on the space clock
+    has_expired: bool = False  # it was running when `limits.idle_task` cancelled it
 
     def weight(self) -> int:
         labels = sum(len(name) + len(value) + 128 for name, value in self.labels.items())
@@ -388,6 +389,7 @@ class Escalation(Event, tag=60, frozen=True):
     allowance_task: str = ""
     due: float = 0.0
     unannounced: bool = False  # its link's webhook has yet to accept it
+    awaits_funds: bool = False  # raising the limit in its cause ends it
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.cause)

@@ -29,6 +29,7 @@ class Grant:
     spaces: tuple[str, ...]
     agents: tuple[str, ...]
     profiles: tuple[str, ...] = ()
+    opens_tasks: bool = False
 
 
 # By the SHA-256 of each secret; the secrets themselves are not kept.

@@ -35,6 +35,7 @@ _NEEDS_A_NAME = frozenset(("renew_step", "complete_step", "fail_step", *_FOR_ARB
 # In these, `agent` is not the caller.
 _NAMES_ANOTHER = frozenset(("pause", "unpause"))
 _OWN_LABELS = "outrider."
+_TREE_LIMITS = ("max_depth", "max_descendants")
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -107,13 +108,20 @@ def permit_for(grant: Grant) -> Permit:
     return Permit(grant)
 
 
-def _only_a_child(permit: Permit, call: Call, request: Any) -> None:
+def _may_open(permit: Permit, call: Call, request: Any) -> None:
     """Its ancestors' limits bind a child, but a profile also sets its detectors, rates and shadow mode."""
-    if not call.task_id:
-        raise permit.may_not("open a root task, which needs the role supervisor; task(id) attaches to an open one")
-    profile = request.profile
-    if profile and profile != call.task().record.profile and not matches(profile, permit.grant.profiles):
-        raise permit.may_not(f"give a child the profile {quoted(profile)}, which is not among the token's `profiles`")
+    if call.task_id:
+        profile, usual = request.profile, call.task().record.profile if request.profile else ""
+    elif not permit.grant.opens_tasks:
+        raise permit.may_not(
+            "open a root task, which needs the role supervisor or `opens_tasks`; task(id) attaches to an open one"
+        )
+    elif request.shadow or request.limits.ListFields() or any(map(request.HasField, _TREE_LIMITS)):
+        raise permit.may_not("choose a root task's limits or shadow mode; those come from its profile")
+    else:
+        profile, usual = request.profile or "default", "proxy"
+    if profile != usual and not matches(profile, permit.grant.profiles):
+        raise permit.may_not(f"give a task the profile {quoted(profile)}, which is not among the token's `profiles`")
     if any(label.startswith(_OWN_LABELS) for label in request.labels):
         raise permit.may_not(f"set a label that starts with {_OWN_LABELS!r}")
 
@@ -150,7 +158,7 @@ def _own_fences(permit: Permit, call: Call, request: Any) -> None:
 _Guard = Callable[[Permit, Call, Any], None]
 # For every role below supervisor.
 _GUARDS: dict[str, _Guard] = {
-    "open_task": _only_a_child,
+    "open_task": _may_open,
     "finish_task": _no_escalation_or_workflow,
     "cancel_task": _no_escalation,
     **dict.fromkeys(("renew_hold", "settle", "release_hold"), _own_hold),

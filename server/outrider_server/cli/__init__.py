@@ -13,11 +13,11 @@ def build_app(only: str | None = None) -> typer.Typer:
     app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
     names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
     for name in [only] if only in names else names:
-        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        if isinstance(module.command, typer.Typer):
+            app.add_typer(module.command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
     return app
 
 

@@ -1,6 +1,17 @@
-"""Figures and times as the tables show them."""
+"""Figures and times as people read and type them."""
 
+import re
 from datetime import datetime
+from decimal import Decimal
+
+from outrider_server.cli._output import fail
+
+
+def micros_of(flag: str, text: str) -> int:
+    """Money as a person types it."""
+    if not re.fullmatch(r"\d{1,9}(\.\d{0,6})?|\.\d{1,6}", amount := text.strip().removeprefix("$"), re.ASCII):
+        fail(f"{flag} takes money in whole units, such as 5 or 0.25, with at most six decimals, not {text!r}")
+    return int(Decimal(amount) * 1_000_000)
 
 
 def money(micros: int) -> str:

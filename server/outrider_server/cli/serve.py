@@ -9,6 +9,13 @@ from outrider import DEFAULT_ADDRESS
 from outrider_server.cli._output import fail, say
 from outrider_server.telemetry import logs
 
+StreamUsage = Annotated[
+    bool,
+    typer.Option(
+        envvar="OUTRIDER_STREAM_USAGE", help="Ask for the usage of a chat stream. Without it the charge is an estimate."
+    ),
+]
+
 
 def command(
     config: Annotated[Path | None, typer.Option(envvar="OUTRIDER_CONFIG", help="A YAML config file.")] = None,
@@ -49,6 +56,14 @@ def command(
         str | None,
         typer.Option(envvar="OUTRIDER_CONSOLE_URL", help="Where people reach the console, if by a name or a proxy."),
     ] = None,
+    proxy: Annotated[
+        str | None, typer.Option(envvar="OUTRIDER_PROXY", help="Serve the proxy for model calls on this HOST:PORT.")
+    ] = None,
+    upstream: Annotated[
+        list[str] | None,
+        typer.Option(envvar="OUTRIDER_UPSTREAM", help="Where the proxy sends calls: openai=URL or anthropic=URL."),
+    ] = None,
+    stream_usage: StreamUsage = True,
     log_format: Annotated[
         logs.LogFormat, typer.Option(envvar="OUTRIDER_LOG_FORMAT", help="How to write the log, on stderr.")
     ] = logs.LogFormat.text,
@@ -70,8 +85,22 @@ def command(
     from outrider_server.errors import StartupError, StoreError
 
     logs.configure(log_format)
+    if upstream and not proxy:
+        fail("--upstream is for the proxy; pass --proxy HOST:PORT too")
     access = (allow_unauthenticated_network, tokens, tls_cert, tls_key, tls_client_ca, tls_ca)
-    options = app.Options(listen or [DEFAULT_ADDRESS], store, config, *access, metrics, console, console_url, advertise)
+    options = app.Options(
+        listen or [DEFAULT_ADDRESS],
+        store,
+        config,
+        *access,
+        metrics,
+        console,
+        console_url,
+        advertise,
+        proxy,
+        upstream or (),
+        stream_usage,
+    )
     try:
         uvloop.run(app.serve(options, lambda addresses: say(f"outrider is listening on {' '.join(addresses)}")))
     except (ConfigError, StartupError, StoreError) as error:

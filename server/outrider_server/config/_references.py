@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from outrider_core.routing.checks import Finding, Path, each_rule
 from outrider_core.routing.conditions import suggestion
 from outrider_core.routing.table import Workflow
-from outrider_core.settings import Settings
+from outrider_core.settings import BUILT_IN_PROFILES, Settings
 
 
 def settings_errors(settings: Settings) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ def settings_errors(settings: Settings) -> Iterator[Finding]:
 
 
 def workflow_errors(settings: Settings, workflow: Workflow) -> Iterator[Finding]:
-    profiles = {"default", *settings.profiles}
+    profiles = {*BUILT_IN_PROFILES, *settings.profiles}
     if workflow.profile not in profiles:
         yield Finding(("profile",), f"undefined profile {workflow.profile!r}{suggestion(workflow.profile, profiles)}")
     yield from _length(settings, (), workflow.name)

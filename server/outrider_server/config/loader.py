@@ -10,7 +10,7 @@ from typing import Any
 from outrider_core.routing.checks import Finding, find_errors
 from outrider_core.routing.lints import find_warnings
 from outrider_core.routing.table import Rule, Workflow
-from outrider_core.settings import Settings
+from outrider_core.settings import BUILT_IN_PROFILES, Settings
 from outrider_server.config import _references as references
 from outrider_server.config import _webhooks as webhooks
 from outrider_server.config._budgets import budget_warnings
@@ -78,7 +78,12 @@ class _Config:
             start = next(iter(file.stages), "")
             workflows[DEFAULT_WORKFLOW] = Workflow(DEFAULT_WORKFLOW, start, ("DONE",), numbered(file.stages))
         given = {field.name: getattr(file, field.name) for field in fields(Settings)}
-        self.settings = replace(Settings(**given), workflows=workflows)
+        profiles = dict(file.profiles)
+        for name in profiles.keys() & BUILT_IN_PROFILES:
+            written = document.data()["profiles"][name]
+            own = {key: getattr(profiles[name], key) for key in (written if isinstance(written, dict) else ())}
+            profiles[name] = replace(BUILT_IN_PROFILES[name], **own)
+        self.settings = replace(Settings(**given), workflows=workflows, profiles=profiles)
 
     def errors(self) -> Iterator[Finding]:
         yield from references.settings_errors(self.settings)

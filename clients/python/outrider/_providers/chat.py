@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from outrider._providers.estimate import estimate
-from outrider._providers.exchange import Exchange, Json, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.exchange import Exchange, Json, Message, Prompt, Reply, ToolCall, ToolResult, text_of
 from outrider._providers.models import rejects_max_tokens
 from outrider._providers.usage import usage_in
 
@@ -50,19 +50,24 @@ class Chat(Exchange):
     def tokens(self) -> int:
         return estimate(*map(self.body.get, _INPUT_FIELDS))
 
-    def advised(self, advice: str) -> Json:
-        return {"messages": [*self.body["messages"], {"role": "user", "content": advice}]}
+    def message(self, item: Json) -> Message:
+        if "tool_call_id" in item and item.get("role") == "tool":
+            return Message("", results=[ToolResult(item["tool_call_id"], item.get("content"))])
+        return super().message(item)
 
     def asking_for_usage(self) -> Json:
         options = self.body.get("stream_options") or {}
         self._hides_usage = bool(self.body.get("stream")) and not options.get("include_usage")
         return {"stream_options": {**options, "include_usage": True}} if self._hides_usage else {}
 
+    def choose_cap_field(self) -> None:
+        if not (rejects_max_tokens(self.body.get("model") or "") or _NEWER_AZURE.search(self.url)):
+            self.cap_fields = tuple(sorted(self.cap_fields, key=lambda name: name != "max_tokens"))
+
     def take_back(self, cap: int, own: int | None) -> None:
         # Many compatible servers know only `max_tokens`, so a framework's choice of it stands unless it would fail.
-        is_rejected = rejects_max_tokens(self.body.get("model") or "") or _NEWER_AZURE.search(self.url)
-        if self.body.get("max_tokens") == cap and not is_rejected:
-            self.cap_fields = ("max_tokens", "max_completion_tokens")
+        if self.body.get("max_tokens") == cap:
+            self.choose_cap_field()
         super().take_back(cap, own)
 
     def read(self) -> Reply:

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ Json = dict[str, Any]
 MALFORMED = (AttributeError, TypeError, ValueError, LookupError, RecursionError)
 # A reply that must be shorter than this is not worth paying for.
 LEAST_USEFUL_OUTPUT = 256
+AUTHORS: dict[str | None, str] = {"assistant": "model", "user": "user"}
 
 
 class ToolCall(NamedTuple):
@@ -26,6 +27,14 @@ class ToolResult(NamedTuple):
     id: str
     content: Any
     failed: bool | None = None
+
+
+class Message(NamedTuple):
+    """An item of a request's history. A model's turn may take several."""
+
+    author: str  # "model", "user", or "" for instructions and tools
+    text: str = ""
+    results: Sequence[ToolResult] = ()
 
 
 @dataclass(slots=True)
@@ -64,6 +73,7 @@ class Exchange(ABC):
     """One request to an endpoint, and as much of its answer as has come."""
 
     cap_fields: tuple[str, ...] = ()
+    history_field = "messages"
 
     def __init__(self, body: Json, url: str = "") -> None:
         self.body, self.url = body, url
@@ -88,9 +98,26 @@ class Exchange(ABC):
         """Notes an event of a stream, and says whether the caller is to see it."""
         return True
 
+    def history(self) -> list[Any]:
+        """Oldest first. `message` reads an item."""
+        return self.body.get(self.history_field) or []
+
+    def message(self, item: Json) -> Message:
+        return Message(AUTHORS.get(item.get("role"), ""), text_of(item.get("content")))
+
+    def followed_by(self, item: Json, advice: str) -> list[Json]:
+        return [item, {"role": "user", "content": advice}]
+
     def advised(self, advice: str) -> Json:
-        """The fields of the request to replace, as for the next two."""
-        return {}
+        """The fields of the request to replace, as for the next three."""
+        return self.advised_after({len(self.history()) - 1: advice})
+
+    def advised_after(self, advice: Mapping[int, str]) -> Json:
+        """`advice` is by the place in the history that it follows."""
+        items = list(self.history())
+        for place in sorted(advice, reverse=True):
+            items[place : place + 1] = self.followed_by(items[place], advice[place])
+        return {self.history_field: items}
 
     def asking_for_usage(self) -> Json:
         return {}
@@ -100,6 +127,10 @@ class Exchange(ABC):
 
     def own_cap(self) -> int | None:
         return next((int(cap) for cap in map(self.body.get, self.cap_fields) if cap and int(cap) > 0), None)
+
+    def choose_cap_field(self) -> None:
+        """Makes `capped` use the field that the most servers know, unless this one would reject it."""
+        return
 
     def take_back(self, cap: int, own: int | None) -> None:
         """Undoes a cap that a framework was asked to add, since it may have used a field that the provider rejects."""

@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from outrider._providers.estimate import estimate
-from outrider._providers.exchange import LEAST_USEFUL_OUTPUT, Exchange, Json, Prompt, Reply, ToolCall, ToolResult
+from outrider._providers.exchange import (
+    AUTHORS,
+    LEAST_USEFUL_OUTPUT,
+    Exchange,
+    Json,
+    Message,
+    Prompt,
+    Reply,
+    ToolCall,
+    ToolResult,
+)
 from outrider._providers.usage import Usage, usage_in
 
 # The API adds instructions of its own to a request with tools.
@@ -71,9 +81,12 @@ class Messages(Exchange):
         tokens = estimate(*map(self.body.get, ("messages", "system", "tools", "output_config")))
         return tokens + (_TOOL_INSTRUCTION_TOKENS if self.body.get("tools") else 0)
 
-    def advised(self, advice: str) -> Json:
-        *earlier, last = self.body["messages"]
-        return {"messages": [*earlier, {**last, "content": [*blocks_of(last["content"]), *blocks_of(advice)]}]}
+    def message(self, item: Json) -> Message:
+        text = "\n".join(block["text"] for block in blocks_of(item.get("content")) if block.get("type") == "text")
+        return Message(AUTHORS.get(item.get("role"), ""), text, list(results_in([item]))[::-1])
+
+    def followed_by(self, item: Json, advice: str) -> list[Json]:
+        return [{**item, "content": [*blocks_of(item["content"]), *blocks_of(advice)]}]
 
     def read(self) -> Reply:
         for (index, field), pieces in self._pieces.items():

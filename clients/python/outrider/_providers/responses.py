@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from outrider._providers.estimate import estimate
-from outrider._providers.exchange import Exchange, Json, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.exchange import Exchange, Json, Message, Prompt, Reply, ToolCall, ToolResult, text_of
 from outrider._providers.usage import usage_in
 
 Item = Mapping[str, Any]
@@ -56,6 +56,7 @@ def advised(instructions: str | None, given: Any, advice: str, stored: bool) -> 
 
 class Response(Exchange):
     cap_fields = ("max_output_tokens",)
+    history_field = "input"
 
     def __init__(self, body: Json, url: str = "") -> None:
         super().__init__(body, url)
@@ -78,6 +79,16 @@ class Response(Exchange):
         return estimate(
             items_of(self.body.get("input")), *map(self.body.get, ("instructions", "tools", "text", "prompt"))
         )
+
+    def history(self) -> list[Any]:
+        return items_of(self.body.get("input"))
+
+    def message(self, item: Json) -> Message:
+        if "output" in item:
+            return Message("", results=[ToolResult(item.get("call_id", ""), item["output"])])
+        if item.get("type") in _CALLS or item.get("type") == "reasoning":
+            return Message("model")
+        return super().message(item)
 
     def advised(self, advice: str) -> Json:
         get = self.body.get

@@ -28,7 +28,7 @@ class BlockingChannel(Protocol):
 class Connector(Protocol):
     """Opens a channel for each event loop or process. Adapters share one connection among connectors that are equal."""
 
-    address: str
-
+    @property
+    def address(self) -> str: ...
     def open_async(self) -> AsyncChannel: ...
     def open_blocking(self) -> BlockingChannel: ...

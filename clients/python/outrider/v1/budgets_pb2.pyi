@@ -249,6 +249,7 @@ class ReserveRequest(google.protobuf.message.Message):
     BILLING_FIELD_NUMBER: builtins.int
     FIT_FIELD_NUMBER: builtins.int
     CONTINUES_FIELD_NUMBER: builtins.int
+    SUSPENDS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -275,6 +276,8 @@ class ReserveRequest(google.protobuf.message.Message):
     """How long to wait; 0 answers at once."""
     continues: builtins.str
     """Context that the provider stores. If a settlement named it, its size is added to the input."""
+    suspends: builtins.bool
+    """If a task's limit refuses this, suspend that task until it is resumed or the limit is raised."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -306,9 +309,10 @@ class ReserveRequest(google.protobuf.message.Message):
         billing: global___Billing | None = ...,
         fit: global___Fit | None = ...,
         continues: builtins.str = ...,
+        suspends: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_tokens", b"_tokens", "billing", b"billing", "fit", b"fit", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "billing", b"billing", "cached_tokens", b"cached_tokens", "continues", b"continues", "fit", b"fit", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "tokens", b"tokens", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_tokens", b"_tokens", "agent", b"agent", "billing", b"billing", "cached_tokens", b"cached_tokens", "continues", b"continues", "fit", b"fit", "handle", b"handle", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "request_id", b"request_id", "serial", b"serial", "space", b"space", "suspends", b"suspends", "task", b"task", "tokens", b"tokens", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
 
 global___ReserveRequest = ReserveRequest

@@ -77,7 +77,7 @@ class BudgetServiceServicer(object):
     """
 
     def Reserve(self, request, context):
-        """Holds room for a call. A refusal charges nothing and never suspends the task.
+        """Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

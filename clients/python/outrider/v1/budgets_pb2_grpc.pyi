@@ -25,7 +25,7 @@ class BudgetServiceStub:
         outrider.v1.budgets_pb2.ReserveRequest,
         outrider.v1.budgets_pb2.ReserveResponse,
     ]
-    """Holds room for a call. A refusal charges nothing and never suspends the task."""
+    """Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`."""
 
     RenewHold: grpc.UnaryUnaryMultiCallable[
         outrider.v1.budgets_pb2.RenewHoldRequest,
@@ -70,7 +70,7 @@ class BudgetServiceAsyncStub:
         outrider.v1.budgets_pb2.ReserveRequest,
         outrider.v1.budgets_pb2.ReserveResponse,
     ]
-    """Holds room for a call. A refusal charges nothing and never suspends the task."""
+    """Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`."""
 
     RenewHold: grpc.aio.UnaryUnaryMultiCallable[
         outrider.v1.budgets_pb2.RenewHoldRequest,
@@ -117,7 +117,7 @@ class BudgetServiceServicer(metaclass=abc.ABCMeta):
         request: outrider.v1.budgets_pb2.ReserveRequest,
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.budgets_pb2.ReserveResponse, collections.abc.Awaitable[outrider.v1.budgets_pb2.ReserveResponse]]:
-        """Holds room for a call. A refusal charges nothing and never suspends the task."""
+        """Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`."""
 
     @abc.abstractmethod
     def RenewHold(

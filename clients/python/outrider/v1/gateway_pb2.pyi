@@ -34,6 +34,8 @@ class _KindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """The agent is about to call the tool named in `to`. Never delivered."""
     KIND_TOOL_RESULT: _Kind.ValueType  # 3
     """The tool named in `to` has answered the agent. Never delivered."""
+    KIND_PROMPT: _Kind.ValueType  # 4
+    """What the agent was told by its user. It is judged as chat from "user", is not delivered, and is no turn."""
 
 class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
     """What is being sent."""
@@ -46,6 +48,8 @@ KIND_TOOL_CALL: Kind.ValueType  # 2
 """The agent is about to call the tool named in `to`. Never delivered."""
 KIND_TOOL_RESULT: Kind.ValueType  # 3
 """The tool named in `to` has answered the agent. Never delivered."""
+KIND_PROMPT: Kind.ValueType  # 4
+"""What the agent was told by its user. It is judged as chat from "user", is not delivered, and is no turn."""
 global___Kind = Kind
 
 class _MessageState:
@@ -172,6 +176,7 @@ class SendRequest(google.protobuf.message.Message):
     FAILED_FIELD_NUMBER: builtins.int
     POLLING_FIELD_NUMBER: builtins.int
     VECTOR_FIELD_NUMBER: builtins.int
+    OVERHEARD_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -198,6 +203,10 @@ class SendRequest(google.protobuf.message.Message):
     """Whether the tool call failed. Absent judges that from the result."""
     polling: builtins.bool
     """This call is meant to be repeated until something changes."""
+    overheard: builtins.bool
+    """The caller saw this pass between a model and its program, and may see it again. Chat is then not delivered and has
+    no rules on recipients. A result with a `call_id` takes its tool from that call, and is ignored if none awaits it.
+    """
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -224,9 +233,10 @@ class SendRequest(google.protobuf.message.Message):
         failed: builtins.bool | None = ...,
         polling: builtins.bool = ...,
         vector: collections.abc.Iterable[builtins.float] | None = ...,
+        overheard: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "failed", b"failed", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "agent", b"agent", "call_id", b"call_id", "failed", b"failed", "handle", b"handle", "kind", b"kind", "polling", b"polling", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "text", b"text", "to", b"to", "tokens", b"tokens", "vector", b"vector", "verdict_only", b"verdict_only"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "agent", b"agent", "call_id", b"call_id", "failed", b"failed", "handle", b"handle", "kind", b"kind", "overheard", b"overheard", "polling", b"polling", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "text", b"text", "to", b"to", "tokens", b"tokens", "vector", b"vector", "verdict_only", b"verdict_only"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_failed", b"_failed"]) -> typing.Literal["failed"] | None: ...
     @typing.overload

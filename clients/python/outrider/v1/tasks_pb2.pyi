@@ -293,6 +293,7 @@ class OpenTaskRequest(google.protobuf.message.Message):
     LABELS_FIELD_NUMBER: builtins.int
     INPUTS_JSON_FIELD_NUMBER: builtins.int
     SHADOW_FIELD_NUMBER: builtins.int
+    REVIVE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -313,6 +314,8 @@ class OpenTaskRequest(google.protobuf.message.Message):
     """How many tasks may ever be opened beneath it."""
     shadow: builtins.bool
     """Put it and its descendants in shadow mode, whatever the config says. Only for a root task."""
+    revive: builtins.bool
+    """If the task has expired for want of activity, let it run again with its limits and spending."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -346,9 +349,10 @@ class OpenTaskRequest(google.protobuf.message.Message):
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         inputs_json: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         shadow: builtins.bool = ...,
+        revive: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "agent", b"agent", "handle", b"handle", "inputs_json", b"inputs_json", "labels", b"labels", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "name", b"name", "profile", b"profile", "request_id", b"request_id", "serial", b"serial", "shadow", b"shadow", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_depth", b"_max_depth", "_max_descendants", b"_max_descendants", "agent", b"agent", "handle", b"handle", "inputs_json", b"inputs_json", "labels", b"labels", "limits", b"limits", "max_depth", b"max_depth", "max_descendants", b"max_descendants", "name", b"name", "profile", b"profile", "request_id", b"request_id", "revive", b"revive", "serial", b"serial", "shadow", b"shadow", "space", b"space", "task", b"task"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_depth", b"_max_depth"]) -> typing.Literal["max_depth"] | None: ...
     @typing.overload

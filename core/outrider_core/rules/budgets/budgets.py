@@ -16,7 +16,7 @@ DEFAULT_TTL = 60.0
 _AS_ASKED = fitting.Fitted(0)
 
 
-def reserve(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse) -> None:
+def hold_room(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse) -> None:
     ttl = inputs.seconds("ttl_seconds", request.ttl_seconds) or DEFAULT_TTL
     task, usage = _read(call, request)
     if request.continues:
@@ -106,7 +106,3 @@ def renew_hold(call: Call, request: pb.RenewHoldRequest, response: pb.RenewHoldR
     if hold.state != "held":
         raise Refuse(common.REASON_HOLD_ENDED, f"hold {hold.id} has lapsed; it can still be settled or released")
     call.emit(replace(hold, due=call.world.clock_of(hold.agent) + hold.ttl))
-
-
-def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseLimitsResponse) -> None:
-    limits.add_to_limits(call, call.unended_task(), request.add)

@@ -5,7 +5,7 @@ from xxhash import xxh3_64_intdigest
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
-from outrider_core.detectors import Finding, Utterance, judge
+from outrider_core.detectors import Finding, Utterance, awaited_tool, judge
 from outrider_core.detectors.types import Kind
 from outrider_core.native.similarity import unit
 from outrider_core.rules.budgets import limits, remaining
@@ -17,10 +17,12 @@ from outrider_core.state.events import Observed
 from outrider_core.state.world import Task
 
 BYTES_PER_TOKEN = 4
+USER = "user"  # the sender of a prompt
 
 _KINDS: dict[int, Kind] = {
     pb.KIND_UNSPECIFIED: "chat",
     pb.KIND_CHAT: "chat",
+    pb.KIND_PROMPT: "chat",
     pb.KIND_TOOL_CALL: "tool_call",
     pb.KIND_TOOL_RESULT: "tool_result",
 }
@@ -61,17 +63,23 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     utterance = _utterance(call, request)
     text = inputs.value(call, "the text", utterance.text.encode())
     tokens = inputs.amount("tokens", request.tokens) if request.HasField("tokens") else -(-len(text) // BYTES_PER_TOKEN)
-    kind, to, delivering = utterance.kind, request.to, not request.verdict_only
+    kind, delivering, is_overheard = utterance.kind, not request.verdict_only, request.overheard
+    is_turn = kind == "chat" and request.kind != pb.KIND_PROMPT
     task = call.running_task()
     if kind != "tool_result":  # the call has been made, so its result may still be reported
         call.require_unpaused()
+    elif is_overheard and utterance.call_id:
+        if (tool := awaited_tool(task.conversation, utterance)) is None:
+            response.allowed = True
+            return
+        utterance = replace(utterance, sender=tool)
     profile = call.profile(task)
     shadowed: list[common.Refusal] = []
-    addresses = addressing.resolve(call, task, to, delivering, shadowed) if kind == "chat" else []
-    pace = send_rates.check(call, task, profile, addresses, shadowed) if kind == "chat" else None
+    addresses = addressing.resolve(call, task, request.to, delivering, shadowed) if is_turn and not is_overheard else []
+    pace = send_rates.check(call, task, profile, addresses, shadowed) if is_turn else None
     utterance = _as_routed(task, utterance, addresses)
     mail.require_room(call, addresses if delivering else [], len(text))
-    wanted = (tokens, 0, int(kind == "chat"), int(kind == "tool_call"))
+    wanted = (tokens, 0, int(is_turn), int(kind == "tool_call"))
     if refuse := limits.shortfall(call, task, wanted, shadowed):
         _trip_on_limit(call, task, refuse, utterance)
     loops = progress.allow_for_branches(task, call.agent, profile.loops)
@@ -80,6 +88,8 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
         _act_on_finding(call, task, utterance, finding, shadowed, response)
 
     remaining.restart_clocks(call, task)
+    if not call.space.settings.keep_text:  # the detectors still need its length
+        observation = replace(observation, excerpt=" " * len(observation.excerpt))
     call.emit(Observed(task.id, observation))
     if addresses and addresses[0].task is not task:
         progress.note_relayed(call, addresses[0].task, addresses[0].sender, addresses[0].recipient, observation)
@@ -88,7 +98,8 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     limits.spend(call, task, call.agent, "", wanted)
     if pace:
         call.emit(pace)
-    trace.note(call, task, kind, utterance.text, call.agent, tokens=tokens, bytes=len(text), **_for_replay(utterance))
+    speaker, facts = utterance.sender if kind == "chat" else call.agent, _for_replay(call, utterance)
+    trace.note(call, task, kind, _kept(call, utterance.text), speaker, tokens=tokens, bytes=len(text), **facts)
     for address in addresses if delivering else ():
         message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
         response.message_ids.append(message_id)
@@ -110,8 +121,11 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
     failed = request.failed if request.HasField("failed") else None
     if (kind := _KINDS.get(request.kind)) is None:
         raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
-    sender, recipient = (to, agent) if kind == "tool_result" else (agent, to)
-    broadcast = kind == "chat" and to in call.space.settings.groups
+    if request.kind == pb.KIND_PROMPT:
+        sender, recipient, broadcast = USER, agent, False
+    else:
+        sender, recipient = (to, agent) if kind == "tool_result" else (agent, to)
+        broadcast = kind == "chat" and to in call.space.settings.groups and not request.overheard
     return Utterance(
         sender, recipient, request.text, kind, call_id, failed, request.polling, call.world.now, vector, broadcast
     )
@@ -126,7 +140,11 @@ def _as_routed(task: Task, utterance: Utterance, addresses: list[addressing.Addr
     return utterance
 
 
-def _for_replay(utterance: Utterance) -> dict[str, object]:
+def _kept(call: Call, text: str) -> str:
+    return text if call.space.settings.keep_text else ""
+
+
+def _for_replay(call: Call, utterance: Utterance) -> dict[str, object]:
     """What `outrider replay` needs beside a trace's text. The digest tells texts apart that differ after the cut."""
     facts: dict[str, object] = {
         "to": utterance.sender if utterance.kind == "tool_result" else utterance.intended_for or utterance.recipient
@@ -135,7 +153,7 @@ def _for_replay(utterance: Utterance) -> dict[str, object]:
         facts |= {"call_id": utterance.call_id, "failed": utterance.failed, "polling": utterance.polling}
     if utterance.audience or utterance.intended_for:
         facts["reached"] = utterance.audience or [utterance.recipient]
-    if len(utterance.text) > trace.TEXT_LENGTH:
+    if len(utterance.text) > trace.TEXT_LENGTH or not call.space.settings.keep_text:
         facts["digest"] = xxh3_64_intdigest(utterance.text.encode()) % 10**9
     return facts
 
@@ -146,7 +164,7 @@ def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance)
     if refusal.reason != common.REASON_HELD:
         agents = [call.agent, utterance.recipient] if utterance.kind == "chat" else [call.agent]
         refusal.evidence.agents.extend(dict.fromkeys(agents))
-        text = utterance.text[: 8 * trace.TEXT_LENGTH]
+        text = _kept(call, utterance.text[: 8 * trace.TEXT_LENGTH])
         refusal.evidence.excerpts.add(sender=utterance.sender, recipient=utterance.recipient, text=text)
         stops.tally(call, task, refusal, call.agent)
         if refusal.reason != common.REASON_SPACE_BUDGET:
@@ -168,7 +186,7 @@ def _act_on_finding(
     )
     for excerpt in finding.excerpts:
         evidence.excerpts.add(
-            index=excerpt.index, sender=excerpt.sender, recipient=excerpt.recipient, text=excerpt.text
+            index=excerpt.index, sender=excerpt.sender, recipient=excerpt.recipient, text=_kept(call, excerpt.text)
         )
     refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), finding.summary, evidence=evidence)
     if stops.in_shadow(call, task, refuse.refusal.reason):
@@ -180,7 +198,11 @@ def _act_on_finding(
         response.warnings.append(refuse.refusal)
         trace.note(call, task, "warning", finding.summary, call.agent, reason=finding.reason)
         return
-    refused = {"kind": utterance.kind, "text": utterance.text[: trace.TEXT_LENGTH], **_for_replay(utterance)}
+    refused = {
+        "kind": utterance.kind,
+        "text": _kept(call, utterance.text[: trace.TEXT_LENGTH]),
+        **_for_replay(call, utterance),
+    }
     stops.tally(call, task, refuse.refusal, call.agent, judged_as=finding.why, refused=refused)
     suspension.suspend(call, task, refuse.refusal)
     refuse.final = True

@@ -11,7 +11,7 @@ from msgspec import Struct
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.rules.shared.stats import Stats
-from outrider_core.settings import DEFAULT_PROFILE, Limits, PriceTable, Profile, Settings, SpaceBudget
+from outrider_core.settings import Limits, PriceTable, Profile, Settings, SpaceBudget
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Event
 from outrider_core.state.world import Scope, Task, World
@@ -100,8 +100,10 @@ class Call(Struct, frozen=True):
 
     def profile(self, task: Task) -> Profile:
         """A profile that a reload has removed falls back on the default one."""
-        profiles = self.space.settings.profiles
-        return profiles.get(task.record.profile) or profiles.get("default", DEFAULT_PROFILE)
+        settings = self.space.settings
+        profile = settings.profile(task.record.profile) or settings.profile("default")
+        assert profile
+        return profile
 
     def require_room(self, size: int) -> None:
         """Refuses growth past the quota. Calls that free something do not ask, so they always get through."""

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, trace
-from outrider_core.settings import DEFAULT_PROFILE, Profile
+from outrider_core.settings import BUILT_IN_PROFILES, Profile
 from outrider_core.state import events
 from outrider_core.state.world import Task
 
@@ -17,13 +17,13 @@ _MOVES: dict[events.TaskState, set[events.TaskState]] = {
     "running": {"suspended", "done", "cancelled", "running"},  # the last by `retry_task`
     "suspended": {"running", "done", "cancelled"},
     "done": {"running"},  # by `retry_task`
-    "cancelled": {"running"},  # by `retry_task`
+    "cancelled": {"running"},  # by `retry_task`, or by `open_task` after an expiry
 }
 
 
 def move(call: Call, record: events.TaskRecord, state: events.TaskState) -> None:
     assert state in _MOVES[record.state], f"a task cannot move from {record.state} to {state}"
-    call.emit(replace(record, state=state))
+    call.emit(replace(record, state=state, has_expired=False))
 
 
 def task_name(call: Call, field: str, given: str) -> str:
@@ -38,10 +38,10 @@ def made_up_name(call: Call, prefix: str) -> str:
 
 
 def find_profile(call: Call, name: str) -> Profile:
-    profiles = {"default": DEFAULT_PROFILE, **call.space.settings.profiles}
-    if name not in profiles:
-        raise Refuse(common.REASON_NOT_FOUND, f"there is no profile {quoted(name)}; the config has {sorted(profiles)}")
-    return profiles[name]
+    if profile := call.space.settings.profile(name):
+        return profile
+    known = sorted({*BUILT_IN_PROFILES, *call.space.settings.profiles})
+    raise Refuse(common.REASON_NOT_FOUND, f"there is no profile {quoted(name)}; the config has {known}")
 
 
 def new_record(

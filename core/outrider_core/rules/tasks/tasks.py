@@ -7,7 +7,7 @@ from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.board import board
 from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, stops, trace
 from outrider_core.rules.shared.call import halted
-from outrider_core.rules.tasks import lifecycle
+from outrider_core.rules.tasks import lifecycle, watchdog
 from outrider_core.state.events import RECORD_OVERHEAD
 from outrider_core.state.world import Task
 
@@ -23,6 +23,8 @@ def open_task(call: Call, request: pb.OpenTaskRequest, response: pb.OpenTaskResp
     }
     task_id = f"{call.task_id}/{name}" if call.task_id else name
     if task_id in call.world.tasks:
+        if request.revive:
+            watchdog.revive(call, call.world.tasks[task_id])
         response.id = task_id
         return
     parent = call.running_task() if call.task_id else None

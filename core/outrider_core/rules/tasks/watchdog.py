@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.budgets import remaining
-from outrider_core.rules.shared import Call, inputs, quoted, stops
+from outrider_core.rules.shared import Call, inputs, quoted, stops, trace
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.state.events import Active
 from outrider_core.state.world import Task
@@ -54,13 +54,33 @@ def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
     task = call.world.tasks[task_id]
     record, now = task.record, call.world.now
     if timer == "idle":
-        lifecycle.end(call, task, "cancelled", f"expired after {record.idle:g} s without activity (limits.idle_task)")
+        _expire(call, task)
     elif _is_excused(call, task):
         call.emit(Active(task_id, now))
     else:
         silence = record.silence or 0.0
         message = f"nothing has happened in task {quoted(task_id)} for {silence:g} s; a quiet worker sends heartbeats"
         _stop(call, task, common.REASON_SILENCE, message, common.Limit(name="silence", value=silence, task=task_id))
+
+
+def _expire(call: Call, root: Task) -> None:
+    """A suspended task is not marked, since reviving it would undo its stop."""
+    running = [task for task in root.tree() if not task.halted_by()]
+    lifecycle.end(call, root, "cancelled", f"expired after {root.record.idle:g} s without activity (limits.idle_task)")
+    for task in running:
+        call.emit(replace(task.record, has_expired=True))
+
+
+def revive(call: Call, root: Task) -> None:
+    """Undoes an expiry. A workflow's steps are gone, so it needs `retry_task`."""
+    if root.parent or not root.record.has_expired or root.run or root.record.purged:
+        return
+    call.require_room(0)
+    trace.note(call, root, "revived", "runs again after its expiry", call.agent)
+    for task in root.tree():
+        if task.record.has_expired:
+            lifecycle.move(call, replace(task.record, note="", ended_at=0.0), "running")
+            call.emit(Active(task.id, call.world.now))
 
 
 def _is_excused(call: Call, task: Task) -> bool:

@@ -57,7 +57,7 @@ class Attempt:
             "shadow": self.only_watches,
         }
         amounts = {**usage.fields(prompt.model, prompt.host), "fit": fit, "continues": str(prompt.continues)}
-        return {"tokens": usage.input_tokens + usage.output_tokens, **amounts}
+        return {"tokens": usage.input_tokens + usage.output_tokens, "suspends": self._meter.suspends, **amounts}
 
     def covers(self, sent: Prompt) -> bool:
         """Whether the hold, made for the call as its framework showed it, suits the request that is really sent."""

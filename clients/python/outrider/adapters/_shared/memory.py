@@ -1,7 +1,7 @@
 """What is remembered between the model calls of a task, whichever guard makes them."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,8 +39,8 @@ class AgentMemory:
 @dataclass(slots=True)
 class TaskMemory:
     id: str
-    # How to open the task, until the sidecar has answered that. None if it is open, or is another's to open.
-    opening: dict[str, Any] | None = None
+    # How to open the task, after any ancestors, until the sidecar has answered that. Empty if that is another's job.
+    openings: Sequence[dict[str, Any]] = ()
     is_request: bool = False  # see `RequestTasks`
     is_gone: Callable[[], object] | None = None  # whether the request's caller has left
     sidecar: "Sidecar | None" = None  # the connection that it was last used on

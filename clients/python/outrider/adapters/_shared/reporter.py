@@ -62,6 +62,8 @@ def name_of(text: str) -> str:
 
 
 class Reporter:
+    suspends = False  # whether running out of budget suspends the task
+
     def __init__(self, task: AnyTask, name: str, options: Options) -> None:
         self.settings = settings_of(options)
         self.sidecar = sidecar_of(task._transport, self.settings.timeout)
@@ -70,7 +72,7 @@ class Reporter:
             task if isinstance(task, RequestTasks) else memory_of(task._transport, task.id)
         )
         if self.settings.shadow and isinstance(self._task, TaskMemory) and "/" not in self._task.id:
-            self._task.opening = _wire.task_fields(self._task.id, {"shadow": True})
+            self._task.openings = [_wire.task_fields(self._task.id, {"shadow": True})]
 
     @classmethod
     def of_agent(cls, agent: AnyAgent, options: Options) -> Self:
@@ -97,8 +99,8 @@ class Reporter:
         if isinstance(self._task, TaskMemory):
             return self._task
         memory = self._task._memory()
-        if self.settings.shadow and memory.opening:
-            memory.opening["shadow"] = True
+        if self.settings.shadow and memory.openings:
+            memory.openings[0]["shadow"] = True
         return memory
 
     @property

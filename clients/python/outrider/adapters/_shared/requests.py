@@ -38,7 +38,7 @@ class RequestTasks:
         merged = self._options | options
         merged["labels"] = {**self._options.get("labels", {}), **options.get("labels", {})}
         id = id or f"request-{os.urandom(8).hex()}"
-        return RequestTask(self, TaskMemory(id, self._opening(id, merged), is_request=True, is_gone=is_gone))
+        return RequestTask(self, TaskMemory(id, [self._opening(id, merged)], is_request=True, is_gone=is_gone))
 
     def _opening(self, id: str, options: TaskOptions) -> methods.Fields:
         """A mistake is raised here, since later it would only let the request through unmetered."""

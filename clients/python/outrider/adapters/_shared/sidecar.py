@@ -75,19 +75,20 @@ class Link:
         """Each call's response or error. They share a batch, which first opens the task if that is still to do."""
         if not calls:
             return []
-        task.sidecar, opening = self._sidecar, task.opening
+        task.sidecar, openings = self._sidecar, task.openings
         try:
-            outcomes: list[Any] = await self._send("call_many", [("open_task", opening), *calls] if opening else calls)
+            outcomes: list[Any] = await self._send("call_many", [*(("open_task", it) for it in openings), *calls])
         except OutriderError as error:
             return [error] * len(calls)
         if down := next((outcome for outcome in outcomes if isinstance(outcome, Unavailable)), None):
             self._sidecar.went_down(down)
-        if opening:
-            opened = outcomes.pop(0)
+        if openings:
+            opened, outcomes = outcomes[: len(openings)], outcomes[len(openings) :]
             is_missing = [reason_of(outcome) == "unknown_task" for outcome in outcomes]
-            task.opening = opening if down or any(is_missing) else None
+            task.openings = openings if down or any(is_missing) else ()
             # Why it could not be opened says more than that it does not exist.
-            outcomes = [opened if missing else outcome for missing, outcome in zip(is_missing, outcomes, strict=True)]
+            if failure := next((it for it in opened if isinstance(it, OutriderError)), None):
+                outcomes = [failure if missing else it for missing, it in zip(is_missing, outcomes, strict=True)]
         return outcomes
 
     async def report(self, task: TaskMemory, reports: Sequence[Fields]) -> list[Any]:

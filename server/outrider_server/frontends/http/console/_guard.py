@@ -1,13 +1,11 @@
 """Keeping other sites' pages out, which a browser would otherwise let reach a port on loopback."""
 
-import ipaddress
-import re
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
 from outrider_server.errors import StartupError
+from outrider_server.frontends.http.listener import is_own_host
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -32,26 +30,17 @@ def public_address(text: str) -> URL:
 
 class Guard:
     def __init__(self, bound_host: str, public: URL | None) -> None:
-        self._names = {"localhost", bound_host.lower(), *([public.raw_host] if public else [])}
+        self._names = {"localhost", bound_host.lower(), *([public.raw_host or ""] if public else [])}
         self._public_origin = str(public.origin()) if public else None
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "").lower()
-        if not self._is_own(host):
+        if not is_own_host(host, self._names):
             raise web.HTTPMisdirectedRequest(text="the console is not served by that name; name it with --console-url")
         if request.headers.get("Origin") not in (None, f"{request.scheme}://{host}", self._public_origin):
             raise web.HTTPForbidden(text="the console answers only its own pages; behind a proxy, set --console-url")
         return await handler(request)
-
-    def _is_own(self, host: str) -> bool:
-        """A stranger can point a name at this port, but not an IP address. The port may differ behind a tunnel."""
-        name = re.sub(r":\d+\Z", "", host)
-        try:
-            ipaddress.ip_address(name.strip("[]"))
-        except ValueError:
-            return name in self._names
-        return True
 
     async def add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

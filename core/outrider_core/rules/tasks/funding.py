@@ -1,0 +1,34 @@
+"""Where a budget changes a task's state: running out can suspend the task, and a raise then lets it go on."""
+
+from msgspec.structs import replace
+
+from outrider.v1 import budgets_pb2 as pb
+from outrider.v1 import common_pb2 as common
+from outrider_core.rules.budgets import budgets, limits
+from outrider_core.rules.shared import Call, Refuse, trace
+from outrider_core.rules.tasks import lifecycle, suspension
+
+_FUNDS = {common.REASON_TOKEN_LIMIT: "tokens", common.REASON_COST_LIMIT: "cost_micros"}
+
+
+def reserve(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse) -> None:
+    try:
+        budgets.hold_room(call, request, response)
+    except Refuse as refuse:
+        if request.suspends and refuse.refusal.reason in _FUNDS:
+            owner = call.world.tasks[refuse.refusal.limit.task]
+            suspension.suspend(call, owner, refuse.refusal)
+            call.emit(replace(call.world.escalations[owner.id], awaits_funds=True))
+        raise
+
+
+def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseLimitsResponse) -> None:
+    task = call.unended_task()
+    limits.add_to_limits(call, task, request.add)
+    escalation = call.world.escalations.get(task.id)
+    if escalation and escalation.awaits_funds:
+        cause = common.Refusal.FromString(escalation.cause)
+        if getattr(request.add, _FUNDS[cause.reason]):
+            lifecycle.close_escalation(call, task)
+            trace.note(call, task, "resolved", f"resumed, since {cause.limit.name} was raised")
+            suspension.set_running(call, task, task.record)
