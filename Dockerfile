@@ -47,7 +47,8 @@ LABEL org.opencontainers.image.title=Outrider org.opencontainers.image.licenses=
 USER 7411:7411
 WORKDIR /data
 VOLUME ["/data", "/run/outrider"]
-EXPOSE 7411
+# The second port is for the proxy, which OUTRIDER_PROXY=0.0.0.0:7413 turns on.
+EXPOSE 7411 7413
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["outrider", "health"]
 STOPSIGNAL SIGTERM
 ENTRYPOINT ["outrider"]

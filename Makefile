@@ -5,7 +5,7 @@ ADAPTERS := openai anthropic langchain openai-agents crewai autogen
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build adapter-environments agent-programs
+.PHONY: run test demo bench bench-adapters bench-long soak fuzz tools lint proto baseline image build adapter-environments agent-programs gateways
 
 run: build
 	$(BIN)/outrider serve $(ARGS)
@@ -129,4 +129,14 @@ agent-programs: .agents/installed
 	.venv-uv/bin/uv pip install --quiet --python .agents/mini mini-swe-agent==2.4.6 anthropic
 	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .agents/aider
 	.venv-uv/bin/uv pip install --quiet --python .agents/aider aider-chat==0.86.2
+	touch $@
+
+# The proxy's peers in `make bench`.
+gateways: .gateways/installed
+
+.gateways/installed: | .venv-uv/installed
+	mkdir -p .gateways
+	npm install --prefix .gateways --no-audit --no-fund --no-package-lock --silent @portkey-ai/gateway@1.15.2
+	.venv-uv/bin/uv venv --quiet --clear --python $(PYTHON) .gateways/litellm
+	.venv-uv/bin/uv pip install --quiet --python .gateways/litellm 'litellm[proxy]'
 	touch $@

@@ -22,6 +22,14 @@ spec:
         - {name: OUTRIDER_LISTEN, value: "0.0.0.0:7411 unix:/run/outrider/outrider.sock"}
         - {name: OUTRIDER_TOKENS, value: /etc/outrider/tokens.yaml}
         - {name: OUTRIDER_LOG_FORMAT, value: json}
+        # The proxy is for this pod alone. It holds the providers' keys, so the agents cannot go round it.
+        - {name: OUTRIDER_PROXY, value: "127.0.0.1:7413"}
+        - name: OUTRIDER_OPENAI_API_KEY
+          valueFrom:
+            secretKeyRef: {name: outrider, key: openai, optional: true}
+        - name: OUTRIDER_ANTHROPIC_API_KEY
+          valueFrom:
+            secretKeyRef: {name: outrider, key: anthropic, optional: true}
       startupProbe:
         grpc: {port: 7411}
         periodSeconds: 1
@@ -57,6 +65,10 @@ spec:
         - name: OUTRIDER_TOKEN
           valueFrom:
             secretKeyRef: {name: outrider, key: token}
+        - {name: OPENAI_BASE_URL, value: "http://127.0.0.1:7413/openai/v1"}
+        - {name: OPENAI_API_KEY, value: "$(OUTRIDER_TOKEN)"}
+        - {name: ANTHROPIC_BASE_URL, value: "http://127.0.0.1:7413/anthropic"}
+        - {name: ANTHROPIC_API_KEY, value: "$(OUTRIDER_TOKEN)"}
       resources:
         requests: {cpu: 250m, memory: 256Mi}
         limits: {memory: 1Gi}

@@ -1,11 +1,17 @@
 """Real peers on loopback, each writing every change to disk before it answers."""
 
 import contextlib
+import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
+
+GATEWAYS = Path(__file__).parents[2] / ".gateways"
+LITELLM_KEY = "sk-for-the-benchmark-0123456789"
 
 
 def free_port():
@@ -14,10 +20,10 @@ def free_port():
 
 
 @contextlib.contextmanager
-def _running(command, port):
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def _running(command, port, **options):
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
     try:
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 120
         while True:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                 break
@@ -53,3 +59,33 @@ def etcd(folder):
 def empty_grpc():
     port = free_port()
     return _running([sys.executable, "-m", "benchmarks.versus.empty_server", port], port)
+
+
+def upstream():
+    port = free_port()
+    return _running([sys.executable, "-m", "benchmarks.versus.upstream", port], port)
+
+
+def litellm(folder, upstream_url):
+    """With no database, so it enforces no budget."""
+    model = {"model": "openai/gpt-4o", "api_base": upstream_url, "api_key": "dummy"}
+    (config := folder / "litellm.yaml").write_text(
+        json.dumps({"model_list": [{"model_name": "gpt-4o", "litellm_params": model}]})
+    )
+    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_TELEMETRY_DISABLED": "true"}
+    env = {"PATH": os.defpath, "HOME": str(folder), "LITELLM_MASTER_KEY": LITELLM_KEY, "LITELLM_RUST": "1", **offline}
+    command = [
+        GATEWAYS / "litellm/bin/litellm",
+        "--config",
+        config,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port := free_port(),
+    ]
+    return _running(command, port, env=env)
+
+
+def portkey():
+    script, port = GATEWAYS / "node_modules/@portkey-ai/gateway/build/start-server.js", free_port()
+    return _running([shutil.which("node"), script, f"--port={port}", "--headless"], port, env={})

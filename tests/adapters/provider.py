@@ -197,6 +197,7 @@ def _responses(request, answer, bill, reports):
     if isinstance(answer, Call):
         arguments = json.dumps(answer.arguments)
         item = {"type": "function_call", "call_id": answer.id, "name": answer.name, "arguments": arguments}
+        item |= {"id": f"fc_{answer.id}", "status": "completed"}
         deltas = []
     else:
         part = {"type": "output_text", "text": answer, "annotations": []}

@@ -7,7 +7,7 @@ import sys
 import pytest
 from transformers import AutoTokenizer
 
-from outrider._providers.exchange import estimate
+from outrider._providers.estimate import estimate
 from tests.adapters.processes import ROOT
 
 pytestmark = pytest.mark.integration
@@ -24,6 +24,15 @@ def test_outrider_cost_matches_the_models_own_counts(process):
     total = [cost["total"][name] for name in ("input_tokens", "output_tokens", "tokens", "overrun_tokens")]
     assert total == [int(read), int(wrote), int(read) + int(wrote), 0]
     assert {line["agent"] for line in cost["lines"] if line["tokens"]} == {"writer", "critic"}
+
+
+@pytest.mark.timeout(600)
+def test_behind_the_proxy_it_is_stopped_and_charged_its_own_count(process):
+    command = [sys.executable, ROOT / "examples/adapters/local_model_behind_proxy.py"]
+    environment = {**os.environ, "OUTRIDER_ADDRESS": process.address, "PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    (counted,) = re.findall(r"exited with 75\. The model itself counted (\d+) tokens", result.stdout)
+    assert f" calls, {counted} of 1,000 tokens" in result.stderr
 
 
 @pytest.mark.parametrize(

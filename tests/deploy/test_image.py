@@ -11,7 +11,9 @@ import httpx
 import pytest
 
 from outrider import AccessDenied, Client
+from tests.adapters.provider import Provider
 from tests.deploy.containers import Container
+from tests.server.proxy.callers import Caller
 from tests.support import run_cli
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
@@ -119,6 +121,20 @@ def test_the_console_is_served_and_asks_for_a_token(new_container):
         assert "Blackboard Lab" in http.get("/views/lab.js").text
         assert http.post("/api/ListTasks", json={}).status_code == 401
         assert http.post("/api/ListTasks", json={}, headers={"Authorization": f"Bearer {SECRET}"}).is_success
+    assert container.stop() == 0
+
+
+def test_the_proxy_is_served_with_a_key_that_the_container_holds(new_container):
+    with Provider() as provider:
+        held = {"OUTRIDER_UPSTREAM": f"openai={provider.url}/v1", "OUTRIDER_OPENAI_API_KEY": "held"}
+        container = new_container(**WITH_TOKENS, **held)
+        container.variables["OUTRIDER_PROXY"] = proxy = publish(container)
+        address = publish(container)
+        container.start()
+        assert Caller(f"http://{proxy}/t/job", headers={"Authorization": f"Bearer {SECRET}"}).post().is_success
+        provider.shutdown()
+    assert provider.requests[0].headers["authorization"] == "Bearer held"
+    assert Client(address, token=SECRET).task("job").status().tokens_spent == provider.billed
     assert container.stop() == 0
 
 

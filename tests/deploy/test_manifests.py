@@ -27,7 +27,8 @@ def test_the_compose_file_is_valid_and_publishes_only_to_this_host():
     service = json.loads(subprocess.check_output(command))["services"]["outrider"]
     assert set(service["environment"]) <= variables_of_serve()
     assert service["environment"]["OUTRIDER_TOKENS"] == service["secrets"][0]["target"]
-    assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
+    assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"] * 2
+    assert service["environment"]["OUTRIDER_PROXY"] == f"0.0.0.0:{service['ports'][1]['target']}"
 
 
 @needs("docker-compose")
@@ -63,6 +64,8 @@ def test_the_pods_agents_and_probes_go_where_the_sidecar_listens():
 
     network, socket = settings["OUTRIDER_LISTEN"].split()
     assert agent_settings["OUTRIDER_ADDRESS"] == socket
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        assert agent_settings[name].startswith(f"http://{settings['OUTRIDER_PROXY']}/")
     for container in (sidecar, agents):
         mounts = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}
         assert mounts[str(Path(socket.removeprefix("unix:")).parent)] == "socket"

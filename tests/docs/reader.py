@@ -24,16 +24,16 @@ from outrider import DEFAULT_ADDRESS, Client
 from outrider_server import config
 from tests.docs.manual import ROOT, blocks, commands
 from tests.docs.outputs import assert_shows
-from tests.docs.stand_ins import STAND_INS, require
+from tests.docs.stand_ins import STAND_INS, parse, require
 
 LANGUAGES = ("yaml", "python", "sh", "console")
 CONFIG = "outrider.yaml"
 ADDRESS = re.compile(r"(?:127\.0\.0\.1|0\.0\.0\.0|localhost):(\d+)(?!:\d|\d)")
-CALLS_A_SIDECAR = re.compile(r"(?m)^(grpcurl|outrider (?!serve|demo|check|route|graph|replay|init|restore))")
+CALLS_A_SIDECAR = re.compile(r"(?m)^(grpcurl|outrider (?!serve|run|demo|check|route|graph|replay|init|restore))")
 # A command that never returns, or that has a stand-in, only notes its arguments and variables.
 PRELUDE = """
 note() { printf '%s\\0' "$@" >.arguments; env -0 >.noted; }
-outrider() { case "$*" in serve* | demo*--console*) note outrider "$@" ;; *) command outrider "$@" ;; esac; }
+outrider() { case "$*" in serve* | run* | demo*--console*) note outrider "$@" ;; *) command outrider "$@" ;; esac; }
 trap 'status=$?; wait; env -0 >.variables; exit $status' EXIT
 """ + "".join(f'{program}() {{ note {program} "$@"; }}\n' for program in STAND_INS)
 
@@ -91,7 +91,9 @@ class Reader:
                 self._monkeypatch.setenv(name, value)
         if Path(".arguments").exists():
             (program, *arguments), self.recorded_variables = self._take(".arguments"), self._variables(".noted")
-            if program == "outrider":
+            if (program, arguments[0]) == ("outrider", "run"):  # tests/agents runs the real programs
+                parse(arguments)
+            elif program == "outrider":
                 self._serve(arguments, self.recorded_variables)
                 self._is_stale = arguments[0] == "demo"  # whose sidecar is its own
             else:

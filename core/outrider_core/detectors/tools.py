@@ -151,7 +151,7 @@ def judge_result(track: Track, index: int, utterance: Utterance, settings: LoopS
         line_tags=lines.tags,
         terms=wording.terms,
         stale=0 if lines.new else _stale(track, call, lines, outcome, why in _PROGRESS),
-        doubtful=is_guessed or (outcome == "ok" and _only_confirms(wording, text, call)),
+        doubtful=outcome == "ok" and (is_guessed or _only_confirms(wording, text, call)),
         at=call.at,
         is_renumbered=bool(before and before.gist == gist and lines.renumbered),
     )

@@ -148,6 +148,8 @@ export interface ReserveRequest {
     | undefined;
   /** Context that the provider stores. If a settlement named it, its size is added to the input. */
   continues: string;
+  /** If a task's limit refuses this, suspend that task until it is resumed or the limit is raised. */
+  suspends: boolean;
 }
 
 export interface ReserveResponse {
@@ -1059,6 +1061,7 @@ function createBaseReserveRequest(): ReserveRequest {
     billing: undefined,
     fit: undefined,
     continues: "",
+    suspends: false,
   };
 }
 
@@ -1111,6 +1114,9 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
     }
     if (message.continues !== "") {
       writer.uint32(130).string(message.continues);
+    }
+    if (message.suspends !== false) {
+      writer.uint32(136).bool(message.suspends);
     }
     return writer;
   },
@@ -1256,6 +1262,14 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
             message.continues = reader.string();
             continue;
           }
+          case 17: {
+            if (tag !== 136) {
+              break;
+            }
+
+            message.suspends = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1293,6 +1307,7 @@ export const ReserveRequest: MessageFns<ReserveRequest> = {
       : undefined;
     message.fit = (object.fit !== undefined && object.fit !== null) ? Fit.fromPartial(object.fit) : undefined;
     message.continues = object.continues ?? "";
+    message.suspends = object.suspends ?? false;
     return message;
   },
 };
@@ -2899,7 +2914,7 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
 /** Spending: reserve before a model call, then settle or release. It counts against the task and every ancestor. */
 export type BudgetServiceService = typeof BudgetServiceService;
 export const BudgetServiceService = {
-  /** Holds room for a call. A refusal charges nothing and never suspends the task. */
+  /** Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`. */
   reserve: {
     path: "/outrider.v1.BudgetService/Reserve" as const,
     requestStream: false as const,
@@ -2972,7 +2987,7 @@ export const BudgetServiceService = {
 } as const;
 
 export interface BudgetServiceServer extends UntypedServiceImplementation {
-  /** Holds room for a call. A refusal charges nothing and never suspends the task. */
+  /** Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`. */
   reserve: handleUnaryCall<ReserveRequest, ReserveResponse>;
   /** Extends a hold by its TTL. */
   renewHold: handleUnaryCall<RenewHoldRequest, RenewHoldResponse>;
@@ -2989,7 +3004,7 @@ export interface BudgetServiceServer extends UntypedServiceImplementation {
 }
 
 export interface BudgetServiceClient extends Client {
-  /** Holds room for a call. A refusal charges nothing and never suspends the task. */
+  /** Holds room for a call. A refusal charges nothing, and suspends the task only with `suspends`. */
   reserve(
     request: ReserveRequest,
     callback: (error: ServiceError | null, response: ReserveResponse) => void,

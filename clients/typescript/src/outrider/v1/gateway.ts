@@ -27,6 +27,8 @@ export enum Kind {
   TOOL_CALL = 2,
   /** TOOL_RESULT - The tool named in `to` has answered the agent. Never delivered. */
   TOOL_RESULT = 3,
+  /** PROMPT - What the agent was told by its user. It is judged as chat from "user", is not delivered, and is no turn. */
+  PROMPT = 4,
 }
 
 /** How far a message has got. */
@@ -110,6 +112,11 @@ export interface SendRequest {
   polling: boolean;
   /** The caller's own embedding of `text`, for near repeats. */
   vector: number[];
+  /**
+   * The caller saw this pass between a model and its program, and may see it again. Chat is then not delivered and has
+   * no rules on recipients. A result with a `call_id` takes its tool from that call, and is ignored if none awaits it.
+   */
+  overheard: boolean;
 }
 
 /** The verdict. */
@@ -527,6 +534,7 @@ function createBaseSendRequest(): SendRequest {
     failed: undefined,
     polling: false,
     vector: [],
+    overheard: false,
   };
 }
 
@@ -580,6 +588,9 @@ export const SendRequest: MessageFns<SendRequest> = {
         writer.float(v);
       }
       writer.join();
+    }
+    if (message.overheard !== false) {
+      writer.uint32(128).bool(message.overheard);
     }
     return writer;
   },
@@ -727,6 +738,14 @@ export const SendRequest: MessageFns<SendRequest> = {
 
             break;
           }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.overheard = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -761,6 +780,7 @@ export const SendRequest: MessageFns<SendRequest> = {
     message.failed = object.failed ?? undefined;
     message.polling = object.polling ?? false;
     message.vector = object.vector?.map((e) => e) || [];
+    message.overheard = object.overheard ?? false;
     return message;
   },
 };

@@ -153,6 +153,8 @@ export interface OpenTaskRequest {
   inputsJson: Map<string, string>;
   /** Put it and its descendants in shadow mode, whatever the config says. Only for a root task. */
   shadow: boolean;
+  /** If the task has expired for want of activity, let it run again with its limits and spending. */
+  revive: boolean;
 }
 
 export interface OpenTaskRequest_LabelsEntry {
@@ -985,6 +987,7 @@ function createBaseOpenTaskRequest(): OpenTaskRequest {
     labels: new Map(),
     inputsJson: new Map(),
     shadow: false,
+    revive: false,
   };
 }
 
@@ -1031,6 +1034,9 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
     });
     if (message.shadow !== false) {
       writer.uint32(112).bool(message.shadow);
+    }
+    if (message.revive !== false) {
+      writer.uint32(120).bool(message.revive);
     }
     return writer;
   },
@@ -1166,6 +1172,14 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
             message.shadow = reader.bool();
             continue;
           }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.revive = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1217,6 +1231,7 @@ export const OpenTaskRequest: MessageFns<OpenTaskRequest> = {
       return m;
     })();
     message.shadow = object.shadow ?? false;
+    message.revive = object.revive ?? false;
     return message;
   },
 };
