@@ -9,6 +9,7 @@ import typer.main
 from ruamel.yaml import YAML
 
 from outrider_server.cli import build_app
+from outrider_server.frontends.http.proxy.upstreams import KEY_VARIABLES
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -18,7 +19,8 @@ def needs(program):
 
 
 def variables_of_serve():
-    return {option.envvar for option in typer.main.get_command(build_app("serve")).commands["serve"].params}
+    flags = typer.main.get_command(build_app("serve")).commands["serve"].params
+    return {*(flag.envvar for flag in flags), *KEY_VARIABLES.values()}
 
 
 @needs("docker-compose")

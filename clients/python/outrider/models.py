@@ -182,6 +182,7 @@ class TaskStatus:
     stops: tuple[Stop, ...]
     estimated_tokens: int = 0
     unpriced_tokens: int = 0
+    shadow: bool = False
 
     @property
     def tokens_spent(self) -> int:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 STOPPED = 75
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as in a shell
+_FOR_MORE = {"max_cost": " --add-cost MONEY", "max_tokens": " --add-tokens N"}
 # Without this, the command's own flags would be read as Outrider's.
 SETTINGS = {"allow_interspersed_args": False}
 
@@ -76,7 +77,7 @@ def command(
             except OSError as error:
                 _say(f"cannot run {words[0]!r}: {error.strerror}")
                 outcome = guard.Outcome(NOT_EXECUTABLE)
-            raise typer.Exit(_conclude(task, before, outcome, _flags(address, space), is_own=not task_id))
+            raise typer.Exit(_conclude(client, task, before, outcome, _flags(address, space), is_own=not task_id))
     except (StartupError, OutriderError) as error:
         fail(f"outrider: {error}")
 
@@ -108,19 +109,22 @@ def _open(client: Client, name: str, opening: dict[str, object]) -> tuple[Task, 
         fail(f"outrider: task {name!r} is {status.state}; give another --task")
     if not is_new:
         _say(f"task {name!r} is open already, and keeps its limits: it has spent {_spending(status)}")
+    if status.shadow and not opening["shadow"]:
+        _say(f"WARNING: task {name!r} is in shadow mode, so NOTHING WILL BE STOPPED")
     return task, status
 
 
-def _conclude(task: Task, before: TaskStatus, outcome: "Outcome", flags: str, is_own: bool) -> int:
+def _conclude(client: Client, task: Task, before: TaskStatus, outcome: "Outcome", flags: str, is_own: bool) -> int:
     """Prints the summary, and gives the exit status."""
-    name, is_stopped = shlex.quote(task.id) + flags, bool(outcome.stops)
+    name, is_stopped = shlex.quote(task.id) + flags, outcome.is_stopped
     if not (outcome.calls or outcome.stops):
         _say("WARNING: the command made no model call through Outrider, so NOTHING WAS GUARDED.")
         _say("If it did call a model, it takes its address from somewhere other than OPENAI_BASE_URL and")
         _say("ANTHROPIC_BASE_URL, such as a config file, another provider or a subscription's login.")
     try:
         status = task.status()
-        if is_own and status.state == "running":
+        suspended = [status] if status.state == "suspended" else [*client.tasks(state="suspended", under=task.id)]
+        if is_own and status.state == "running" and not suspended:
             task.finish()
     except OutriderError as error:
         _say(f"{_count(outcome.calls, 'call')} went through, but the task's totals cannot be read: {error}")
@@ -134,10 +138,10 @@ def _conclude(task: Task, before: TaskStatus, outcome: "Outcome", flags: str, is
         _say(f"stopped ({outcome.reason}): {outcome.message}")
     if outcome.was_ended:
         _say("the command went on retrying, so it was ended")
-    if status.state == "suspended":
-        _say(
-            f"to go on, run `outrider resolve {name}`, and then the command again with `--task {shlex.quote(task.id)}`"
-        )
+    for stopped in suspended[:1]:
+        more = next((flag for name, flag in _FOR_MORE.items() if name in stopped.note), "")
+        again = f"the command again with `--task {shlex.quote(task.id)}`"
+        _say(f"to go on, run `outrider resolve {shlex.quote(stopped.id)}{more}{flags}`, and then {again}")
     return STOPPED if is_stopped or (status.state == "suspended" and outcome.calls) else outcome.status
 
 

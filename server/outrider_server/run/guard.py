@@ -27,6 +27,7 @@ class Outcome:
     calls: int = 0
     stops: int = 0  # since the last call that went through
     stopped_at: float = 0.0
+    is_retrying: bool = False
     reason: str = ""  # of the first of those stops, as is the message
     message: str = ""
     was_ended: bool = False
@@ -38,10 +39,13 @@ class Outcome:
         if not self.stops:
             self.stopped_at, self.reason, self.message = time.monotonic(), reason, message
         self.stops += 1
+        has_had_grace = time.monotonic() - self.stopped_at >= GRACE_SECONDS
+        self.is_retrying = self.stops >= _STOPS_THAT_SHOW_RETRYING and has_had_grace
 
     @property
-    def is_retrying(self) -> bool:
-        return self.stops >= _STOPS_THAT_SHOW_RETRYING and time.monotonic() - self.stopped_at >= GRACE_SECONDS
+    def is_stopped(self) -> bool:
+        """A program may do without a call that cannot be metered."""
+        return bool(self.stops) and (self.reason != "unmetered" or self.status != 0)
 
 
 @dataclass(frozen=True)

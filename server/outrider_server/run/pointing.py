@@ -8,11 +8,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from outrider_server.errors import StartupError
 from outrider_server.frontends.http.proxy.upstreams import url_variables
 
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx")
 _CODEX = re.compile(r"(?:.*/)?codex(?:\.js|@[^/]*)?")
-_CONFIG_FLAG = re.compile("-c|--config")
 
 
 def pointed(
@@ -31,17 +31,12 @@ def pointed(
     words = list(command)
     launchers = len(words) if Path(words[0]).name in _PACKAGE_RUNNERS else 1
     if (place := next((at for at, word in enumerate(words[:launchers]) if _CODEX.fullmatch(word)), None)) is not None:
-        words[place + 1 :] = with_setting(words[place + 1 :], setting)
+        if any(re.match("(-c=?|--config=)?openai_base_url *=", word) for word in words):
+            raise StartupError("Codex's openai_base_url would lead past the proxy; put that URL in OPENAI_BASE_URL")
+        words[place + 1 : place + 1] = ["-c", setting]
     elif codex := shutil.which("codex", path=env.get("PATH")):
         env["PATH"] = f"{_stand_in(codex, setting, scratch)}{os.pathsep}{env.get('PATH', os.defpath)}"
     return words, env
-
-
-def with_setting(arguments: Sequence[str], setting: str) -> list[str]:
-    """Codex may read only the settings that follow its last subcommand, so ours goes beside the user's last one."""
-    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    place = max((at for at, word in enumerate(own) if _CONFIG_FLAG.match(word)), default=0)
-    return [*arguments[:place], "-c", setting, *arguments[place:]]
 
 
 def _stand_in(codex: str, setting: str, scratch: Path) -> Path:

@@ -126,3 +126,66 @@ def test_text_can_be_kept_out_of_the_store(own, provider, tmp_path):
         talker.history.append({"role": "user", "content": "And zebraanswer to you."})
     assert len(sidecar.escalations()) == 2
     assert [path.name for path in tmp_path.iterdir() if b"zebra" in path.read_bytes()] == []
+
+
+def test_workers_that_take_the_same_steps_side_by_side_are_no_loop_but_one_of_them_can_loop(caller, task, provider):
+    work = looking_up("B10", "B11")
+    provider.script = lambda request: looping(request) if "stuck" in request.text else work(request)
+    workers = [caller(task, prompt=f"Do the {name} part.") for name in ("first", "middle", "last", "other")]
+    assert [worker.step(finding)[1] for _ in range(3) for worker in workers][-4:] == [ANSWER] * 4
+    refused, _ = caller(task, prompt="Get stuck.").run()
+    assert "agent sent find_order the same call 3 times" in refused.json()["error"]["message"]
+
+
+def test_turns_that_a_program_wrote_for_the_model_are_not_judged(caller, task):
+    program = caller(task, headers={"x-opencode-session-id": "s"}, has_tools=False)
+    for document in "abcdefgh":
+        turns = [document, "I have read it.", "Be brief.", "Understood.", "Now summarise it."]
+        program.history = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)]
+        assert program.post().is_success
+    assert task.status().spent.turns == 0
+
+
+SAME_STEP, SAME_ANSWER = "Thought: I should run the tests.\nAction: pytest -q", "Observation: 1 failed, test_parse"
+
+
+def keeping_a_window(program, _):
+    program.history = [*program.history, {"role": "user", "content": SAME_ANSWER}][-3:]
+
+
+def nudging(program, _):
+    program.has_tools = True
+    program.history.append({"role": "user", "content": "Use a tool."})
+
+
+def writing_a_scratchpad(program, _):
+    program.history = [{"role": "user", "content": f"{program.history[0]['content']}\n{SAME_STEP}\n{SAME_ANSWER}"}]
+
+
+def leaving_it_with_the_provider(program, response):
+    program.fields["previous_response_id"] = response.json()["id"]
+    program.history = [{"role": "user", "content": SAME_ANSWER}]
+
+
+@pytest.mark.parametrize("go_on", [keeping_a_window, nudging, writing_a_scratchpad, leaving_it_with_the_provider])
+def test_a_loop_of_text_is_stopped_however_the_history_is_kept(caller, task, provider, go_on):
+    provider.script, program = lambda request: SAME_STEP, caller(task, "responses", has_tools=False)
+    while (response := program.step()[0]).is_success:
+        go_on(program, response)
+        assert len(provider.requests) < 15
+    assert task.status().state == "suspended"
+
+
+def test_a_loop_of_calls_is_stopped_when_every_request_is_the_same(caller, task, provider):
+    provider.script, program = lambda request: Call("find_order", {"order": "A17"}, "call_0"), caller(task)
+    while program.step()[0].is_success:
+        program.history[1:] = program.history[-2:]
+        assert len(provider.requests) < 15
+    assert task.status().state == "suspended"
+
+
+def test_a_loop_is_followed_though_the_first_message_changes(caller, task, provider):
+    provider.script, program = looping, caller(task)
+    while program.step()[0].is_success:
+        program.history[0] = {"role": "user", "content": f"It is 10:{len(provider.requests):02}. Where is A17?"}
+        assert len(provider.requests) < 5

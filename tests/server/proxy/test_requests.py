@@ -97,6 +97,7 @@ def test_free_calls_pass_and_unknown_ones_are_refused_by_name_only_under_a_limit
         (b"[]", "must be a JSON object"),
         (b'{"model": 5}', "`model` must be text"),
         (b'{"messages": "hi"}', "`messages` must be a list"),
+        (b'{"stream": true, "stream_options": true}', "`stream_options` must be an object"),
         (b'{"messages": [5]}', "wrong type"),
         (b'{"max_tokens": "many"}', "wrong type"),
         (b'{"max_tokens": Infinity}', "wrong type"),
@@ -189,3 +190,7 @@ def test_a_held_key_goes_only_to_metered_and_harmless_routes_and_is_written_nowh
     assert sent == [(f"Bearer {HELD}", None), (None, HELD), (f"Bearer {HELD}", None)]
     written = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert (HELD.encode() in written, KEY.encode() in written) == (False, False)
+
+
+def test_a_space_that_is_not_text_is_refused(caller):
+    assert caller("a", headers={"Outrider-Space": b"caf\xe9"}).post().status_code == 400

@@ -9,11 +9,15 @@ import psutil
 import pytest
 
 from outrider import Client
+from outrider_server.errors import StartupError
 from outrider_server.run.pointing import pointed
 from tests.adapters.contract import looping
 from tests.adapters.processes import ROOT
 from tests.adapters.provider import Bill
 from tests.server.proxy.callers import free_address
+
+# Each starts several processes, so `.ci/steps/faults.sh` runs them.
+pytestmark = pytest.mark.integration
 
 AGENT = """
 import os, sys, time
@@ -171,10 +175,32 @@ def test_mistakes_are_named(variables, arguments, status, cause):
     [
         ("/opt/codex exec fix", "/opt/codex -c URL exec fix"),
         ("npx -y @openai/codex@1 exec fix", "npx -y @openai/codex@1 -c URL exec fix"),
-        ("codex -c a=1 exec --config=b=2 -- -c", "codex -c a=1 exec -c URL --config=b=2 -- -c"),
         ("aider codex", "aider codex"),
     ],
 )
 def test_codex_is_given_the_address_as_a_flag(tmp_path, given, expected):
     words, _ = pointed(given.split(), {"PATH": ""}, "http://p", tmp_path)
     assert " ".join(words) == expected.replace("URL", 'openai_base_url="http://p/openai/v1"')
+
+
+def test_a_codex_that_is_sent_past_the_proxy_is_not_started(tmp_path):
+    with pytest.raises(StartupError, match="OPENAI_BASE_URL"):
+        pointed(["codex", "exec", "-c", 'openai_base_url="http://x"'], {}, "http://p", tmp_path)
+
+
+def test_a_command_that_takes_its_stop_may_finish_its_work(run):
+    result = run("[Caller(base).post() for _ in range(3)]; time.sleep(5.5); print('saved')", "--max-tokens", "1")
+    assert (result.returncode, result.stdout, "--add-tokens" in result.stderr) == (75, "saved\n", True)
+
+
+def test_a_stopped_sub_agent_can_still_be_resolved(run, sidecar, provider):
+    provider.script = looping
+    helper = {"x-opencode-session-id": "helper", "x-opencode-parent-session-id": "main"}
+    result = run(f"Caller(base, headers={helper}).run(); Caller(base).post()")
+    (escalation,) = sidecar.escalations()
+    assert (result.returncode, f"outrider resolve {escalation.task}`" in result.stderr) == (0, True)
+
+
+def test_a_task_that_stays_in_shadow_mode_says_so(run, sidecar):
+    sidecar.open_task("job", shadow=True)
+    assert "NOTHING WILL BE STOPPED" in run("Caller(base).post()", "--task", "job").stderr

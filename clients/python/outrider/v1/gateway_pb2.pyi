@@ -177,6 +177,7 @@ class SendRequest(google.protobuf.message.Message):
     POLLING_FIELD_NUMBER: builtins.int
     VECTOR_FIELD_NUMBER: builtins.int
     OVERHEARD_FIELD_NUMBER: builtins.int
+    THREAD_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -207,6 +208,8 @@ class SendRequest(google.protobuf.message.Message):
     """The caller saw this pass between a model and its program, and may see it again. Chat is then not delivered and has
     no rules on recipients. A result with a `call_id` takes its tool from that call, and is ignored if none awaits it.
     """
+    thread: builtins.str
+    """With `overheard`: one of the agent's conversations, whose loops are counted apart from the others'."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -234,9 +237,10 @@ class SendRequest(google.protobuf.message.Message):
         polling: builtins.bool = ...,
         vector: collections.abc.Iterable[builtins.float] | None = ...,
         overheard: builtins.bool = ...,
+        thread: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "failed", b"failed", "serial", b"serial", "tokens", b"tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "agent", b"agent", "call_id", b"call_id", "failed", b"failed", "handle", b"handle", "kind", b"kind", "overheard", b"overheard", "polling", b"polling", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "text", b"text", "to", b"to", "tokens", b"tokens", "vector", b"vector", "verdict_only", b"verdict_only"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_failed", b"_failed", "_tokens", b"_tokens", "agent", b"agent", "call_id", b"call_id", "failed", b"failed", "handle", b"handle", "kind", b"kind", "overheard", b"overheard", "polling", b"polling", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "text", b"text", "thread", b"thread", "to", b"to", "tokens", b"tokens", "vector", b"vector", "verdict_only", b"verdict_only"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_failed", b"_failed"]) -> typing.Literal["failed"] | None: ...
     @typing.overload

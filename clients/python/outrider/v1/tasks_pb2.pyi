@@ -124,6 +124,7 @@ class TaskStatus(google.protobuf.message.Message):
     STOPS_FIELD_NUMBER: builtins.int
     ESTIMATED_TOKENS_FIELD_NUMBER: builtins.int
     UNPRICED_TOKENS_FIELD_NUMBER: builtins.int
+    SHADOW_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A child's id is its parent's, a slash, and its name."""
     state: global___TaskState.ValueType
@@ -152,6 +153,8 @@ class TaskStatus(google.protobuf.message.Message):
     """Tokens that no provider counted, so that an estimate was charged."""
     unpriced_tokens: builtins.int
     """Tokens of models that have no price."""
+    shadow: builtins.bool
+    """It is in shadow mode, so its own rules stop nothing."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """As given when it was opened."""
@@ -199,9 +202,10 @@ class TaskStatus(google.protobuf.message.Message):
         stops: collections.abc.Iterable[global___Stop] | None = ...,
         estimated_tokens: builtins.int = ...,
         unpriced_tokens: builtins.int = ...,
+        shadow: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["held", b"held", "limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "profile", b"profile", "remaining", b"remaining", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "profile", b"profile", "remaining", b"remaining", "shadow", b"shadow", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
 
 global___TaskStatus = TaskStatus
 

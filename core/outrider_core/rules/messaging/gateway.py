@@ -1,7 +1,9 @@
 """Send: the checks that every message passes, in order, and the verdict."""
 
+import re
+
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import gateway_pb2 as pb
@@ -14,9 +16,11 @@ from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, progress, 
 from outrider_core.rules.tasks import suspension
 from outrider_core.settings import Profile
 from outrider_core.state.events import Observed
+from outrider_core.state.observation import short_name
 from outrider_core.state.world import Task
 
 BYTES_PER_TOKEN = 4
+_THREAD_MARK = "\x1f"  # to the detectors, each thread of an agent is an agent: its name, this, and a digest
 USER = "user"  # the sender of a prompt
 
 _KINDS: dict[int, Kind] = {
@@ -98,7 +102,7 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     limits.spend(call, task, call.agent, "", wanted)
     if pace:
         call.emit(pace)
-    speaker, facts = utterance.sender if kind == "chat" else call.agent, _for_replay(call, utterance)
+    speaker, facts = USER if request.kind == pb.KIND_PROMPT else call.agent, _for_replay(call, utterance)
     trace.note(call, task, kind, _kept(call, utterance.text), speaker, tokens=tokens, bytes=len(text), **facts)
     for address in addresses if delivering else ():
         message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
@@ -121,6 +125,8 @@ def _utterance(call: Call, request: pb.SendRequest) -> Utterance:
     failed = request.failed if request.HasField("failed") else None
     if (kind := _KINDS.get(request.kind)) is None:
         raise Invalid(f"kind {request.kind} is not one that this sidecar knows")
+    if request.overheard and request.thread:
+        agent = f"{short_name(agent)[:64]}{_THREAD_MARK}{xxh3_64_hexdigest(request.thread.encode())[:8]}"
     if request.kind == pb.KIND_PROMPT:
         sender, recipient, broadcast = USER, agent, False
     else:
@@ -140,15 +146,18 @@ def _as_routed(task: Task, utterance: Utterance, addresses: list[addressing.Addr
     return utterance
 
 
+def _unthreaded(text: str) -> str:
+    return re.sub(f"{_THREAD_MARK}[0-9a-f]{{8}}", "", text) if _THREAD_MARK in text else text
+
+
 def _kept(call: Call, text: str) -> str:
     return text if call.space.settings.keep_text else ""
 
 
 def _for_replay(call: Call, utterance: Utterance) -> dict[str, object]:
     """What `outrider replay` needs beside a trace's text. The digest tells texts apart that differ after the cut."""
-    facts: dict[str, object] = {
-        "to": utterance.sender if utterance.kind == "tool_result" else utterance.intended_for or utterance.recipient
-    }
+    to = utterance.sender if utterance.kind == "tool_result" else utterance.intended_for or utterance.recipient
+    facts: dict[str, object] = {"to": _unthreaded(to)}
     if utterance.call_id or utterance.polling or utterance.failed is not None:
         facts |= {"call_id": utterance.call_id, "failed": utterance.failed, "polling": utterance.polling}
     if utterance.audience or utterance.intended_for:
@@ -163,9 +172,11 @@ def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance)
     refusal = refuse.refusal
     if refusal.reason != common.REASON_HELD:
         agents = [call.agent, utterance.recipient] if utterance.kind == "chat" else [call.agent]
-        refusal.evidence.agents.extend(dict.fromkeys(agents))
+        refusal.evidence.agents.extend(dict.fromkeys(map(_unthreaded, agents)))
         text = _kept(call, utterance.text[: 8 * trace.TEXT_LENGTH])
-        refusal.evidence.excerpts.add(sender=utterance.sender, recipient=utterance.recipient, text=text)
+        refusal.evidence.excerpts.add(
+            sender=_unthreaded(utterance.sender), recipient=_unthreaded(utterance.recipient), text=text
+        )
         stops.tally(call, task, refusal, call.agent)
         if refusal.reason != common.REASON_SPACE_BUDGET:
             suspension.suspend(call, call.world.tasks[refusal.limit.task], refusal)
@@ -182,13 +193,20 @@ def _act_on_finding(
     response: pb.SendResponse,
 ) -> None:
     evidence = common.Evidence(
-        agents=finding.agents, count=finding.count, period=finding.period, similarity=finding.similarity
+        agents=dict.fromkeys(map(_unthreaded, finding.agents)).keys(),
+        count=finding.count,
+        period=finding.period,
+        similarity=finding.similarity,
     )
     for excerpt in finding.excerpts:
         evidence.excerpts.add(
-            index=excerpt.index, sender=excerpt.sender, recipient=excerpt.recipient, text=_kept(call, excerpt.text)
+            index=excerpt.index,
+            sender=_unthreaded(excerpt.sender),
+            recipient=_unthreaded(excerpt.recipient),
+            text=_kept(call, excerpt.text),
         )
-    refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), finding.summary, evidence=evidence)
+    summary = _unthreaded(finding.summary)
+    refuse = Refuse(common.Reason.Value(f"REASON_{finding.reason.upper()}"), summary, evidence=evidence)
     if stops.in_shadow(call, task, refuse.refusal.reason):
         # Shadow mode gives no advice, since watching must not change what the model does.
         (shadowed if finding.stop else response.warnings).append(refuse.refusal)
@@ -196,7 +214,7 @@ def _act_on_finding(
     response.advice = finding.advice
     if not finding.stop:
         response.warnings.append(refuse.refusal)
-        trace.note(call, task, "warning", finding.summary, call.agent, reason=finding.reason)
+        trace.note(call, task, "warning", summary, call.agent, reason=finding.reason)
         return
     refused = {
         "kind": utterance.kind,

@@ -7,6 +7,7 @@ from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.budgets.remaining import elapsed, fill_amounts, fill_remaining
 from outrider_core.rules.shared import Call, Park
 from outrider_core.rules.shared.paging import page
+from outrider_core.rules.shared.stops import is_only_watched
 from outrider_core.state import counters
 from outrider_core.state.waits import Blocker
 from outrider_core.state.world import Task
@@ -90,6 +91,7 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
         opened_at=record.opened_at,
         ended_at=record.ended_at,
         descendants=task.descendants,
+        shadow=is_only_watched(call, task),
     )
     fill_amounts(status.limits, record.limits, record.max_seconds)
     fill_amounts(status.spent, spent, record.ended_at - record.opened_at if task.ended else elapsed(call, task))

@@ -7,7 +7,7 @@ from outrider._providers.endpoints import is_unbilled
 
 # Parts of the names of errors that are raised before a request has left.
 _UNSENT = re.compile(
-    "ConnectError|ConnectTimeout|ConnectionRefused|Connector|PoolTimeout|ProxyError|gaierror"
+    "ConnectError|Connect(ion)?Timeout|ConnectionRefused|Connector|PoolTimeout|ProxyError|gaierror"
     "|UnsupportedProtocol|LocalProtocolError|Credential|ParamValidation"
 )
 

@@ -54,7 +54,11 @@ def _read(kind: type[Exchange], data: bytes, url: str) -> ModelRequest:
         raise Rejection(400, "invalid", f"the body is not valid JSON: {error}") from None
     if not isinstance(body, dict):
         raise Rejection(400, "invalid", "the body must be a JSON object")
-    for name, expected, valid in (("model", "text", str), ("messages", "a list", list)):
+    for name, expected, valid in (
+        ("model", "text", str),
+        ("messages", "a list", list),
+        ("stream_options", "an object", dict),
+    ):
         if not isinstance(body.get(name), valid | None):
             raise Rejection(400, "invalid", f"`{name}` must be {expected}")
     try:

@@ -67,8 +67,10 @@ def program_of(headers: Mapping[str, str]) -> str:
 
 class Callers:
     def __init__(self) -> None:
-        # The task of each sub-agent, whose own sub-agents name only it, and of each response that a provider stores.
+        # The task of each sub-agent, whose own sub-agents name only it.
         self._tasks: Recent[tuple[str, str, str], str] = Recent(_MOST_REMEMBERED)
+        # The task and thread of each stored response. A call that continues one has no first message to go by.
+        self._responses: Recent[tuple[str, str], tuple[str, str]] = Recent(_MOST_REMEMBERED)
 
     def identify(self, headers: Mapping[str, str], access: Access, task: str, origin: str, continues: str) -> Caller:
         """`task` is the address's. `origin` is the caller's token and first message, to group calls that name none."""
@@ -76,17 +78,17 @@ class Callers:
         named = access.task or task or headers.get("outrider-task", "")
         digest = f"conversation-{hashlib.sha256(origin.encode(errors='replace')).hexdigest()[:20]}"
         session, thread, parent = _threads(headers)
-        earlier = self._tasks.get((space, named, parent or continues))
-        task = earlier or named or session or digest
+        if not space.isprintable():
+            raise Rejection(400, "invalid", "the header Outrider-Space must be printable text in UTF-8")
+        earlier_task, digest = self._responses.get((space, continues), (digest, digest))
+        task = self._tasks.get((space, named, parent)) or named or session or earlier_task
         if thread:
             task = self._tasks[space, named, thread] = self._tasks.get((space, named, thread)) or f"{task}/{thread}"
         agent = headers.get("outrider-agent") or access.agent or program_of(headers) or "agent"
         return Caller(space, task, agent, thread or session or digest, _openings(headers, access, named, task, agent))
 
-    def remember_response(self, caller: Caller, access: Access, named: str, response: str) -> None:
-        """A call that continues a stored response has no first message to be grouped by."""
-        if response and not (access.task or named):
-            self._tasks[caller.space, "", response] = caller.task
+    def remember_response(self, caller: Caller, response: str) -> None:
+        self._responses[caller.space, response] = caller.task, caller.thread
 
 
 def _threads(headers: Mapping[str, str]) -> tuple[str, str, str]:

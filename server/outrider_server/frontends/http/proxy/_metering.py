@@ -24,12 +24,12 @@ _STILL_NEEDED = ("n", "thread", "conversation", "store", "stream")
 
 class MeteredCall:
     def __init__(self, meter: ConversationMeter, request: ModelRequest, data: bytes, relay: Relay) -> None:
-        self.stored_as = ""  # the name under which the provider now keeps the conversation
         self._meter, self._exchange, self._prompt = meter, request.exchange, request.prompt
         self._data, self._relay = data, relay
 
-    async def run(self, on_leaving: Callable[[], None]) -> web.StreamResponse:
-        """However it ends, the hold is settled or released before it returns."""
+    async def run(self, on_leaving: Callable[[], None], on_stored: Callable[[str], None]) -> web.StreamResponse:
+        """However it ends, the hold is settled or released. `on_stored` gets the provider's name for the reply."""
+        self._on_stored = on_stored
         if self._prompt.takes_advice and not self._meter.settings.shadow:
             await _advice.load(self._meter)
         self._call = call = await self._meter.begin(self._prompt, False)
@@ -93,7 +93,8 @@ class MeteredCall:
     async def _finish(self) -> Refused | None:
         """A reply that has been paid for is withheld only if the sidecar says so, and not if it is out of reach."""
         reply = self._exchange.reply()
-        self.stored_as = str(reply.context)
+        if reply.context:
+            self._on_stored(str(reply.context))
         try:
             await self._call.finish(reply)
         except OutriderError as error:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -96,10 +97,7 @@ class _Proxy:
         relay = Relay(self._session, upstream, route.path, request)
         if route.exchange:
             call, caller = await self._prepare(request, route, access, credential, relay)
-            response = await call.run(self._options.on_call)
-            named = route.task or request.headers.get("outrider-task", "")
-            self._callers.remember_response(caller, access, named, call.stored_as)
-            return response
+            return await call.run(self._options.on_call, partial(self._callers.remember_response, caller))
         if upstream.key and not route.is_harmless:
             raise Rejection(403, "unmetered", f"{route.name} is not metered, so the sidecar's key does not go with it")
         if not route.is_free:
