@@ -23,6 +23,7 @@ ShadowRule = Literal[
     "cost_limit",
     "time_limit",
     "space_budget",
+    "label_budget",
     "depth_limit",
     "descendant_limit",
     "talk",
@@ -132,11 +133,19 @@ class PriceTable(Protocol):
 
 @dataclass(frozen=True)
 class SpaceBudget:
-    """What all the tasks of a space may spend in one UTC hour or day."""
+    """What all the tasks of a space may spend in one period, in UTC. `alert` tells the webhook at 80% and 100%."""
 
-    per: Literal["hour", "day"]
+    per: Literal["hour", "day", "week", "month"]
     max_tokens: Amount | None = None
     max_cost_micros: Amount | None = None
+    alert: bool = False
+
+
+@dataclass(frozen=True)
+class LabelBudget(SpaceBudget):
+    """The same for the tasks of a space that have one value of a label."""
+
+    alert: bool = True
 
 
 @dataclass(frozen=True)
@@ -192,6 +201,8 @@ class Settings:
     prices: dict[str, Price] = field(default_factory=dict)
     built_in_prices: bool | None = None  # by default only if there are no `prices`, which may be in another currency
     space_budgets: dict[str, SpaceBudget] = field(default_factory=dict)
+    label_budgets: dict[str, dict[str, LabelBudget]] = field(default_factory=dict)
+    currency: str = "USD"
     keep_text: bool = True
     agents: frozenset[str] | None = None
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -22,3 +22,9 @@ Amount = Annotated[int, Ge(0), Le(MAX_AMOUNT)]
 Count = Annotated[int, Ge(1), Le(MAX_AMOUNT)]
 Size = Annotated[int, Ge(1), Le(MAX_AMOUNT), Unit.BYTES]
 Share = Annotated[float, Gt(0), Le(1)]
+
+
+def money(micros: float, currency: str = "") -> str:
+    """As people read it: exactly, and in whole units."""
+    whole, part = divmod(abs(round(micros)), 1_000_000)
+    return f"{'-' * (micros < 0)}{whole:,}.{f'{part:06}'.rstrip('0'):0<2} {currency}".rstrip()

@@ -22,7 +22,9 @@ from outrider_server.config import tokens
 from outrider_server.config.reloader import Reloader
 from outrider_server.frontends import listeners, tls
 from outrider_server.frontends.grpc.server import GrpcServer
+from outrider_server.runtime.retention import TrustedTime
 from outrider_server.runtime.spaces import Spaces
+from outrider_server.runtime.upkeep import Upkeep
 from outrider_server.runtime.webhooks import Webhooks
 from outrider_server.stores import Store, open_store
 from outrider_server.telemetry import tracing
@@ -77,10 +79,11 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             cleanup.callback(_send_last, spans)
         store = await open_store(options.store)
         cleanup.push_async_callback(store.close)
-        spaces = Spaces(store, settings)
+        spaces = Spaces(store, settings, TrustedTime(await store.recall_time()))
         (owned := OwnedSpaces(spaces)).configure(settings)
         member = _member(store, owned, options, certificate)
-        status, forwarder = Status(spaces, member.roster if member else None), member.forwarder if member else None
+        forwarder = member.forwarder if member else None
+        status = Status(spaces, member.roster if member else None, forwarder.ask_all if forwarder else None)
         entry = Entry(owned, status, gate, forwarder, spans.around if spans else None)
         rpc = GrpcServer(entry, settings.limits, member.receiver.handler() if member else None)
         addresses = [listeners.bind(rpc.server, address, exposure, cleanup) for address in options.listen]
@@ -118,7 +121,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             log.info("the proxy is at %s", await cleanup.enter_async_context(proxy))
             proxying.warn_if_unbounded(settings)
         health = rpc.report_health(lambda: spaces.ready and (member is None or member.in_touch))
-        chores = [spaces.keep_up(), webhooks.run(), health]
+        chores = [Upkeep(spaces).run(), webhooks.run(), health]
         chores += [member.run()] if member else []
         chores += [config_file.run(owned.configure)] if config_file else []
         chores += [tokens_file.run(gate.replace)] if tokens_file and gate else []

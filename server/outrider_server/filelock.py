@@ -23,3 +23,12 @@ def lock_beside(path: Path) -> BinaryIO:
         file.close()
         raise StartupError(f"cannot lock {path}: {error.strerror}; use a local disk") from None
     return file
+
+
+def sync_folder(path: Path) -> None:
+    """Makes a new name in it durable."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

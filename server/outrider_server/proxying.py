@@ -53,8 +53,8 @@ def _allow_many_sockets() -> None:
 
 
 def warn_if_unbounded(settings: Settings) -> None:
-    if not settings.space_budgets:
+    if not (settings.space_budgets or settings.label_budgets):
         log.warning(
             "a caller of the proxy that may open tasks gets a new budget with each, and nothing caps their sum; "
-            "set space_budgets"
+            "set space_budgets or label_budgets"
         )

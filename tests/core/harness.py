@@ -15,7 +15,7 @@ class Harness:
         self.space = Space("default", self.settings, prices=BuiltInPrices())
         self.wall = 1_800_000_000.0
         self.journal = []
-        self.archive = {}
+        self.archive, self.amendments = {}, {}
         self.advance(0)
 
     def __getattr__(self, name):
@@ -23,9 +23,9 @@ class Harness:
 
         def apply(**fields):
             command = command_of(operation, operation.request_type(**fields))
-            rows = {root: self.archive.get(root) for root in self.space.missing([command])}
+            rows = self.space.missing([command])
             summaries = sorted(((row.number, row.status) for row in self.archive.values()), reverse=True)
-            trees = {root: row and row.records for root, row in rows.items()}
+            trees = {root: self.records_of(root) for root in rows}
             try:
                 return self.space.apply(command, Lookup(trees, summaries if name == "list_tasks" else None))
             finally:
@@ -41,10 +41,15 @@ class Harness:
     def commit(self):
         self.journal.append(commit := self.space.take_commit())
         for row in commit.archived:
-            self.archive.pop(row.id, None)
-            if row.records:
+            old, _ = self.archive.pop(row.id, None), self.amendments.pop(row.id, None)
+            if row.is_amendment:
+                self.archive[row.id], self.amendments[row.id] = old._replace(status=row.status), row.records
+            elif row.records:
                 self.archive[row.id] = row
         self.space.committed()
+
+    def records_of(self, root):
+        return (self.archive[root].records, self.amendments.get(root, b"")) if root in self.archive else None
 
     def replayed(self):
         """A new space, recovered from the journal."""

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from outrider_server.errors import StoreError
-from outrider_server.runtime import runner, spaces
+from outrider_server.runtime import runner, upkeep
 from outrider_server.stores.sqlite.store import SqliteStore
 
 
@@ -41,7 +41,7 @@ def faulty_disk():
         return disk_usage(folder)._replace(free=1024) if (folder / "nearly full").exists() else disk_usage(folder)
 
     SqliteStore.append, SqliteStore.load, shutil.disk_usage = faulty_append, faulty_load, faulty_usage
-    spaces.UPKEEP_SECONDS = 0.05
+    upkeep.UPKEEP_SECONDS = 0.05
 
 
 def quick_to_notice_a_stall():

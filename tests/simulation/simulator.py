@@ -77,8 +77,7 @@ class Simulator:
             raise AssertionError(f"{name}: {found}\n{one_line(request)}\ngot {one_line(reply)}\nexpected {expected}")
 
     def lookup(self, commands):
-        rows = {root: self.core.archive.get(root) for root in self.core.space.missing(commands)}
-        return Lookup({root: row and row.records for root, row in rows.items()})
+        return Lookup({root: self.core.records_of(root) for root in self.core.space.missing(commands)})
 
     def serial(self):
         return {"lane": f"lane-{self.rng.randrange(6)}", "number": self.operations + 1}

@@ -24,6 +24,7 @@ BUDGET_REASONS = (
     "cost_limit",
     "time_limit",
     "space_budget",
+    "label_budget",
     "held",
     "depth_limit",
     "descendant_limit",

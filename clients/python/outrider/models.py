@@ -65,6 +65,7 @@ class Limit:
     used: float
     held: float
     task: str
+    label: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ const ERRORS: Partial<Record<Reason, typeof Refused>> = {
   cost_limit: BudgetExceeded,
   time_limit: BudgetExceeded,
   space_budget: BudgetExceeded,
+  label_budget: BudgetExceeded,
   held: BudgetExceeded,
   depth_limit: BudgetExceeded,
   descendant_limit: BudgetExceeded,

@@ -6,19 +6,20 @@ from typing import Any
 from outrider.v1 import common_pb2 as common
 from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider_core.engine import receipts
-from outrider_core.engine.archive import Archive
+from outrider_core.engine.archive import Archive, Thawed
 from outrider_core.engine.operations import OPERATIONS, TIMERS, Operation
 from outrider_core.fastpath.wire import FastCall, scan
-from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, over_limit
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, over_limit
 from outrider_core.rules.shared.call import SpaceContext, Summaries
 from outrider_core.rules.tasks import watchdog
-from outrider_core.state.events import Thawed
 from outrider_core.state.world import root_of
 
 # An operation, its request, and the request's task. Reading a message's field is slow enough to do only once.
 Command = tuple[Operation, Any, str]
 # Given a call, it raises `Forbidden`, or returns the operation to run.
 Vet = Callable[[Operation, Any], Operation]
+
+_MOST_NAMES = 4_096
 
 
 class Forbidden(Invalid):
@@ -82,10 +83,15 @@ class Dispatcher:
         task = world.tasks.get(task_id)
         claim = thawed = None
         succeeded = final = True
+        is_parked = False
         try:
             if 4 * (len(agent) + len(handle)) > call.limits.name_bytes:
                 inputs.optional_name(call, "agent", agent)
                 inputs.optional_name(call, "handle", handle)
+            if task is None and (task_id or operation.creates):
+                root_id = root_of(_task_named((operation, request, task_id)))
+                if (thawed := self._thaw(root_id)) and not thawed.was_finished:
+                    task = world.tasks.get(task_id)
             if operation.writes and request.request_id:
                 claim = receipts.by_request_id(call, operation.name, request)
                 if (reply := receipts.first_reply(call, claim)) is not None:
@@ -93,12 +99,10 @@ class Dispatcher:
                     if receipts.still_stands(call, response):
                         return False
                     response.Clear()
-            if task is not None:
-                if handle and operation.acts_in_task:
-                    task.presence.see(agent, handle, world.now)
-            elif task_id or operation.creates:
-                root_id = root_of(_task_named((operation, request, task_id)))
-                thawed = self._thaw(root_id)
+            if agent and agent not in world.names and operation.acts_in_task:
+                _remember_name(world.names, agent)
+            if task is not None and handle and operation.acts_in_task:
+                task.presence.see(agent, handle, world.now)
             operation.handler(call, request, response)
             if task is not None and world.now > task.active_until and len(journal) > mark:
                 watchdog.note_activity(call, task)
@@ -106,11 +110,14 @@ class Dispatcher:
             response.refusal.CopyFrom(refuse.refusal)
             call.space.stats.refusals[refuse.refusal.reason] += 1
             succeeded, final = False, refuse.final
+        except Park:
+            is_parked = True
+            raise
         finally:
             if thawed:
-                self._archive.put_back(root_id, thawed, mark, len(journal) > mark)
-        if world.revision == revision and len(journal) > mark:
-            world.revision += 1
+                self._archive.put_back(root_id, thawed, mark, is_parked)
+            if world.revision == revision and len(journal) > mark:
+                world.advance()
         response.revision = world.revision
         if claim and final and len(journal) > mark:
             receipts.keep(call, claim, response.SerializeToString())
@@ -122,6 +129,12 @@ class Dispatcher:
         self.fire_timers()  # some may have fallen due while the task was archived
         return thawed
 
+    def wake(self, root_id: str) -> None:
+        """Brings back an unfinished task whose timer is due. It leaves again if it stays idle."""
+        mark = len(self._space.events)
+        if thawed := self._thaw(root_id):
+            self._archive.put_back(root_id, thawed, mark, is_awaited=not thawed.was_finished)
+
     def fire_timers(self) -> None:
         call, world = self._space.own_call(), self._space.world
         while due := world.timers.pop_due(world.now, world.pauses):
@@ -129,7 +142,13 @@ class Dispatcher:
             mark, revision = len(call.space.events), world.revision
             TIMERS[kind](call, task_id, name)
             if len(call.space.events) > mark and world.revision == revision:
-                world.revision += 1
+                world.advance()
+
+
+def _remember_name(names: dict[str, None], agent: str) -> None:
+    if len(names) >= _MOST_NAMES:
+        del names[next(iter(names))]
+    names[agent] = None
 
 
 def _task_named(command: Any) -> str:

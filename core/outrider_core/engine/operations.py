@@ -10,12 +10,13 @@ from google.protobuf.message_factory import GetMessageClass
 from outrider._contract import METHODS
 from outrider_core.engine import receipts
 from outrider_core.rules.board import board, locks
-from outrider_core.rules.budgets import budgets, costs, settlement
+from outrider_core.rules.budgets import budgets, costs, periods, settlement
 from outrider_core.rules.escalation import escalations
 from outrider_core.rules.messaging import deltas, gateway, mail
 from outrider_core.rules.shared import Call, trace
+from outrider_core.rules.spaces import deletion
 from outrider_core.rules.tasks import deadlock, funding, pauses, purge, status, tasks, watchdog
-from outrider_core.rules.workflows import failures, steps, workflows
+from outrider_core.rules.workflows import failures, runs, steps, workflows
 from outrider_core.state.timers import Timer
 
 Handler = Callable[[Call, Any, Any], None]
@@ -28,6 +29,7 @@ _SUBJECTS = (
     (gateway, mail, deltas),
     (workflows, steps),
     (escalations,),
+    (deletion,),
 )
 
 # The field in which a request names the root task that it would create.
@@ -43,6 +45,9 @@ TIMERS: dict[Timer, Callable[[Call, str, Any], None]] = {
     Timer.TASK_QUIET: watchdog.has_been_quiet,
     Timer.ESCALATION: escalations.expire,
     Timer.RECEIPT: receipts.expire,
+    Timer.ROUTE: runs.go_on,
+    Timer.ACCOUNT: periods.close,
+    Timer.ALERT: periods.end_alert,
 }
 
 

@@ -1,26 +1,35 @@
 """A space: one single-threaded state machine. Requests and time go in; replies and changes to store come out."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from outrider.v1.cluster_pb2 import Concern
 from outrider.v1.escalations_pb2 import Escalation
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
-from outrider_core.engine import receipts
-from outrider_core.engine.archive import Archive, ArchivedTask
+from outrider_core.engine import numbering, receipts
+from outrider_core.engine.archive import Archive, ArchivedTask, Records
 from outrider_core.engine.dispatch import Command, Dispatcher, Forbidden, Vet, call_of, command_at
+from outrider_core.engine.shelving import CROWDED_SHARE
 from outrider_core.engine.waiting_room import WaitingRoom
 from outrider_core.fastpath.runner import run_fast
 from outrider_core.fastpath.wire import FastCall
+from outrider_core.patterns import closest
+from outrider_core.rules.budgets import periods
 from outrider_core.rules.escalation import announcements
 from outrider_core.rules.shared import Call, Invalid, Park, inputs
-from outrider_core.rules.shared.call import SpaceContext, Summaries
+from outrider_core.rules.shared.call import ROUTING_BURST, ROUTING_RATE, SpaceContext, Summaries
 from outrider_core.rules.shared.paging import PAGE_BYTES
 from outrider_core.rules.shared.stats import Stats
+from outrider_core.rules.spaces import concerns, deletion
 from outrider_core.settings import HOUR, Link, PriceTable, Settings
 from outrider_core.state import appliers, events, snapshot
 from outrider_core.state.waits import Waiter
 from outrider_core.state.world import World
+
+# The rollup is written when this many of its rows are behind, and otherwise when the host says.
+_MOST_UNREPORTED = 200
+_SHELVED_AFTER_A_CALL, _SHELVED_AT_ONCE = 4, 200
 
 
 class Commit(NamedTuple):
@@ -30,12 +39,13 @@ class Commit(NamedTuple):
     clock: float
     events: bytes
     archived: list[ArchivedTask]
+    usage: Sequence[events.Unreported] = ()
 
 
 class Lookup(NamedTuple):
     """What the host fetched from the archive for one request."""
 
-    trees: Mapping[str, bytes | None] = {}
+    trees: Mapping[str, Records | None] = {}
     summaries: Summaries | None = None
 
 
@@ -50,11 +60,14 @@ class Space:
         self._dispatcher = Dispatcher(self._context, self._archive)
         self._room = WaitingRoom(self._context, self._dispatcher)
         self.woken = self._room.woken
+        self._renumbering: events.Numbering | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self._context.settings = settings
-        self._context.budget = settings.space_budgets.get(self.name) or settings.space_budgets.get("*")
+        self._context.budget = budget = closest(settings.space_budgets, self.name)
+        self._context.has_periods = bool(budget or settings.label_budgets)
+        self.world.waits.touch("budget")
 
     def set_disk_full(self, is_full: bool) -> None:
         self._context.disk_is_full = is_full
@@ -71,14 +84,29 @@ class Space:
         appliers.apply_all(self.world, events.decode(journalled))
         self.world.revision, self.world.now = revision, clock
 
+    def begin(self, wall: float, used_before: int = 0, next_due: float = math.inf) -> None:
+        """After recovery. `used_before` is for `numbering`, and `next_due` is the first timer of an archived task."""
+        self._renumbering = numbering.begin(self.world, wall, used_before)
+        self._archive.next_due = next_due
+
+    @property
+    def is_empty(self) -> bool:
+        return deletion.is_empty(self.world)
+
     @property
     def has_changes(self) -> bool:
         return bool(self._context.events)
 
     def take_commit(self) -> Commit:
-        pending, archive = self._context.events, self._archive
-        commit = Commit(self.world.revision, self.world.now, events.encode(pending), list(archive.unsaved.values()))
-        self._context.events = []
+        context, archive = self._context, self._archive
+        if len(self.world.unreported) >= _MOST_UNREPORTED:
+            self.report_usage()
+        if self._renumbering and context.events:
+            context.events.append(self._renumbering)
+            self._renumbering = None
+        rows = list(archive.unsaved.values())
+        commit = Commit(self.world.revision, self.world.now, events.encode(context.events), rows, context.reported)
+        context.events, context.reported = [], []
         archive.saving, archive.unsaved = archive.unsaved, {}
         return commit
 
@@ -94,9 +122,12 @@ class Space:
     def tick(self, elapsed: float, wall: float) -> None:
         """Moves the space clock on by time that the space has been served, and fires the timers that fall due."""
         context, world = self._context, self.world
-        if context.budget and wall // HOUR != context.wall // HOUR:
+        is_another_hour, context.wall = wall // HOUR != context.wall // HOUR, wall
+        if is_another_hour:
+            periods.follow_clock(context.own_call())
             world.waits.touch("budget")  # a new period may have made room
-        context.wall = wall
+        if context.routing_work < ROUTING_BURST:
+            context.routing_work = min(context.routing_work + elapsed * ROUTING_RATE, ROUTING_BURST)
         if "" not in world.pauses:
             world.now += elapsed
         if world.waits.touched or world.timers.next_due() <= world.now:
@@ -106,7 +137,44 @@ class Space:
             self._follow_up(before)
 
     def seconds_to_next_timer(self) -> float:
-        return math.inf if "" in self.world.pauses else self.world.timers.next_due() - self.world.now
+        world = self.world
+        return math.inf if "" in world.pauses else min(world.timers.next_due(), self._archive.next_due) - world.now
+
+    def take_due_archive(self) -> bool:
+        """Whether the host is to fetch the archived tasks whose timers are due, and give them to `wake`."""
+        if is_due := self._archive.next_due <= self.world.now:
+            self._archive.next_due = math.inf
+        return is_due
+
+    def wake(self, trees: Mapping[str, Records], next_due: float) -> None:
+        """`next_due` is the first timer of the store's other tasks."""
+        archive, before = self._archive, self.world.revision
+        unsaved = {row.id: row.due for row in archive.unsaved.values() if row.due}
+        archive.found = trees
+        archive.next_due = min([archive.next_due, next_due, *(due for due in unsaved.values() if due > self.world.now)])
+        for root_id in (*trees, *(id for id, due in unsaved.items() if due <= self.world.now)):
+            self._dispatcher.wake(root_id)
+        self._follow_up(before)
+
+    # Upkeep
+
+    def tidy(self) -> bool:
+        """Lets some idle tasks leave memory, and says whether there may be more."""
+        self._archive.let_go()
+        return self._archive.shelve_idle(_SHELVED_AT_ONCE) > _SHELVED_AT_ONCE // 2
+
+    def report_usage(self) -> None:
+        if self.world.unreported:
+            self._context.own_call().report_usage()
+
+    def concerns(self, only_quotas: bool = False) -> list[Concern]:
+        call = self._context.own_call()
+        return list(concerns.quotas(call)) if only_quotas else concerns.of_space(call)
+
+    def forget_labels(self, labels: Iterable[events.Label]) -> None:
+        """Closes their accounts."""
+        for label in self.world.accounts.keys() & labels:
+            periods.close(self._context.own_call(), "", label)
 
     # Requests
 
@@ -129,6 +197,7 @@ class Space:
             return outcome
         finally:
             self._follow_up(before)
+            self._archive.let_go()
 
     def apply_batch(
         self,
@@ -161,8 +230,9 @@ class Space:
             response.all_succeeded = False
         response.revision = world.revision
         reply = response.SerializeToString()
-        if claim and (len(call.space.events) > mark or batch.serial.resent):
+        if claim and (len(call.space.events) > mark or (batch.serial.resent and any(map(_may_write, commands)))):
             receipts.keep(call, claim, reply)
+        self._archive.let_go()
         return reply
 
     def _run_in_batch(self, call: Call, command: Command, response: BatchResponse, vet: Vet | None) -> int:
@@ -202,6 +272,8 @@ class Space:
             self._room.give_turns(news_after)
         if self.world.finished:
             self._archive.sweep()
+        if self.world.size > CROWDED_SHARE * self._context.settings.limits.space_bytes:
+            self._archive.shelve_idle(_SHELVED_AFTER_A_CALL)
 
     def time_out(self, waiter: Waiter) -> None:
         before = self.world.revision
@@ -223,3 +295,11 @@ class Space:
         before = self.world.revision
         announcements.mark_accepted(self._context.own_call(), task_id, escalation_id, link)
         self._follow_up(before)
+
+    def alert_sent(self, alert_id: int) -> None:
+        if alert_id in self.world.alerts:
+            periods.end_alert(self._context.own_call(), "", alert_id)
+
+
+def _may_write(command: Command | FastCall) -> bool:
+    return isinstance(command, FastCall) or command[0].writes

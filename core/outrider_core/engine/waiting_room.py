@@ -22,7 +22,7 @@ class WaitingRoom:
     def admit(self, call: Call, command: Command, park: Park) -> Any:
         """Returns the new waiter, or the response that refuses the wait."""
         waiter = Waiter(command, call.task_id, call.agent, call.handle, _topics(park, call.task_id), park.blocker)
-        waiter.hopeless = park.hopeless
+        waiter.hopeless, waiter.began_at = park.hopeless, call.space.wall
         if refuse := self._objection(call, waiter):
             return command[0].response_type(revision=call.world.revision, refusal=refuse.refusal)
         self._waits.add(waiter)

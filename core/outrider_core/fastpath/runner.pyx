@@ -24,7 +24,8 @@ cdef Py_ssize_t OVERHEAD = RECORD_OVERHEAD
 def run_fast(call, list commands not None, Py_ssize_t start):
     cdef Run run = Run(call)
     cdef Py_ssize_t index = start
-    if not (call.space.disk_is_full or call.world.pauses or call.space.budget or call.limits.board_keys):
+    is_held = call.world.pauses or call.world.label_pauses
+    if not (call.space.disk_is_full or is_held or call.space.has_periods or call.limits.board_keys):
         touched = call.world.waits.touched
         while index < len(commands) and not touched and type(commands[index]) is FastCall and run.one(commands[index]):
             index += 1
@@ -132,7 +133,7 @@ cdef class Run:
         return True
 
     cdef next_number(self):
-        self.world.revision = number = self.world.revision + 1
+        self.world.revision = number = max(self.world.revision + 1, self.world.least_number)
         return number
 
     cdef void emit(self, event):

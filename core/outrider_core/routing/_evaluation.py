@@ -63,7 +63,8 @@ class Evaluation:
 
     @cached_property
     def history(self) -> list[Any]:
-        return list(self.context.history)
+        self.spend(len(history := list(self.context.history)))
+        return history
 
     def spend(self, work: int) -> None:
         self.work_left -= work

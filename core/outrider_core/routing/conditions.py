@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from outrider_core.routing._compiler import Compiler
-from outrider_core.routing._evaluation import ITEMS, KEYS, VALUES, Evaluation, EvaluationError, kind_of
+from outrider_core.routing._evaluation import ITEMS, KEYS, MAX_WORK, VALUES, Evaluation, EvaluationError, kind_of
 from outrider_core.routing._preview import clip, preview
 from outrider_core.routing._syntax import ConditionError, Source, suggestion
 from outrider_core.routing.context import Context
@@ -24,6 +24,7 @@ class Result(NamedTuple):
     value: Any
     values: dict[str, str]
     error: str
+    work: int = 0
 
 
 class Expression:
@@ -56,7 +57,7 @@ def _guarded(evaluate: Callable[[Evaluation], Any], context: Context) -> Result:
     except (EvaluationError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as failure:
         error = clip(str(failure))
     seen = islice(run.seen.items(), MAX_RECORDED_VALUES)
-    return Result(value, {label: preview(found) for label, found in seen}, error)
+    return Result(value, {label: preview(found) for label, found in seen}, error, MAX_WORK - run.work_left)
 
 
 # Kept here rather than on the rule, so that tables stay plain data and versions share their conditions.

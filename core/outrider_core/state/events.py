@@ -144,7 +144,7 @@ class Tally(Event, tag=13, frozen=True):
 
 
 class Archived(Event, tag=14, frozen=True):
-    """A finished root task and its descendants leave memory."""
+    """A root task and its descendants leave memory, because it has finished or is idle."""
 
     task: str
 
@@ -212,11 +212,66 @@ class Curve(Event, tag=24, frozen=True):
 
 
 class PeriodSpent(Event, tag=23, frozen=True):
-    """What the whole space has spent in the present hour or day."""
+    """What the whole space had spent in one period. Only format 1 has these; an `Account` has taken their place."""
 
     started_at: float
     tokens: int
     cost: int
+
+
+# A label's name and value. The pair of empty strings stands for the whole space.
+Label = tuple[str, str]
+
+
+class Period(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    started_at: float
+    tokens: int = 0
+    cost: int = 0
+    ahead_of: float = 0.0  # if the wall clock has gone back to before it: the start of the period that it went to
+    alerted: int = 0  # the highest percentage that an alert has been raised for
+
+
+class Account(Event, tag=26, frozen=True):
+    """What a space or a label has spent in its latest periods. Without any, the account is closed."""
+
+    label: Label
+    periods: tuple[Period, ...]
+    due: float = 0.0
+
+    def weight(self) -> int:
+        return 2 * RECORD_OVERHEAD + len(self.label[0]) + len(self.label[1])
+
+
+class Alert(Event, tag=27, frozen=True):
+    """A budget's news that the webhook has yet to accept. Without `budget`, it has been accepted or given up."""
+
+    id: int
+    percent: int = 0
+    budget: bytes = b""  # a PeriodBudget of the contract
+    message: str = ""
+    due: float = 0.0
+
+
+# The start of an hour, an agent, a model, and then tokens and money.
+HourLine = tuple[int, str, str, int, int]
+
+
+class Hourly(Event, tag=28, frozen=True):
+    """In a checkpoint: when a task spent what. It lets a purge take the task's labels out of the rollup."""
+
+    task: str
+    lines: tuple[HourLine, ...]
+
+
+class Unreported(Event, tag=29, frozen=True):
+    """Spending that is still to be added to the store's rollup. A `Spent` event implies one."""
+
+    labels: tuple[Label, ...]
+    lines: tuple[HourLine, ...]
+
+
+class Reported(Event, tag=19, frozen=True):
+    """This commit adds all unreported spending to the rollup."""
 
 
 class StoredContext(Event, tag=25, frozen=True):
@@ -309,6 +364,8 @@ class Remembered(Event, tag=41, frozen=True):
 class Definition(Event, tag=50, frozen=True):
     version: str
     source: bytes
+    # It is dropped when no task in memory follows it, since each archived task has a copy. Those of format 1 do not.
+    is_copied: bool = False
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.source)
@@ -334,9 +391,11 @@ class Run(Event, tag=51, frozen=True):
     rule: str = ""  # the rule whose steps are out
     rounds: int = 1  # multiplies the step and visit limits; a resume after reaching one adds 1
     guidance: str = ""
+    due: float = 0.0  # when routing goes on, if it has been put off
+    tried: bytes = b""  # as JSON, the rules of the stage that had failed to match by then
 
     def weight(self) -> int:
-        return RECORD_OVERHEAD * (2 + len(self.history)) + len(self.payload) + len(self.guidance)
+        return RECORD_OVERHEAD * (2 + len(self.history)) + len(self.payload) + len(self.guidance) + len(self.tried)
 
 
 # "waiting" is a for_each branch whose turn has not come; "parked" is a step of a suspended task.
@@ -403,10 +462,27 @@ class Paused(Event, tag=62, frozen=True):
     agent: str  # empty for the space
     since: float
     note: str
+    paused_at: float = 0.0
 
 
 class Unpaused(Event, tag=63, frozen=True):
     agent: str
+
+
+class LabelsPaused(Event, tag=64, frozen=True):
+    labels: tuple[Label, ...]
+    paused_at: float
+    note: str
+
+
+class LabelsUnpaused(Event, tag=65, frozen=True):
+    labels: tuple[Label, ...]
+
+
+class Numbering(Event, tag=66, frozen=True):
+    """How far the space's numbers run ahead of the wall clock; see `engine.numbering`."""
+
+    lead: int
 
 
 # Safe retries
@@ -445,3 +521,14 @@ def encode(events: Iterable[Event]) -> bytes:
 
 def decode(stored: bytes) -> list[Event]:
     return _decoder.decode(stored)
+
+
+_undecoded = msgspec.msgpack.Decoder(list[msgspec.Raw])
+
+
+def joined(*lists: bytes) -> bytes:
+    """Encoded lists of events as one. Empty bytes stand for no list."""
+    given = [stored for stored in lists if stored]
+    return (
+        given[0] if len(given) == 1 else _encoder.encode([it for stored in given for it in _undecoded.decode(stored)])
+    )

@@ -14,9 +14,10 @@ Captured = events.Event | list[Entry]
 
 
 def capture_world(world: World) -> list[Captured]:
-    captured: list[Captured] = [world.period]
-    for table in (world.pauses, world.definitions, world.breakers, world.receipts, world.contexts):
+    captured: list[Captured] = [world.numbering]
+    for table in (world.pauses, world.label_pauses, world.definitions, world.breakers, world.receipts):
         captured += table.values()
+    captured += (*world.contexts.values(), *world.accounts.values(), *world.alerts.values(), *unreported(world))
     _capture_scope(world.shared, captured)
     for task in world.tasks.values():
         _capture_task(task, captured)
@@ -24,8 +25,19 @@ def capture_world(world: World) -> list[Captured]:
     return captured
 
 
-def encode_tree(root: Task) -> bytes:
-    captured: list[Captured] = []
+def unreported(world: World) -> list[events.Unreported]:
+    return [
+        events.Unreported(labels, ((hour, agent, model, tokens, cost),))
+        for (labels, hour, agent, model), (tokens, cost) in world.unreported.items()
+    ]
+
+
+def hourly(task: Task) -> events.Hourly:
+    return events.Hourly(task.id, tuple((*key, tokens, cost) for key, (tokens, cost) in task.hourly.items()))
+
+
+def encode_tree(world: World, root: Task) -> bytes:
+    captured: list[Captured] = [world.definitions[root.run.version]] if root.run else []
     for task in root.tree():
         _capture_task(task, captured)
     return events.encode(_as_events(captured))
@@ -56,6 +68,8 @@ def _capture_task(task: Task, captured: list[Captured]) -> None:
     captured += (events.Spent(task.id, *line) for line in task.budget.lines())
     if task.spent_at:
         captured.append(replace(task.curve, spent_at=task.spent_at))
+    if task.hourly:
+        captured.append(hourly(task))
     for table in (task.holds, task.cursors, task.paces, task.tallies, task.steps):
         captured += table.values()
     captured += task.notes

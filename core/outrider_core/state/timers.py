@@ -19,14 +19,20 @@ class Timer(IntEnum):
     TASK_QUIET = 7
     ESCALATION = 8
     RECEIPT = 9
+    ROUTE = 10
+    ACCOUNT = 11
+    ALERT = 12
+
+
+# Each timer's deadline, and its agent.
+TaskTimers = dict[tuple[Timer, Any], tuple[float, str]]
 
 
 class Timers:
     """A heap whose stale items are skipped when they surface, so cancelling or postponing a timer costs O(1)."""
 
     def __init__(self) -> None:
-        # Each timer's deadline, and its agent.
-        self._by_task: dict[str, dict[tuple[Timer, Any], tuple[float, str]]] = {}
+        self._by_task: dict[str, TaskTimers] = {}
         self._heap: list[tuple[float, str, tuple[Timer, Any]]] = []
         self._compact_at = 1024
 
@@ -47,8 +53,11 @@ class Timers:
             if len(self._heap) > self._compact_at:
                 self.compact()
 
-    def drop_task(self, task: str) -> None:
-        self._by_task.pop(task, None)
+    def of_task(self, task: str) -> TaskTimers:
+        return self._by_task.get(task, {})
+
+    def drop_task(self, task: str) -> TaskTimers:
+        return self._by_task.pop(task, {})
 
     def next_due(self) -> float:
         """No timer is due before this."""

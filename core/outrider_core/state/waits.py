@@ -33,6 +33,7 @@ class Waiter:
     blocker: Blocker | None
     arrival: int = 0  # its place among all waiters, which it keeps when it moves to another topic
     hopeless: Callable[[], bool] | None = None
+    began_at: float = 0.0
 
 
 class Refused(NamedTuple):

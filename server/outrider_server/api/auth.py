@@ -30,6 +30,7 @@ class Grant:
     agents: tuple[str, ...]
     profiles: tuple[str, ...] = ()
     opens_tasks: bool = False
+    labels: tuple[tuple[str, str], ...] = ()  # every task that it opens or spends from has these
 
 
 # By the SHA-256 of each secret; the secrets themselves are not kept.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse
+from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse, GetUsageRequest, GetUsageResponse
 from outrider_core.engine.operations import Operation
 from outrider_server.api import failures
 from outrider_server.api.auth import Gate, Grant, Headers
@@ -64,6 +64,10 @@ class Entry:
     async def status(self, received: bytes, headers: Headers) -> GetStatusResponse:
         grant = self.authenticate(headers)
         return await self._status.get(GetStatusRequest.FromString(received), grant)
+
+    async def usage(self, received: bytes, headers: Headers) -> GetUsageResponse:
+        grant = self.authenticate(headers)
+        return await self._status.usage(GetUsageRequest.FromString(received), grant)
 
     def authenticate(self, headers: Headers) -> Grant | None:
         """None if this sidecar has no tokens, so that every caller may do anything."""

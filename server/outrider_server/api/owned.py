@@ -1,5 +1,6 @@
 """Serves a call whose caller is known, on a space that this sidecar owns. Without a grant, it may do anything."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -9,6 +10,7 @@ from outrider_core.engine.dispatch import commands_of
 from outrider_core.engine.operations import Operation
 from outrider_core.rules.shared.outcomes import Refuse
 from outrider_core.settings import Settings
+from outrider_server.api import by_label
 from outrider_server.api.auth import Grant
 from outrider_server.api.permits import permit_for
 from outrider_server.runtime.embedder import Embedder
@@ -50,7 +52,12 @@ class OwnedSpaces:
         if self.embedder and operation.name == "send":
             async with self.embedder.embedded(request):
                 return await runner.call(operation, request)
-        return await runner.call(operation, request)
+        if operation.name in by_label.OPERATION_NAMES and request.labels:
+            return await by_label.serve(runner, self.spaces.store, operation, request)
+        response = await runner.call(operation, request)
+        if operation.name == "delete_space" and response.deleted:
+            await asyncio.shield(self.spaces.delete(runner))
+        return response
 
     async def _batch(self, received: bytes, grant: Grant | None, find: Finder) -> bytes:
         batch, permit = BatchRequest.FromString(received), permit_for(grant) if grant else None

@@ -1,8 +1,7 @@
 """What a token may do. What depends on state is judged as the call runs, since a batch can change it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from outrider.v1.pipeline_pb2 import BatchRequest
 from outrider_core.engine.dispatch import Command, Forbidden, command_at
 from outrider_core.engine.operations import OPERATIONS, Handler, Operation
 from outrider_core.fastpath.wire import FastCall
+from outrider_core.patterns import matches
 from outrider_core.rules.escalation.escalations import GUIDANCE_SENDER
 from outrider_core.rules.shared.call import Call
 from outrider_core.rules.shared.outcomes import quoted
@@ -34,19 +34,15 @@ LEAST_ROLE = dict.fromkeys(_FOR_AGENTS, Role.agent) | dict.fromkeys(_FOR_ARBITER
 _NEEDS_A_NAME = frozenset(("renew_step", "complete_step", "fail_step", *_FOR_ARBITERS))
 # In these, `agent` is not the caller.
 _NAMES_ANOTHER = frozenset(("pause", "unpause"))
+_SPENDING = ("reserve", "charge", "settle", "send")
 _OWN_LABELS = "outrider."
 _TREE_LIMITS = ("max_depth", "max_descendants")
-
-
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Only `*` is special."""
-    return any(fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")) for pattern in patterns)
 
 
 class Permit:
     def __init__(self, grant: Grant) -> None:
         self.grant = grant
-        self._is_unbound = grant.role is Role.supervisor and "*" in grant.agents
+        self._is_unbound = grant.role is Role.supervisor and "*" in grant.agents and not grant.labels
         self._guarded = {
             name: replace(OPERATIONS[name], handler=partial(self._guard, guard, OPERATIONS[name].handler))
             for name, guard in _GUARDS.items()
@@ -71,22 +67,33 @@ class Permit:
         role, name = self.grant.role, operation.name
         if role < (least := LEAST_ROLE.get(name, Role.supervisor)):
             raise self.may_not(f"call {operation.method.name}, which needs the role {least.name}")
+        if name == "cancel_task" and request.labels and role < Role.supervisor:
+            raise self.may_not("cancel tasks by their labels, which needs the role supervisor")
         if operation.has_agent and name not in _NAMES_ANOTHER:
             if not self.speaks_as(agent := request.agent):
                 raise self.may_not(f"act as agent {quoted(agent)}")
             if not agent and name in _NEEDS_A_NAME and role < Role.supervisor:
                 hint = "; use --arbiter NAME, or escalations(arbiter=NAME)" if name in _FOR_ARBITERS else ""
                 raise self.may_not(f"call {operation.method.name} without naming its agent{hint}")
-        return self._guarded.get(name, operation) if role < Role.supervisor else operation
+        operation = self._guarded.get(name, operation) if role < Role.supervisor else operation
+        return self._bound_to_labels(operation, request) if self.grant.labels else operation
+
+    def _bound_to_labels(self, operation: Operation, request: Any) -> Operation:
+        """Or the caller could escape a label's budget, by leaving the label out or by naming another task."""
+        if operation.creates and not getattr(request, "task", ""):
+            request.labels.update(self.grant.labels)
+        elif operation.name in _SPENDING:
+            return replace(operation, handler=partial(self._guard, _has_its_labels, operation.handler))
+        return operation
 
     def screen(self, batch: BatchRequest, commands: list[Command | FastCall]) -> None:
         """Takes off the fast path, which asks nobody, each call that `vet` would forbid."""
         if self._is_unbound:
             return
         names = {command.agent for command in commands if type(command) is FastCall}
-        if strangers := {name for name in names if not self.speaks_as(name)}:
+        if (strangers := {name for name in names if not self.speaks_as(name)}) or self.grant.labels:
             for index, command in enumerate(commands):
-                if type(command) is FastCall and command.agent in strangers:
+                if type(command) is FastCall and (command.agent in strangers or self.grant.labels):
                     commands[index] = command_at(batch, index)
 
     def speaks_as(self, agent: str) -> bool:
@@ -124,6 +131,13 @@ def _may_open(permit: Permit, call: Call, request: Any) -> None:
         raise permit.may_not(f"give a task the profile {quoted(profile)}, which is not among the token's `profiles`")
     if any(label.startswith(_OWN_LABELS) for label in request.labels):
         raise permit.may_not(f"set a label that starts with {_OWN_LABELS!r}")
+
+
+def _has_its_labels(permit: Permit, call: Call, request: Any) -> None:
+    if missing := set(permit.grant.labels).difference(call.task().labels):
+        raise permit.may_not(
+            f"spend from task {quoted(call.task_id)}, which lacks its label {quoted('='.join(min(missing)))}"
+        )
 
 
 def _no_escalation(permit: Permit, call: Call, request: Any) -> None:

@@ -1,31 +1,88 @@
-"""Who serves which space. It is the one call that belongs to no space."""
+"""The calls that span spaces: who serves which, what needs attention, and what was spent."""
 
+import asyncio
+import contextlib
 import time
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse, Sidecar
+from outrider.v1.cluster_pb2 import (
+    Concern,
+    GetStatusRequest,
+    GetStatusResponse,
+    GetUsageRequest,
+    GetUsageResponse,
+    Sidecar,
+)
+from outrider_core.patterns import matches
+from outrider_server.api import usage
 from outrider_server.api.auth import Grant, Role
-from outrider_server.api.permits import matches, permit_for
+from outrider_server.api.permits import permit_for
+from outrider_server.errors import Unavailable
 from outrider_server.runtime.spaces import Spaces
 
 if TYPE_CHECKING:
     from outrider_server.stores.postgres.roster import Roster
 
+# Asks every other sidecar for one of `LOCAL_ANSWERS`. It gives each one's address, and its answer or else None.
+AskPeers = Callable[[str], Awaitable[dict[str, bytes | None]]]
+
+MOST_CONCERNS = 2_000
+_GRAVEST_FIRST = (
+    "unreachable",
+    "escalation",
+    "approval",
+    "no_worker",
+    "quota",
+    "budget",
+    "long_wait",
+    "pause",
+    "dead_letters",
+)
 PAGE_SPACES = 1_000
 ALONE = "alone"
 
 
+async def _own_concerns(spaces: Spaces) -> bytes:
+    return GetStatusResponse(concerns=_gravest(spaces.concerns())).SerializeToString()
+
+
+async def _report_usage(spaces: Spaces) -> bytes:
+    """Brings the rollup up to date with all that this sidecar has acknowledged."""
+    for runner in list(spaces.awake.values()):
+        with contextlib.suppress(Unavailable):  # whoever loads it next will report it
+            if runner.space.world.unreported or runner.committer.is_busy:
+                runner.run(runner.space.report_usage)
+                await runner.committer.until_stored()
+    return b""
+
+
+LOCAL_ANSWERS = {"concerns": _own_concerns, "report_usage": _report_usage}
+
+
+def _gravest(concerns: list[Concern]) -> list[Concern]:
+    order = {kind: place for place, kind in enumerate(_GRAVEST_FIRST)}
+    return sorted(concerns, key=lambda it: (order.get(it.kind, len(order)), it.space, it.count > 0))
+
+
+def _require_role(grant: Grant | None, method: str) -> None:
+    if grant and grant.role not in (Role.monitor, Role.supervisor):
+        raise permit_for(grant).may_not(f"call {method}, which needs the role monitor or supervisor")
+
+
 class Status:
-    def __init__(self, spaces: Spaces, roster: "Roster | None") -> None:
+    def __init__(self, spaces: Spaces, roster: "Roster | None", ask_peers: AskPeers | None = None) -> None:
+        self._ask_peers = ask_peers
         self.address = ""
         self._spaces, self._roster = spaces, roster
         self._started_at = time.time()
 
     async def get(self, request: GetStatusRequest, grant: Grant | None) -> GetStatusResponse:
-        if grant and grant.role not in (Role.monitor, Role.supervisor):
-            raise permit_for(grant).may_not("call GetStatus, which needs the role monitor or supervisor")
-        response = GetStatusResponse(answered_by=self._roster.me.id if self._roster else ALONE)
+        _require_role(grant, "GetStatus")
+        response = GetStatusResponse(
+            answered_by=self._roster.me.id if self._roster else ALONE, currency=self._spaces.settings.currency
+        )
         if self._roster:
             response.sidecars.extend(Sidecar(**row) for row in await self._roster.sidecars())
         else:
@@ -38,9 +95,41 @@ class Status:
                 if not grant or matches(after, grant.spaces):
                     response.spaces.add(name=after, owner=owner)
             response.more = len(page) == PAGE_SPACES and bool(response.spaces)
+        if request.with_concerns:
+            shown = (it for it in await self._concerns() if not (grant and it.space) or matches(it.space, grant.spaces))
+            for concern in list(shown)[:MOST_CONCERNS]:
+                response.concerns.append(_without_content(concern) if grant and grant.role is Role.monitor else concern)
         return response
+
+    async def _concerns(self) -> list[Concern]:
+        found = []
+        for address, answer in (await self._ask_all("concerns")).items():
+            if answer is None:
+                message = f"the sidecar at {address} gave no answer, so nothing is known of its spaces"
+                found.append(Concern(kind="unreachable", subject=address, message=message))
+            else:
+                found += GetStatusResponse.FromString(answer).concerns
+        return _gravest(found)
+
+    async def _ask_all(self, question: str) -> dict[str, bytes | None]:
+        peers = asyncio.ensure_future(self._ask_peers(question)) if self._ask_peers else None
+        own = await LOCAL_ANSWERS[question](self._spaces)
+        return {self.address: own, **(await peers if peers else {})}
+
+    async def usage(self, request: GetUsageRequest, grant: Grant | None) -> GetUsageResponse:
+        _require_role(grant, "GetUsage")
+        plan = usage.Plan(request, grant.spaces if grant else ("*",))
+        await self._ask_all("report_usage")
+        return await plan.answer(self._spaces.store, self._spaces.settings.currency)
 
     async def _ownership(self, after: str) -> list[tuple[str, str]]:
         if self._roster:
             return await self._roster.ownership(after, PAGE_SPACES)
-        return [(name, ALONE) for name in sorted(self._spaces.held()) if name > after][:PAGE_SPACES]
+        return [(name, ALONE) for name in sorted(self._spaces.stored()) if name > after][:PAGE_SPACES]
+
+
+def _without_content(concern: Concern) -> Concern:
+    """A monitor may read no task, and an escalation's sentence can quote one."""
+    if concern.kind in ("escalation", "approval") and not concern.count:
+        concern.message = "it awaits a decision"
+    return concern

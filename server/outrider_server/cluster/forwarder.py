@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # An owner out of reach for longer than its lease is alive, so the fault is in the network between.
 PATIENCE_SECONDS = LEASE_SECONDS + 1
 UNUSED_PEER_SECONDS = 300.0
+QUESTION_SECONDS = 2.0
 
 
 @dataclass
@@ -70,6 +71,20 @@ class Forwarder:
         if answer.failure == hop.MOVED:
             return None
         raise code_named(answer.failure).errors[0](answer.message)
+
+    async def ask_all(self, question: str) -> dict[str, bytes | None]:
+        """Each living peer's answer, by its address. It is None for one that gave none in time."""
+
+        async def ask(owner: Owner) -> bytes | None:
+            try:
+                async with asyncio.timeout(QUESTION_SECONDS):
+                    answer = await self.peer(owner).ask(hop.Forwarded(question, b"", None))
+            except (TimeoutError, Unreachable):
+                return None
+            return None if answer.failure else answer.reply
+
+        owners = await self._roster.others()
+        return dict(zip([it.address for it in owners], await asyncio.gather(*map(ask, owners)), strict=True))
 
     def peer(self, owner: Owner) -> Peer:
         if owner not in self._peers:

@@ -10,6 +10,7 @@ from outrider_core.engine.operations import OPERATIONS
 from outrider_server.api import failures
 from outrider_server.api.flood import LARGE_BYTES, FloodControl
 from outrider_server.api.owned import OwnedSpaces
+from outrider_server.api.status import LOCAL_ANSWERS
 from outrider_server.cluster import hop
 from outrider_server.errors import Unavailable
 from outrider_server.runtime.runner import SpaceRunner
@@ -47,6 +48,8 @@ class Receiver:
     async def _serve(self, call: hop.Forwarded) -> bytes:
         if call.operation == hop.PING:
             return b""
+        if call.operation in LOCAL_ANSWERS:
+            return await LOCAL_ANSWERS[call.operation](self._spaces)
         if (operation := OPERATIONS.get(call.operation)) is None and call.operation != hop.BATCH:
             raise Unavailable(f"the space's owner is too old to know {call.operation}; upgrade it")
         response = await self._owned.serve(operation, call.request, call.grant, self._find)

@@ -14,7 +14,7 @@ from outrider_server.config._yaml import read
 
 SHORTEST_SECRET = 16
 _SOURCES = ("secret", "secret_env", "sha256")
-_KEYS = ("name", *_SOURCES, "role", "spaces", "agents", "profiles", "opens_tasks")
+_KEYS = ("name", *_SOURCES, "role", "spaces", "agents", "profiles", "opens_tasks", "labels")
 _CAUSES_THAT_QUOTE_NOTHING = ("cannot read the file", "the file has", "a tab ", "this is not ", "a second document")
 _NOT_YAML = "not valid YAML, or a key given twice; put a secret, or anything that starts with *, in quotes"
 
@@ -70,7 +70,18 @@ def _grant(entry: Any) -> Grant:
         raise _Mistake(("role",), f"the role must be one of {', '.join(Role.__members__)}")
     spaces = _patterns(entry, "spaces", () if role is Role.monitor else None)
     agents = _patterns(entry, "agents", {Role.monitor: (), Role.supervisor: ("*",)}.get(role))
-    return Grant(name, role, spaces, agents, _patterns(entry, "profiles", ()), _switch(entry, "opens_tasks"))
+    return Grant(
+        name, role, spaces, agents, _patterns(entry, "profiles", ()), _switch(entry, "opens_tasks"), _labels(entry)
+    )
+
+
+def _labels(entry: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    cause = "labels must be names with their values, such as {customer: acme}"
+    if not isinstance(given := entry.get("labels", {}), dict):
+        raise _Mistake(("labels",), cause)
+    return tuple(
+        sorted((_word(name, ("labels",), cause), _word(value, ("labels",), cause)) for name, value in given.items())
+    )
 
 
 def _switch(entry: dict[str, Any], key: str) -> bool:

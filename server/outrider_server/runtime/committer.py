@@ -1,6 +1,8 @@
 """Group commit: whatever changed while one commit was in flight goes into the next."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Iterable
 
 from outrider_core.engine.space import Space
@@ -23,13 +25,17 @@ def _release(held: Iterable[asyncio.Future[None]], failure: Unavailable | None =
 
 
 class Committer:
-    def __init__(self, space: Space, store: Store, on_failure: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, space: Space, store: Store, on_failure: Callable[[Exception], None], lag: Callable[[], float]
+    ) -> None:
+        self._lag = lag
         self._space = space
         self._store = store
         self._on_failure: Callable[[Exception], None] | None = on_failure
         self._durable, self._shared = store.durable, store.shared
         self.position = Position(0, 0, 0.0)
         self.rounds = 0
+        self.busy_since = math.inf  # when the round that is under way began
         # Held from taking a commit until it has landed. The archive can be trusted only by whoever holds it.
         self.turn = asyncio.Lock()
         self.checkpoints = Checkpointer(space, store, self.turn)
@@ -84,6 +90,13 @@ class Committer:
                 self._write_soon()
             await done
 
+    async def until_stored(self) -> None:
+        """The same, and also in a store that is not durable."""
+        rounds = self.rounds + 1 + bool(self._in_flight is not None)
+        await self.until_committed()
+        while not self._durable and self._writer and self.rounds < rounds:
+            await asyncio.wait([self._writer])
+
     async def checkpoint_now(self) -> None:
         """Returns once a checkpoint of the present state has been tried, and what it replaced is deleted."""
         await self.checkpoints.finished()
@@ -110,6 +123,7 @@ class Committer:
             self._write_soon()
 
     async def _round(self) -> None:
+        self.busy_since = time.monotonic()
         async with self.turn:
             if self._stopped:
                 raise self._stopped
@@ -118,13 +132,15 @@ class Committer:
                 await self._commit()
             else:
                 await self._store.confirm(self._space.name)
-            self.rounds += 1
+            self.rounds, self.busy_since = self.rounds + 1, math.inf
             landed, self._in_flight = self._in_flight, None
         _release(landed or ())
 
     async def _commit(self) -> None:
         self._commit_asked = False
         commit = self._space.take_commit()
+        if commit.archived and (lag := self._lag()) > 1:
+            commit = commit._replace(archived=[row._replace(ended_at=row.ended_at + lag) for row in commit.archived])
         position = Position(self.position.sequence + 1, commit.revision, commit.clock)
         captured = self.checkpoints.capture_if_due(len(commit.events))
         await self._store.append(self._space.name, position.sequence, commit)

@@ -1,12 +1,16 @@
 """Serves one space: gives it the time, fetches from the archive for it, and holds replies until they are safe."""
 
 import asyncio
+import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from outrider.v1.pipeline_pb2 import BatchRequest
+from outrider.v1.tasks_pb2 import TASK_STATE_RUNNING, TASK_STATE_SUSPENDED
+from outrider_core.engine.archive import Records
 from outrider_core.engine.dispatch import Command, Vet, command_of
 from outrider_core.engine.operations import Operation
 from outrider_core.engine.receipts import Superseded
@@ -23,17 +27,28 @@ from outrider_server.stores.base import Store
 
 log = logging.getLogger(__name__)
 
-# The runner wakes at least this often. A longer gap means that the process was frozen, which is not time served.
-PULSE_SECONDS = 1.0
-LONGEST_GAP = 2 * PULSE_SECONDS
-# Behind a commit this slow, calls are turned away before they pile up, and no lease runs down.
+# The runner wakes at least this often, and four times before the next deadline. Time after it should have woken is
+# time in which the process was frozen or stalled, and no caller could renew anything, so it is not time served.
+PULSE_SECONDS, SHORTEST_PULSE = 1.0, 0.05
+PULSE_SLACK = 0.05
+# The same goes for time spent waiting for a commit that has taken longer than this.
+SLOW_COMMIT_SECONDS = 0.25
+WOKEN_AT_ONCE = 200
+# Behind a commit this slow, calls are turned away before they pile up.
 STALL_SECONDS = 2.0
 
 
 class SpaceRunner:
-    def __init__(self, space: Space, store: Store, on_failure: Callable[["SpaceRunner", Exception], None]) -> None:
+    def __init__(
+        self,
+        space: Space,
+        store: Store,
+        on_failure: Callable[["SpaceRunner", Exception], None],
+        lag: Callable[[], float] = float,
+    ) -> None:
         self.space = space
-        self.committer = Committer(space, store, self.fail)
+        self.committer = Committer(space, store, self.fail, lag)
+        self._waking: asyncio.Task[None] | None = None
         self.called_at = 0.0
         self._scrubber = scrubber.Scrubber(space.name, store, self.committer)
         self._store = store
@@ -51,9 +66,10 @@ class SpaceRunner:
     async def start(self, sleeping: SleepingSpace | None = None) -> None:
         stored = await self._store.load(self.space.name)
         await self.committer.recover(stored)
+        self.space.begin(time.time(), stored.used_before, stored.next_due)
         if sleeping and sleeping.position.revision == self.space.world.revision:
             self.space.tick(max(sleeping.clock - self.space.world.now, 0.0), time.time())
-        self.called_at = self._ticked = time.monotonic()
+        self.called_at = self._ticked = self._alarm_at = time.monotonic()
         if stored.unscrubbed:
             self._scrubber.start()
         self._on_alarm()
@@ -65,7 +81,9 @@ class SpaceRunner:
             self._refuse_if_still_stalled()
         lookup, command = None, command_of(operation, request)
         if operation.name == "list_tasks" and not request.task:
-            lookup = await self._browse(request.page_token)
+            lookup = await self._browse(request.page_token, request.state)
+        elif operation.name == "delete_space":
+            lookup = await self._browse(0, TASK_STATE_RUNNING)
         elif (command[2] or operation.creates) and self.space.missing([command]):
             lookup = await self._look_up([command])
         return await self._answer(self.space.apply, command, lookup)
@@ -77,14 +95,25 @@ class SpaceRunner:
         reply: bytes = await self._answer(self.space.apply_batch, batch, commands, lookup, vet)
         return reply
 
+    async def apply_each(self, commands: list[Command]) -> list[Any]:
+        """For the sidecar's own work on many tasks. After a purge, the caller must `scrub`."""
+        lookup = await self._look_up(commands)
+        responses = [self.run(self.space.apply, command, lookup) for command in commands]
+        await self.committer.until_committed()
+        return responses
+
+    async def scrub(self) -> None:
+        if self._store.durable:
+            await scrubber.finished(self._scrubber.start())
+
     async def _answer(self, work: Callable[..., Any], *arguments: Any) -> Any:
         feed = self.space.world.feed
         try:
             purges = feed.purges
             outcome = self.run(work, *arguments)
             self.called_at = self._ticked
-            if feed.purges != purges and self._store.durable:
-                await scrubber.finished(self._scrubber.start())
+            if feed.purges != purges:
+                await self.scrub()
             if isinstance(outcome, Waiter):
                 outcome = await self._wait(outcome)
         except (Invalid, Superseded):
@@ -98,9 +127,10 @@ class SpaceRunner:
         if self._stopped:
             raise Unavailable(*self._stopped.args)
         space, now = self.space, time.monotonic()
-        elapsed, self._ticked = now - self._ticked, now
+        served_until = min(now, self._alarm_at + PULSE_SLACK, self.committer.busy_since + SLOW_COMMIT_SECONDS)
+        elapsed, self._ticked = served_until - self._ticked, now
         try:
-            space.tick(0.0 if self._stalled else min(elapsed, LONGEST_GAP), time.time())
+            space.tick(elapsed if elapsed > 0 else 0.0, time.time())
             return work(*arguments)
         except (Invalid, Superseded):
             raise
@@ -122,11 +152,15 @@ class SpaceRunner:
                 if (future := self._waiting.pop(waiter, None)) and not future.done():
                     future.set_result(outcome)
             space.woken.clear()
-        delay = min(space.seconds_to_next_timer(), PULSE_SECONDS)
+        if not self._waking and space.take_due_archive():
+            self._waking = asyncio.create_task(self._wake_archived())
+        delay = space.seconds_to_next_timer()
+        if delay > SHORTEST_PULSE:
+            delay = max(min(delay / 4, PULSE_SECONDS), SHORTEST_PULSE)
         if self._alarm is None or now + delay < self._alarm_at - 0.001:
             if self._alarm:
                 self._alarm.cancel()
-            self._alarm_at = now + delay
+            self._alarm_at = now + max(delay, 0.0)
             self._alarm = self._loop.call_later(max(delay, 0.001), self._on_alarm)
 
     def _on_alarm(self) -> None:
@@ -173,13 +207,34 @@ class SpaceRunner:
             self.run(self.space.time_out, waiter)
 
     async def _look_up(self, commands: Sequence[Command | FastCall]) -> Lookup:
+        trees: dict[str, Records | None] = {}
         async with self.committer.turn:
-            return Lookup(trees=await self._store.look_up(self.space.name, self.space.missing(commands)))
+            while missing := self.space.missing(commands) - trees.keys():  # one may leave memory meanwhile
+                trees |= await self._store.look_up(self.space.name, missing)
+        return Lookup(trees)
 
-    async def _browse(self, page_token: int) -> Lookup:
+    async def _browse(self, page_token: int, state: int) -> Lookup:
+        if state == TASK_STATE_SUSPENDED:  # such tasks stay in memory
+            return Lookup(summaries=[])
         before = min(page_token or self.space.world.revision + 1, 2**63 - 1)
         async with self.committer.turn:
-            return Lookup(summaries=await self._store.browse(self.space.name, before, PAGE_TASKS))
+            return Lookup(
+                summaries=await self._store.browse(self.space.name, before, PAGE_TASKS, state == TASK_STATE_RUNNING)
+            )
+
+    async def _wake_archived(self) -> None:
+        """Brings back some of the idle tasks whose timers are due."""
+        space = self.space
+        try:
+            async with self.committer.turn:
+                soonest = await self._store.soonest_due(space.name, WOKEN_AT_ONCE + 1)
+                due = [task for task, at in soonest[:WOKEN_AT_ONCE] if at <= space.world.now]
+                found = await self._store.look_up(space.name, due)
+            self._waking = None
+            next_due = soonest[len(due)][1] if len(soonest) > len(due) else math.inf
+            self.run(space.wake, {task: records for task, records in found.items() if records}, next_due)
+        except Exception as error:
+            self.fail(error)
 
     def fail(self, error: Exception) -> None:
         """Memory may differ from the store, so this runner is finished, and another loads the space."""
@@ -210,13 +265,24 @@ class SpaceRunner:
 
     @property
     def is_quiet(self) -> bool:
-        return not (self.committer.is_busy or self._scrubber.running or self._waiting or self.space.unannounced())
+        world = self.space.world
+        is_working = self.committer.is_busy or self._scrubber.running or self._waking or self._waiting
+        return not (is_working or self.space.unannounced() or world.alerts or world.unreported)
 
     def unload(self) -> SleepingSpace:
         """Only for a quiet one."""
         self._end("the space has just left memory")
         now = self.space.world.now
-        return SleepingSpace(self.committer.position, now, now + self.space.seconds_to_next_timer())
+        due = now + self.space.seconds_to_next_timer()
+        return SleepingSpace(self.committer.position, now, due, self.space.concerns(), self.space.is_empty)
+
+    async def tidy(self) -> None:
+        """Reports its spending, and lets idle tasks leave memory, a few at a time."""
+        with contextlib.suppress(Unavailable):
+            self.run(self.space.report_usage)
+            while self.run(self.space.tidy):
+                await self.committer.until_committed()
+                await asyncio.sleep(0)
 
     async def stop(self) -> None:
         if not self._stopped:

@@ -1,8 +1,10 @@
 """All that stays in memory of an idle space. It counts as served, so its clock runs on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from outrider.v1.cluster_pb2 import Concern
 from outrider_core.engine.space import Commit
 from outrider_core.state import events
 from outrider_server.stores.base import Position, Store
@@ -18,6 +20,8 @@ class SleepingSpace:
     position: Position
     clock: float
     due: float
+    concerns: Sequence[Concern] = ()
+    is_empty: bool = False  # but for its archive
 
     @property
     def unsaved(self) -> float:

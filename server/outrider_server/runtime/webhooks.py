@@ -1,4 +1,7 @@
-"""Tells a person of an escalation. The space records which are still untold, so a restart sends those again."""
+"""Tells a person of an escalation, or of a budget that is nearly spent.
+
+The space records which are still untold, so a restart sends those again.
+"""
 
 import asyncio
 import hashlib
@@ -9,14 +12,17 @@ import json
 import logging
 import os
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from google.protobuf.json_format import MessageToDict
 
 from outrider.v1.escalations_pb2 import Escalation
+from outrider.v1.tasks_pb2 import PeriodBudget
 from outrider_core.rules.shared.outcomes import reason_name
 from outrider_core.settings import Link
+from outrider_core.state.events import Alert
 from outrider_server.errors import StoreError, Unavailable
 from outrider_server.runtime.runner import SpaceRunner
 from outrider_server.runtime.spaces import Spaces
@@ -34,7 +40,7 @@ LONGEST_RETRY_SECONDS = 60.0
 # A bad rule can suspend thousands of tasks at once.
 AT_ONCE = 8
 
-# A space, a task, its escalation's id, and the place of the link in the chain.
+# A space, a task, its escalation's id, and the place of the link in the chain. An alert has only a space and an id.
 Notice = tuple[str, str, int, int]
 
 
@@ -54,7 +60,7 @@ class Webhooks:
                 untold = {
                     (name, *notice): runner
                     for name, runner in self._spaces.awake.items()
-                    for notice in runner.space.unannounced()
+                    for notice in (*runner.space.unannounced(), *(("", id, 0) for id in runner.space.world.alerts))
                 }
                 self._retries = {notice: retry for notice, retry in self._retries.items() if notice in untold}
                 now = time.monotonic()
@@ -68,20 +74,27 @@ class Webhooks:
         return self._retries[notice][0] if notice in self._retries else 0.0
 
     async def _send(self, runner: SpaceRunner, notice: Notice) -> None:
-        space, *place = notice
-        _, task, escalation_id, link_index = notice
+        space, task, id, link_index = notice
+        delivery = f"{quote(space, safe='')}/{id}/{link_index}"
         try:
-            if (found := runner.space.announcement(task, escalation_id, link_index)) is None:
+            if task:
+                found = runner.space.announcement(task, id, link_index)
+                link, body = (found[1], _body(space, delivery, found[0], self.console_url)) if found else (None, b"")
+                mark_sent = partial(runner.space.announced, task, id, link_index)
+            else:
+                link = next((it for it in self._spaces.settings.escalation.chain if it.webhook), None)
+                alert, mark_sent = runner.space.world.alerts.get(id), partial(runner.space.alert_sent, id)
+                body = _alert_body(space, delivery, alert, self.console_url) if alert else b""
+            if not body:
                 return
             await runner.committer.until_committed()  # nothing leaves before it is stored
-            escalation, link = found
-            delivery = f"{quote(space, safe='')}/{escalation_id}/{link_index}"
-            if failure := await _post(link, delivery, _body(space, delivery, escalation, self.console_url)):
+            if link and (failure := await _post(link, delivery, body)):
                 delay = min(2 * self._retries.get(notice, (0, FIRST_RETRY_SECONDS / 2))[1], LONGEST_RETRY_SECONDS)
                 self._retries[notice] = (time.monotonic() + delay, delay)
-                log.warning("the webhook for task %r failed (%s); trying again in %g s", task, failure, delay)
+                about = f"task {task!r}" if task else f"a budget of space {space!r}"
+                log.warning("the webhook for %s failed (%s); trying again in %g s", about, failure, delay)
             else:
-                runner.run(runner.space.announced, *place)
+                runner.run(mark_sent)
         except (Unavailable, StoreError):
             pass  # whoever loads the space next finds it still untold
         finally:
@@ -136,6 +149,24 @@ def _body(space: str, delivery: str, escalation: Escalation, console_url: str | 
         "reason": reason,
         "url": url,
         "escalation": MessageToDict(escalation, preserving_proto_field_name=True),
+    }
+    return json.dumps(body).encode()
+
+
+def _alert_body(space: str, delivery: str, alert: Alert, console_url: str | None) -> bytes:
+    budget = PeriodBudget.FromString(alert.budget)
+    text = f"A budget in space {space} has reached {alert.percent}%: {alert.message}."
+    url = console_url and f"{console_url}/#/overview"
+    body = {
+        "text": f"{_inert(text)} See: {url or 'outrider overview'}",
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "delivery": delivery,
+        "space": space,
+        "reason": "label_budget" if budget.label else "space_budget",
+        "url": url,
+        "percent": alert.percent,
+        "budget": MessageToDict(budget, preserving_proto_field_name=True),
     }
     return json.dumps(body).encode()
 

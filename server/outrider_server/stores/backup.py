@@ -19,6 +19,7 @@ from outrider_core.engine.space import Space
 from outrider_core.settings import Settings
 from outrider_core.state import events
 from outrider_server.errors import StartupError, StoreError
+from outrider_server.filelock import sync_folder
 from outrider_server.stores import name_of, open_snapshot, open_store
 from outrider_server.stores.base import ArchiveRow, Chunk, Journalled, Piece, SpaceStart
 
@@ -56,11 +57,7 @@ async def back_up(location: str, path: Path) -> Contents:
             os.link(file.name, path)  # unlike a rename, it fails if the name has been taken meanwhile
     finally:
         await snapshot.close()
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
     return contents
 
 

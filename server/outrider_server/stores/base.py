@@ -1,12 +1,18 @@
 """What every store offers. Each method raises `StoreError` on failure."""
 
-from collections.abc import AsyncIterator, Collection, Iterator
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import msgspec
 
+from outrider.v1.cluster_pb2 import Concern
+from outrider_core.engine.archive import Records
 from outrider_core.engine.space import Commit
+from outrider_core.state.events import Label
 from outrider_server.errors import StoreError
+from outrider_server.stores.usage import Question, Sum, UsageRow
 
 
 class Position(NamedTuple):
@@ -25,6 +31,8 @@ class Stored(NamedTuple):
     journal: list[tuple[Position, bytes]]
     # A purge was committed, and `scrub` has yet to follow it.
     unscrubbed: bool = False
+    next_due: float = math.inf  # the first timer of an archived task
+    used_before: int = 0  # the highest revision of any space that was deleted from the store
 
 
 class SpaceStart(msgspec.Struct, tag=1, array_like=True, frozen=True):
@@ -50,10 +58,11 @@ class ArchiveRow(msgspec.Struct, tag=4, array_like=True, frozen=True):
     ended_at: float
     status: bytes
     records: bytes
+    due: float = 0.0
 
 
 # A store's contents in a form that belongs to no kind of store. Backups hold these, so never reorder their fields.
-Piece = SpaceStart | Chunk | Journalled | ArchiveRow
+Piece = SpaceStart | Chunk | Journalled | ArchiveRow | UsageRow
 
 
 def pieces_of(space: str, stored: Stored) -> Iterator[Piece]:
@@ -96,6 +105,10 @@ class Store(Protocol):
     # True if other sidecars use it too, and may take a space at any moment.
     shared: bool
 
+    @property
+    def failure(self) -> str:
+        """Why it can no longer be used at all, or else empty."""
+
     async def spaces(self) -> list[str]: ...
 
     async def load(self, space: str) -> Stored:
@@ -108,7 +121,7 @@ class Store(Protocol):
         """Lets any sidecar have these."""
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
-        """Stores the events and the archived tasks together, durably. A purged one marks the space unscrubbed."""
+        """Stores the events, the archived tasks and the usage together, durably. A purged one marks the space unscrubbed."""
 
     async def write_chunk(self, space: str, sequence: int, part: int, chunk: bytes) -> None: ...
 
@@ -118,13 +131,34 @@ class Store(Protocol):
     async def prune(self, space: str) -> bool:
         """Deletes a little of what the checkpoint has replaced, and says whether there may be more."""
 
-    async def look_up(self, space: str, task_ids: Collection[str]) -> dict[str, bytes | None]: ...
+    async def look_up(self, space: str, task_ids: Collection[str]) -> dict[str, Records | None]: ...
 
-    async def browse(self, space: str, before_number: int, limit: int) -> list[tuple[int, bytes]]:
+    async def browse(
+        self, space: str, before: int, limit: int, only_unfinished: bool = False
+    ) -> list[tuple[int, bytes]]:
         """The numbers and statuses of archived tasks, newest first."""
 
-    async def forget_archived(self, ended_before: float) -> bool:
-        """Deletes a few tasks whose retention is over, and says whether there may be more."""
+    async def soonest_due(self, space: str, limit: int) -> list[tuple[str, float]]:
+        """Unfinished archived tasks, each with its first timer, in that order."""
+
+    async def forget_archived(self, ended_before: float) -> Counter[str]:
+        """Deletes a few tasks whose retention is over, and says how many in each space."""
+
+    async def drop(self, space: str, revision: int) -> None:
+        """Deletes a space at once, and leaves its rows for `tidy`."""
+
+    async def tidy(self) -> bool:
+        """Clears away a little of what is no longer needed, and says whether there may be more."""
+
+    async def recall_time(self) -> float:
+        """What `note_time` was last given, or 0."""
+
+    async def note_time(self, time: float) -> None: ...
+
+    async def usage(self, question: Question) -> list[Sum]: ...
+
+    async def forget_usage(self, space: str, labels: Sequence[Label]) -> None:
+        """The space's spending under these labels comes to count as spending under none."""
 
     async def scrub(self, space: str, sequence: int) -> None:
         """Clears all that was deleted from the store's files, and then the mark of purges up to this commit."""
@@ -133,5 +167,8 @@ class Store(Protocol):
         """Makes these the store's whole contents, or changes nothing. Only for a store that is not being served."""
 
     def is_full(self) -> bool: ...
+
+    def concern(self) -> Concern | None:
+        """Its disk, if that is filling up."""
 
     async def close(self) -> None: ...

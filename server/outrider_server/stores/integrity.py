@@ -5,6 +5,7 @@ from typing import Any
 
 from xxhash import xxh3_64_digest
 
+from outrider_core.engine.archive import Records
 from outrider_core.state.events import FORMAT_VERSION
 from outrider_server.errors import StoreError
 from outrider_server.stores.base import Position
@@ -44,3 +45,10 @@ def whole_journal(location: str, space: str, after: int, rows: Rows) -> list[tup
         events = verified(location, f"commit {sequence} of space {space!r}", checksum, events)
         journal.append((Position(sequence, revision, clock), events))
     return journal
+
+
+def whole_task(location: str, task_id: str, row: Sequence[Any]) -> Records:
+    """The row is a checksum and the records, and then the same for the amendments, which may be null."""
+    what, (checksum, records, later_checksum, amendments) = f"archived task {task_id!r}", row
+    later = b"" if amendments is None else verified(location, what, later_checksum, amendments)
+    return verified(location, what, checksum, records), later

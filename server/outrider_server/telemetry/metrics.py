@@ -44,6 +44,8 @@ GAUGES = {
     "open_escalations": ("Suspended tasks that await a decision.", "space"),
     "tasks": ("Tasks in memory.", "space"),
     "space_bytes": ("Live state, as limits.space_bytes counts it.", "space"),
+    "space_bytes_by_use": ("The same, by what holds it: the space's `board`, its `tasks`, or `other`.", "space", "use"),
+    "quota_used_ratio": ("How much of a quota is gone, from 0.8 up.", "space", "quota"),
 }
 
 # A metric's name, its label values, and an amount to add.
@@ -98,6 +100,9 @@ class Metrics:
             yield "refunded_cost_micros", (space,), counts.cost_refunded
         for name, runner in self._spaces.awake.items():
             yield from self._depths(self._space_label(name), runner.space.world)
+        fullest = sorted(self._spaces.concerns(only_quotas=True), key=lambda it: it.used_share)
+        ratios = {(it.space and self._space_label(it.space), it.subject): it.used_share for it in fullest}
+        yield from (("quota_used_ratio", labels, ratio) for labels, ratio in ratios.items())
         yield "spaces", ("awake",), len(self._spaces.awake)
         yield "spaces", ("asleep",), len(self._spaces.asleep)
         if self._forwarder:
@@ -115,6 +120,9 @@ class Metrics:
         yield "open_escalations", (space,), len(world.escalations)
         yield "tasks", (space,), len(world.tasks)
         yield "space_bytes", (space,), world.size
+        yield "space_bytes_by_use", (space, "board"), world.shared.board.size
+        yield "space_bytes_by_use", (space, "tasks"), world.size - world.shared.size
+        yield "space_bytes_by_use", (space, "other"), world.shared.size - world.shared.board.size
 
     def _commit_times(self) -> Metric:
         times = self._spaces.commit_times

@@ -34,6 +34,9 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(_exporter(over_grpc)))
         self._tracer = self._provider.get_tracer("outrider")
         self._propagator = TraceContextTextMapPropagator()
+        # The older conventions and the current ones give `rpc.method` different values, so one must be chosen.
+        opted_in = os.environ.get("OTEL_SEMCONV_STABILITY_OPT_IN", "").replace(" ", "").split(",")
+        self._has_full_names = not {"rpc", "rpc/dup"}.isdisjoint(opted_in)
 
     def close(self) -> None:
         """Sends what is left."""
@@ -55,7 +58,7 @@ class Spans:
             except BaseException as error:
                 status = code_of(error).grpc if isinstance(error, Exception) else "CANCELLED"
                 for span in spans:
-                    span.set_status(StatusCode.ERROR, status)
+                    _note_failure(span, status)
                 raise
             finally:
                 for span in spans:
@@ -91,7 +94,9 @@ class Spans:
         return self._span(operation.method.containing_service.full_name, operation.method.name, parent, facts)
 
     def _span(self, service: str, method: str, parent: _Parent, facts: dict[str, Any]) -> Span:
-        attributes = {"rpc.system": "grpc", "rpc.service": service, "rpc.method": method, **facts}
+        older = {"rpc.system": "grpc", "rpc.service": service}
+        name = f"{service}/{method}" if self._has_full_names else method
+        attributes = {**older, "rpc.system.name": "grpc", "rpc.method": name, "rpc.status_code": "OK", **facts}
         context = self._propagator.extract(parent)
         return self._tracer.start_span(f"{service}/{method}", context, SpanKind.SERVER, attributes)
 
@@ -117,6 +122,11 @@ def _shown(name: str) -> str:
     return printable(name[:NAME_LENGTH])
 
 
+def _note_failure(span: Span, status: str) -> None:
+    span.set_status(StatusCode.ERROR, status)
+    span.set_attributes({"rpc.status_code": status, "error.type": status})
+
+
 def _note_response(span: Span, response: Any) -> None:
     """A refusal is the sidecar doing its job, so it is no error."""
     if response.HasField("refusal"):
@@ -126,7 +136,7 @@ def _note_response(span: Span, response: Any) -> None:
 def _note_result(span: Span, result: Result) -> None:
     kind = result.WhichOneof("response")
     if kind in ("invalid", "forbidden"):
-        span.set_status(StatusCode.ERROR, code_named(kind).grpc)
+        _note_failure(span, code_named(kind).grpc)
     elif kind is None or kind == "send_alone":
         span.set_attribute("outrider.deferred", True)
     else:

@@ -735,6 +735,7 @@ class RaiseLimitsRequest(google.protobuf.message.Message):
     SERIAL_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     ADD_FIELD_NUMBER: builtins.int
+    TO_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -749,6 +750,10 @@ class RaiseLimitsRequest(google.protobuf.message.Message):
     def add(self) -> outrider.v1.common_pb2.Amounts:
         """What to add to each limit. A limit that is not set stays unset."""
 
+    @property
+    def to(self) -> outrider.v1.common_pb2.Amounts:
+        """New values for limits, which are set before `add`. Those that are not given stay."""
+
     def __init__(
         self,
         *,
@@ -757,9 +762,10 @@ class RaiseLimitsRequest(google.protobuf.message.Message):
         serial: outrider.v1.common_pb2.Serial | None = ...,
         task: builtins.str = ...,
         add: outrider.v1.common_pb2.Amounts | None = ...,
+        to: outrider.v1.common_pb2.Amounts | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["add", b"add", "serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["add", b"add", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["add", b"add", "serial", b"serial", "to", b"to"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["add", b"add", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "to", b"to"]) -> None: ...
 
 global___RaiseLimitsRequest = RaiseLimitsRequest
 

@@ -112,7 +112,7 @@ class BudgetServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RaiseLimits(self, request, context):
-        """Adds to a task's limits.
+        """Adds to a task's limits, or sets them, which can also lower them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

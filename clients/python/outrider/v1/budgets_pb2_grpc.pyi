@@ -55,7 +55,7 @@ class BudgetServiceStub:
         outrider.v1.budgets_pb2.RaiseLimitsRequest,
         outrider.v1.budgets_pb2.RaiseLimitsResponse,
     ]
-    """Adds to a task's limits."""
+    """Adds to a task's limits, or sets them, which can also lower them."""
 
     GetCost: grpc.UnaryUnaryMultiCallable[
         outrider.v1.budgets_pb2.GetCostRequest,
@@ -100,7 +100,7 @@ class BudgetServiceAsyncStub:
         outrider.v1.budgets_pb2.RaiseLimitsRequest,
         outrider.v1.budgets_pb2.RaiseLimitsResponse,
     ]
-    """Adds to a task's limits."""
+    """Adds to a task's limits, or sets them, which can also lower them."""
 
     GetCost: grpc.aio.UnaryUnaryMultiCallable[
         outrider.v1.budgets_pb2.GetCostRequest,
@@ -157,7 +157,7 @@ class BudgetServiceServicer(metaclass=abc.ABCMeta):
         request: outrider.v1.budgets_pb2.RaiseLimitsRequest,
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.budgets_pb2.RaiseLimitsResponse, collections.abc.Awaitable[outrider.v1.budgets_pb2.RaiseLimitsResponse]]:
-        """Adds to a task's limits."""
+        """Adds to a task's limits, or sets them, which can also lower them."""
 
     @abc.abstractmethod
     def GetCost(

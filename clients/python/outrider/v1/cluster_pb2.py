@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/cluster.proto\x12\x0boutrider.v1\"Z\n\x07Sidecar\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x12\n\nstarted_at\x18\x04 \x01(\x01\x12\r\n\x05\x61live\x18\x05 \x01(\x08\"(\n\tOwnership\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\"\'\n\x10GetStatusRequest\x12\x13\n\x0b\x61\x66ter_space\x18\x01 \x01(\t\"\x86\x01\n\x11GetStatusResponse\x12\x13\n\x0b\x61nswered_by\x18\x01 \x01(\t\x12&\n\x08sidecars\x18\x02 \x03(\x0b\x32\x14.outrider.v1.Sidecar\x12&\n\x06spaces\x18\x03 \x03(\x0b\x32\x16.outrider.v1.Ownership\x12\x0c\n\x04more\x18\x04 \x01(\x08\x32\\\n\x0e\x43lusterService\x12J\n\tGetStatus\x12\x1d.outrider.v1.GetStatusRequest\x1a\x1e.outrider.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/cluster.proto\x12\x0boutrider.v1\"Z\n\x07Sidecar\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x12\n\nstarted_at\x18\x04 \x01(\x01\x12\r\n\x05\x61live\x18\x05 \x01(\x08\"(\n\tOwnership\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\">\n\x10GetStatusRequest\x12\x13\n\x0b\x61\x66ter_space\x18\x01 \x01(\t\x12\x15\n\rwith_concerns\x18\x02 \x01(\x08\"\xad\x01\n\x07\x43oncern\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\r\n\x05since\x18\x06 \x01(\x01\x12\x12\n\nused_share\x18\x07 \x01(\x01\x12\x12\n\nescalation\x18\x08 \x01(\x04\x12\r\n\x05\x63ount\x18\t \x01(\r\x12\x0f\n\x07\x65nds_at\x18\n \x01(\x01\"\xc0\x01\n\x11GetStatusResponse\x12\x13\n\x0b\x61nswered_by\x18\x01 \x01(\t\x12&\n\x08sidecars\x18\x02 \x03(\x0b\x32\x14.outrider.v1.Sidecar\x12&\n\x06spaces\x18\x03 \x03(\x0b\x32\x16.outrider.v1.Ownership\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12&\n\x08\x63oncerns\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Concern\x12\x10\n\x08\x63urrency\x18\x06 \x01(\t\"Z\n\x0fGetUsageRequest\x12\r\n\x05since\x18\x01 \x01(\x01\x12\r\n\x05until\x18\x02 \x01(\x01\x12\n\n\x02\x62y\x18\x03 \x03(\t\x12\r\n\x05space\x18\x04 \x01(\t\x12\x0e\n\x06offset\x18\x05 \x01(\r\"?\n\x08UsageRow\x12\x0e\n\x06values\x18\x01 \x03(\t\x12\x0e\n\x06tokens\x18\x02 \x01(\x03\x12\x13\n\x0b\x63ost_micros\x18\x03 \x01(\x03\"W\n\x10GetUsageResponse\x12#\n\x04rows\x18\x01 \x03(\x0b\x32\x15.outrider.v1.UsageRow\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x10\n\x08\x63urrency\x18\x03 \x01(\t2\xa5\x01\n\x0e\x43lusterService\x12J\n\tGetStatus\x12\x1d.outrider.v1.GetStatusRequest\x1a\x1e.outrider.v1.GetStatusResponse\x12G\n\x08GetUsage\x12\x1c.outrider.v1.GetUsageRequest\x1a\x1d.outrider.v1.GetUsageResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,9 +36,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OWNERSHIP']._serialized_start=134
   _globals['_OWNERSHIP']._serialized_end=174
   _globals['_GETSTATUSREQUEST']._serialized_start=176
-  _globals['_GETSTATUSREQUEST']._serialized_end=215
-  _globals['_GETSTATUSRESPONSE']._serialized_start=218
-  _globals['_GETSTATUSRESPONSE']._serialized_end=352
-  _globals['_CLUSTERSERVICE']._serialized_start=354
-  _globals['_CLUSTERSERVICE']._serialized_end=446
+  _globals['_GETSTATUSREQUEST']._serialized_end=238
+  _globals['_CONCERN']._serialized_start=241
+  _globals['_CONCERN']._serialized_end=414
+  _globals['_GETSTATUSRESPONSE']._serialized_start=417
+  _globals['_GETSTATUSRESPONSE']._serialized_end=609
+  _globals['_GETUSAGEREQUEST']._serialized_start=611
+  _globals['_GETUSAGEREQUEST']._serialized_end=701
+  _globals['_USAGEROW']._serialized_start=703
+  _globals['_USAGEROW']._serialized_end=766
+  _globals['_GETUSAGERESPONSE']._serialized_start=768
+  _globals['_GETUSAGERESPONSE']._serialized_end=855
+  _globals['_CLUSTERSERVICE']._serialized_start=858
+  _globals['_CLUSTERSERVICE']._serialized_end=1023
 # @@protoc_insertion_point(module_scope)

@@ -73,16 +73,74 @@ class GetStatusRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     AFTER_SPACE_FIELD_NUMBER: builtins.int
+    WITH_CONCERNS_FIELD_NUMBER: builtins.int
     after_space: builtins.str
     """Only spaces whose names come after this one, for paging."""
+    with_concerns: builtins.bool
+    """Also return `concerns`, which asks every sidecar."""
     def __init__(
         self,
         *,
         after_space: builtins.str = ...,
+        with_concerns: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_space", b"after_space"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_space", b"after_space", "with_concerns", b"with_concerns"]) -> None: ...
 
 global___GetStatusRequest = GetStatusRequest
+
+@typing.final
+class Concern(google.protobuf.message.Message):
+    """Something that is stuck, held or nearly used up."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    USED_SHARE_FIELD_NUMBER: builtins.int
+    ESCALATION_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    ENDS_AT_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """Empty if it is about a sidecar."""
+    kind: builtins.str
+    """"escalation", "approval", "no_worker", "long_wait", "pause", "budget", "quota", "dead_letters" or "unreachable"."""
+    subject: builtins.str
+    """The agent, label, key or limit that it is about."""
+    task: builtins.str
+    """The task that it is about, if there is one."""
+    message: builtins.str
+    """The same as a sentence."""
+    since: builtins.float
+    """When it began; 0 if that is not known."""
+    used_share: builtins.float
+    """For a budget or a quota: how much of it is gone, where 1 is all."""
+    escalation: builtins.int
+    """For an escalation or an approval: its id."""
+    count: builtins.int
+    """Above 1, it stands for this many more of its kind in the space, which are not listed."""
+    ends_at: builtins.float
+    """For the budget of a period: when the next one begins."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        kind: builtins.str = ...,
+        subject: builtins.str = ...,
+        task: builtins.str = ...,
+        message: builtins.str = ...,
+        since: builtins.float = ...,
+        used_share: builtins.float = ...,
+        escalation: builtins.int = ...,
+        count: builtins.int = ...,
+        ends_at: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "ends_at", b"ends_at", "escalation", b"escalation", "kind", b"kind", "message", b"message", "since", b"since", "space", b"space", "subject", b"subject", "task", b"task", "used_share", b"used_share"]) -> None: ...
+
+global___Concern = Concern
 
 @typing.final
 class GetStatusResponse(google.protobuf.message.Message):
@@ -92,10 +150,14 @@ class GetStatusResponse(google.protobuf.message.Message):
     SIDECARS_FIELD_NUMBER: builtins.int
     SPACES_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
+    CONCERNS_FIELD_NUMBER: builtins.int
+    CURRENCY_FIELD_NUMBER: builtins.int
     answered_by: builtins.str
     """The id of the sidecar that took this call."""
     more: builtins.bool
     """There may be more spaces after the last of these."""
+    currency: builtins.str
+    """The unit of all money, such as "USD"."""
     @property
     def sidecars(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Sidecar]:
         """All of them, by address."""
@@ -104,6 +166,10 @@ class GetStatusResponse(google.protobuf.message.Message):
     def spaces(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Ownership]:
         """Those that the token covers, by name."""
 
+    @property
+    def concerns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Concern]:
+        """In the spaces that the token covers, the gravest kind first."""
+
     def __init__(
         self,
         *,
@@ -111,7 +177,97 @@ class GetStatusResponse(google.protobuf.message.Message):
         sidecars: collections.abc.Iterable[global___Sidecar] | None = ...,
         spaces: collections.abc.Iterable[global___Ownership] | None = ...,
         more: builtins.bool = ...,
+        concerns: collections.abc.Iterable[global___Concern] | None = ...,
+        currency: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["answered_by", b"answered_by", "more", b"more", "sidecars", b"sidecars", "spaces", b"spaces"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["answered_by", b"answered_by", "concerns", b"concerns", "currency", b"currency", "more", b"more", "sidecars", b"sidecars", "spaces", b"spaces"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse
+
+@typing.final
+class GetUsageRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    BY_FIELD_NUMBER: builtins.int
+    SPACE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    since: builtins.float
+    """From the start of the UTC hour that this time is in."""
+    until: builtins.float
+    """To the end of the UTC hour that this time is in, or to it if it starts one; 0 for no bound."""
+    space: builtins.str
+    """Only this space; empty for all that the token covers."""
+    offset: builtins.int
+    """How many rows earlier pages held."""
+    @property
+    def by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Any of "space", "model", "agent", "day" and "label:NAME". With none there is one row."""
+
+    def __init__(
+        self,
+        *,
+        since: builtins.float = ...,
+        until: builtins.float = ...,
+        by: collections.abc.Iterable[builtins.str] | None = ...,
+        space: builtins.str = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["by", b"by", "offset", b"offset", "since", b"since", "space", b"space", "until", b"until"]) -> None: ...
+
+global___GetUsageRequest = GetUsageRequest
+
+@typing.final
+class UsageRow(google.protobuf.message.Message):
+    """What was spent under one combination of values."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
+    COST_MICROS_FIELD_NUMBER: builtins.int
+    tokens: builtins.int
+    """As tasks count them."""
+    cost_micros: builtins.int
+    """Their price."""
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """One for each of `by`. A day is YYYY-MM-DD in UTC, and a missing label is empty."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[builtins.str] | None = ...,
+        tokens: builtins.int = ...,
+        cost_micros: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cost_micros", b"cost_micros", "tokens", b"tokens", "values", b"values"]) -> None: ...
+
+global___UsageRow = UsageRow
+
+@typing.final
+class GetUsageResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    MORE_FIELD_NUMBER: builtins.int
+    CURRENCY_FIELD_NUMBER: builtins.int
+    more: builtins.bool
+    """Another page follows."""
+    currency: builtins.str
+    """The unit of the money, such as "USD"."""
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UsageRow]:
+        """The most money first, and then the most tokens."""
+
+    def __init__(
+        self,
+        *,
+        rows: collections.abc.Iterable[global___UsageRow] | None = ...,
+        more: builtins.bool = ...,
+        currency: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["currency", b"currency", "more", b"more", "rows", b"rows"]) -> None: ...
+
+global___GetUsageResponse = GetUsageResponse

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ClusterServiceStub(object):
-    """The sidecars that share a store.
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched.
     """
 
     def __init__(self, channel):
@@ -40,14 +40,26 @@ class ClusterServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_cluster__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_cluster__pb2.GetStatusResponse.FromString,
                 _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/outrider.v1.ClusterService/GetUsage',
+                request_serializer=outrider_dot_v1_dot_cluster__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_cluster__pb2.GetUsageResponse.FromString,
+                _registered_method=True)
 
 
 class ClusterServiceServicer(object):
-    """The sidecars that share a store.
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched.
     """
 
     def GetStatus(self, request, context):
-        """Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched.
+        """Lists the sidecars, the spaces with their owners, and what needs a person's attention.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUsage(self, request, context):
+        """Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -61,6 +73,11 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     request_deserializer=outrider_dot_v1_dot_cluster__pb2.GetStatusRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_cluster__pb2.GetStatusResponse.SerializeToString,
             ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=outrider_dot_v1_dot_cluster__pb2.GetUsageRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_cluster__pb2.GetUsageResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'outrider.v1.ClusterService', rpc_method_handlers)
@@ -70,7 +87,7 @@ def add_ClusterServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ClusterService(object):
-    """The sidecars that share a store.
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched.
     """
 
     @staticmethod
@@ -90,6 +107,33 @@ class ClusterService(object):
             '/outrider.v1.ClusterService/GetStatus',
             outrider_dot_v1_dot_cluster__pb2.GetStatusRequest.SerializeToString,
             outrider_dot_v1_dot_cluster__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.ClusterService/GetUsage',
+            outrider_dot_v1_dot_cluster__pb2.GetUsageRequest.SerializeToString,
+            outrider_dot_v1_dot_cluster__pb2.GetUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

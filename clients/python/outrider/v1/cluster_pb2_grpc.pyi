@@ -18,26 +18,38 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class ClusterServiceStub:
-    """The sidecars that share a store."""
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched."""
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     GetStatus: grpc.UnaryUnaryMultiCallable[
         outrider.v1.cluster_pb2.GetStatusRequest,
         outrider.v1.cluster_pb2.GetStatusResponse,
     ]
-    """Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched."""
+    """Lists the sidecars, the spaces with their owners, and what needs a person's attention."""
+
+    GetUsage: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.cluster_pb2.GetUsageRequest,
+        outrider.v1.cluster_pb2.GetUsageResponse,
+    ]
+    """Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks."""
 
 class ClusterServiceAsyncStub:
-    """The sidecars that share a store."""
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched."""
 
     GetStatus: grpc.aio.UnaryUnaryMultiCallable[
         outrider.v1.cluster_pb2.GetStatusRequest,
         outrider.v1.cluster_pb2.GetStatusResponse,
     ]
-    """Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched."""
+    """Lists the sidecars, the spaces with their owners, and what needs a person's attention."""
+
+    GetUsage: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.cluster_pb2.GetUsageRequest,
+        outrider.v1.cluster_pb2.GetUsageResponse,
+    ]
+    """Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks."""
 
 class ClusterServiceServicer(metaclass=abc.ABCMeta):
-    """The sidecars that share a store."""
+    """What spans spaces. These calls need the role monitor or supervisor, and cannot be batched."""
 
     @abc.abstractmethod
     def GetStatus(
@@ -45,6 +57,14 @@ class ClusterServiceServicer(metaclass=abc.ABCMeta):
         request: outrider.v1.cluster_pb2.GetStatusRequest,
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.cluster_pb2.GetStatusResponse, collections.abc.Awaitable[outrider.v1.cluster_pb2.GetStatusResponse]]:
-        """Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched."""
+        """Lists the sidecars, the spaces with their owners, and what needs a person's attention."""
+
+    @abc.abstractmethod
+    def GetUsage(
+        self,
+        request: outrider.v1.cluster_pb2.GetUsageRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.cluster_pb2.GetUsageResponse, collections.abc.Awaitable[outrider.v1.cluster_pb2.GetUsageResponse]]:
+        """Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks."""
 
 def add_ClusterServiceServicer_to_server(servicer: ClusterServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

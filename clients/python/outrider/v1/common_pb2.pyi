@@ -65,7 +65,7 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_TIME_LIMIT: _Reason.ValueType  # 16
     """The time is up. See `limit`."""
     REASON_SPACE_BUDGET: _Reason.ValueType  # 17
-    """The space's budget for this hour or day is spent. See `limit` and `retry_after`."""
+    """The space's budget for this period is spent. See `limit` and `retry_after`."""
     REASON_HELD: _Reason.ValueType  # 18
     """There would be room but for other callers' holds. See `limit`."""
     REASON_DEPTH_LIMIT: _Reason.ValueType  # 19
@@ -87,7 +87,7 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_MAILBOX_FULL: _Reason.ValueType  # 27
     """The recipient has too many unacknowledged messages. See `limit`."""
     REASON_PAUSED: _Reason.ValueType  # 28
-    """An operator has paused the space or the agent."""
+    """An operator has paused the space, the agent or a label."""
     REASON_REPEAT: _Reason.ValueType  # 29
     """The same thing again, without progress. See `evidence`."""
     REASON_CYCLE: _Reason.ValueType  # 30
@@ -128,6 +128,8 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """The escalation is not with that arbiter."""
     REASON_REPLY_CUT: _Reason.ValueType  # 48
     """Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
+    REASON_LABEL_BUDGET: _Reason.ValueType  # 49
+    """The budget of one of the task's labels is spent. See `limit` and `retry_after`."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why the rules said no. Programs branch on this, never on the sentence."""
@@ -167,7 +169,7 @@ REASON_COST_LIMIT: Reason.ValueType  # 15
 REASON_TIME_LIMIT: Reason.ValueType  # 16
 """The time is up. See `limit`."""
 REASON_SPACE_BUDGET: Reason.ValueType  # 17
-"""The space's budget for this hour or day is spent. See `limit` and `retry_after`."""
+"""The space's budget for this period is spent. See `limit` and `retry_after`."""
 REASON_HELD: Reason.ValueType  # 18
 """There would be room but for other callers' holds. See `limit`."""
 REASON_DEPTH_LIMIT: Reason.ValueType  # 19
@@ -189,7 +191,7 @@ REASON_FAN_OUT_LIMIT: Reason.ValueType  # 26
 REASON_MAILBOX_FULL: Reason.ValueType  # 27
 """The recipient has too many unacknowledged messages. See `limit`."""
 REASON_PAUSED: Reason.ValueType  # 28
-"""An operator has paused the space or the agent."""
+"""An operator has paused the space, the agent or a label."""
 REASON_REPEAT: Reason.ValueType  # 29
 """The same thing again, without progress. See `evidence`."""
 REASON_CYCLE: Reason.ValueType  # 30
@@ -230,6 +232,8 @@ REASON_NOT_ASSIGNED: Reason.ValueType  # 47
 """The escalation is not with that arbiter."""
 REASON_REPLY_CUT: Reason.ValueType  # 48
 """Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
+REASON_LABEL_BUDGET: Reason.ValueType  # 49
+"""The budget of one of the task's labels is spent. See `limit` and `retry_after`."""
 global___Reason = Reason
 
 @typing.final
@@ -399,6 +403,7 @@ class Limit(google.protobuf.message.Message):
     USED_FIELD_NUMBER: builtins.int
     HELD_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The argument or config key that sets it."""
     value: builtins.float
@@ -411,6 +416,8 @@ class Limit(google.protobuf.message.Message):
     """How much of it was under holds."""
     task: builtins.str
     """The task that has the limit, which may be an ancestor; empty for a limit of the space."""
+    label: builtins.str
+    """For a label's budget: the label, as NAME=VALUE."""
     def __init__(
         self,
         *,
@@ -420,8 +427,9 @@ class Limit(google.protobuf.message.Message):
         used: builtins.float = ...,
         held: builtins.float = ...,
         task: builtins.str = ...,
+        label: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["held", b"held", "name", b"name", "requested", b"requested", "task", b"task", "used", b"used", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["held", b"held", "label", b"label", "name", b"name", "requested", b"requested", "task", b"task", "used", b"used", "value", b"value"]) -> None: ...
 
 global___Limit = Limit
 

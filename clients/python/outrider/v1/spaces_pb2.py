@@ -25,21 +25,33 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18outrider/v1/spaces.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"s\n\x0cPauseRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x0c\n\x04note\x18\x05 \x01(\t\"H\n\rPauseResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"g\n\x0eUnpauseRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\"^\n\x0fUnpauseResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x12\n\nwas_paused\x18\x03 \x01(\x08\x32\x94\x01\n\x0cSpaceService\x12>\n\x05Pause\x12\x19.outrider.v1.PauseRequest\x1a\x1a.outrider.v1.PauseResponse\x12\x44\n\x07Unpause\x12\x1b.outrider.v1.UnpauseRequest\x1a\x1c.outrider.v1.UnpauseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18outrider/v1/spaces.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xd9\x01\n\x0cPauseRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x0c\n\x04note\x18\x05 \x01(\t\x12\x35\n\x06labels\x18\x06 \x03(\x0b\x32%.outrider.v1.PauseRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"H\n\rPauseResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xcf\x01\n\x0eUnpauseRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x37\n\x06labels\x18\x05 \x03(\x0b\x32\'.outrider.v1.UnpauseRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"^\n\x0fUnpauseResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x12\n\nwas_paused\x18\x03 \x01(\x08\"2\n\x12\x44\x65leteSpaceRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\"_\n\x13\x44\x65leteSpaceResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0f\n\x07\x64\x65leted\x18\x03 \x01(\x08\x32\xe6\x01\n\x0cSpaceService\x12>\n\x05Pause\x12\x19.outrider.v1.PauseRequest\x1a\x1a.outrider.v1.PauseResponse\x12\x44\n\x07Unpause\x12\x1b.outrider.v1.UnpauseRequest\x1a\x1c.outrider.v1.UnpauseResponse\x12P\n\x0b\x44\x65leteSpace\x12\x1f.outrider.v1.DeleteSpaceRequest\x1a .outrider.v1.DeleteSpaceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'outrider.v1.spaces_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PAUSEREQUEST']._serialized_start=67
-  _globals['_PAUSEREQUEST']._serialized_end=182
-  _globals['_PAUSERESPONSE']._serialized_start=184
-  _globals['_PAUSERESPONSE']._serialized_end=256
-  _globals['_UNPAUSEREQUEST']._serialized_start=258
-  _globals['_UNPAUSEREQUEST']._serialized_end=361
-  _globals['_UNPAUSERESPONSE']._serialized_start=363
-  _globals['_UNPAUSERESPONSE']._serialized_end=457
-  _globals['_SPACESERVICE']._serialized_start=460
-  _globals['_SPACESERVICE']._serialized_end=608
+  _globals['_PAUSEREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_PAUSEREQUEST_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_UNPAUSEREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_UNPAUSEREQUEST_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_PAUSEREQUEST']._serialized_start=68
+  _globals['_PAUSEREQUEST']._serialized_end=285
+  _globals['_PAUSEREQUEST_LABELSENTRY']._serialized_start=240
+  _globals['_PAUSEREQUEST_LABELSENTRY']._serialized_end=285
+  _globals['_PAUSERESPONSE']._serialized_start=287
+  _globals['_PAUSERESPONSE']._serialized_end=359
+  _globals['_UNPAUSEREQUEST']._serialized_start=362
+  _globals['_UNPAUSEREQUEST']._serialized_end=569
+  _globals['_UNPAUSEREQUEST_LABELSENTRY']._serialized_start=240
+  _globals['_UNPAUSEREQUEST_LABELSENTRY']._serialized_end=285
+  _globals['_UNPAUSERESPONSE']._serialized_start=571
+  _globals['_UNPAUSERESPONSE']._serialized_end=665
+  _globals['_DELETESPACEREQUEST']._serialized_start=667
+  _globals['_DELETESPACEREQUEST']._serialized_end=717
+  _globals['_DELETESPACERESPONSE']._serialized_start=719
+  _globals['_DELETESPACERESPONSE']._serialized_end=814
+  _globals['_SPACESERVICE']._serialized_start=817
+  _globals['_SPACESERVICE']._serialized_end=1047
 # @@protoc_insertion_point(module_scope)

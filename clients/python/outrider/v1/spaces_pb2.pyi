@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import outrider.v1.common_pb2
 import typing
@@ -15,11 +17,28 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 class PauseRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SPACE_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
     AGENT_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -32,6 +51,10 @@ class PauseRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """In place of `agent`: hold the tasks that have all these labels, now or later."""
+
     def __init__(
         self,
         *,
@@ -40,9 +63,10 @@ class PauseRequest(google.protobuf.message.Message):
         serial: outrider.v1.common_pb2.Serial | None = ...,
         agent: builtins.str = ...,
         note: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "note", b"note", "request_id", b"request_id", "serial", b"serial", "space", b"space"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "labels", b"labels", "note", b"note", "request_id", b"request_id", "serial", b"serial", "space", b"space"]) -> None: ...
 
 global___PauseRequest = PauseRequest
 
@@ -73,10 +97,27 @@ global___PauseResponse = PauseResponse
 class UnpauseRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SPACE_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
     AGENT_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -87,6 +128,10 @@ class UnpauseRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """In place of `agent`: the labels that were given to Pause."""
+
     def __init__(
         self,
         *,
@@ -94,9 +139,10 @@ class UnpauseRequest(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         serial: outrider.v1.common_pb2.Serial | None = ...,
         agent: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "request_id", b"request_id", "serial", b"serial", "space", b"space"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "labels", b"labels", "request_id", b"request_id", "serial", b"serial", "space", b"space"]) -> None: ...
 
 global___UnpauseRequest = UnpauseRequest
 
@@ -126,3 +172,50 @@ class UnpauseResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision", "was_paused", b"was_paused"]) -> None: ...
 
 global___UnpauseResponse = UnpauseResponse
+
+@typing.final
+class DeleteSpaceRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """The space; empty means "default"."""
+    force: builtins.bool
+    """Delete it even if it has unfinished tasks or held locks."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        force: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["force", b"force", "space", b"space"]) -> None: ...
+
+global___DeleteSpaceRequest = DeleteSpaceRequest
+
+@typing.final
+class DeleteSpaceResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    DELETED_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """The revision of the space that this reply saw."""
+    deleted: builtins.bool
+    """False if there was no such space."""
+    @property
+    def refusal(self) -> outrider.v1.common_pb2.Refusal:
+        """Set if the rules said no."""
+
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        deleted: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["deleted", b"deleted", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
+
+global___DeleteSpaceResponse = DeleteSpaceResponse

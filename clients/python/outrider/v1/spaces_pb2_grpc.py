@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SpaceServiceStub(object):
-    """The emergency stop.
+    """The emergency stop, and deleting a space.
     """
 
     def __init__(self, channel):
@@ -45,10 +45,15 @@ class SpaceServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_spaces__pb2.UnpauseRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_spaces__pb2.UnpauseResponse.FromString,
                 _registered_method=True)
+        self.DeleteSpace = channel.unary_unary(
+                '/outrider.v1.SpaceService/DeleteSpace',
+                request_serializer=outrider_dot_v1_dot_spaces__pb2.DeleteSpaceRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_spaces__pb2.DeleteSpaceResponse.FromString,
+                _registered_method=True)
 
 
 class SpaceServiceServicer(object):
-    """The emergency stop.
+    """The emergency stop, and deleting a space.
     """
 
     def Pause(self, request, context):
@@ -60,6 +65,13 @@ class SpaceServiceServicer(object):
 
     def Unpause(self, request, context):
         """Lets it go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSpace(self, request, context):
+        """Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,6 +90,11 @@ def add_SpaceServiceServicer_to_server(servicer, server):
                     request_deserializer=outrider_dot_v1_dot_spaces__pb2.UnpauseRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_spaces__pb2.UnpauseResponse.SerializeToString,
             ),
+            'DeleteSpace': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSpace,
+                    request_deserializer=outrider_dot_v1_dot_spaces__pb2.DeleteSpaceRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_spaces__pb2.DeleteSpaceResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'outrider.v1.SpaceService', rpc_method_handlers)
@@ -87,7 +104,7 @@ def add_SpaceServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SpaceService(object):
-    """The emergency stop.
+    """The emergency stop, and deleting a space.
     """
 
     @staticmethod
@@ -134,6 +151,33 @@ class SpaceService(object):
             '/outrider.v1.SpaceService/Unpause',
             outrider_dot_v1_dot_spaces__pb2.UnpauseRequest.SerializeToString,
             outrider_dot_v1_dot_spaces__pb2.UnpauseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSpace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.SpaceService/DeleteSpace',
+            outrider_dot_v1_dot_spaces__pb2.DeleteSpaceRequest.SerializeToString,
+            outrider_dot_v1_dot_spaces__pb2.DeleteSpaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

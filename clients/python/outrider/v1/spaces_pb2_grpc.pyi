@@ -18,7 +18,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class SpaceServiceStub:
-    """The emergency stop."""
+    """The emergency stop, and deleting a space."""
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     Pause: grpc.UnaryUnaryMultiCallable[
@@ -33,8 +33,14 @@ class SpaceServiceStub:
     ]
     """Lets it go on."""
 
+    DeleteSpace: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.spaces_pb2.DeleteSpaceRequest,
+        outrider.v1.spaces_pb2.DeleteSpaceResponse,
+    ]
+    """Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched."""
+
 class SpaceServiceAsyncStub:
-    """The emergency stop."""
+    """The emergency stop, and deleting a space."""
 
     Pause: grpc.aio.UnaryUnaryMultiCallable[
         outrider.v1.spaces_pb2.PauseRequest,
@@ -48,8 +54,14 @@ class SpaceServiceAsyncStub:
     ]
     """Lets it go on."""
 
+    DeleteSpace: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.spaces_pb2.DeleteSpaceRequest,
+        outrider.v1.spaces_pb2.DeleteSpaceResponse,
+    ]
+    """Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched."""
+
 class SpaceServiceServicer(metaclass=abc.ABCMeta):
-    """The emergency stop."""
+    """The emergency stop, and deleting a space."""
 
     @abc.abstractmethod
     def Pause(
@@ -66,5 +78,13 @@ class SpaceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.spaces_pb2.UnpauseResponse, collections.abc.Awaitable[outrider.v1.spaces_pb2.UnpauseResponse]]:
         """Lets it go on."""
+
+    @abc.abstractmethod
+    def DeleteSpace(
+        self,
+        request: outrider.v1.spaces_pb2.DeleteSpaceRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.spaces_pb2.DeleteSpaceResponse, collections.abc.Awaitable[outrider.v1.spaces_pb2.DeleteSpaceResponse]]:
+        """Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched."""
 
 def add_SpaceServiceServicer_to_server(servicer: SpaceServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

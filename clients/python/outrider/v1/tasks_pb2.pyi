@@ -125,6 +125,10 @@ class TaskStatus(google.protobuf.message.Message):
     ESTIMATED_TOKENS_FIELD_NUMBER: builtins.int
     UNPRICED_TOKENS_FIELD_NUMBER: builtins.int
     SHADOW_FIELD_NUMBER: builtins.int
+    CURRENCY_FIELD_NUMBER: builtins.int
+    BUDGETS_FIELD_NUMBER: builtins.int
+    PAUSES_FIELD_NUMBER: builtins.int
+    SUSPENDED_DESCENDANTS_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A child's id is its parent's, a slash, and its name."""
     state: global___TaskState.ValueType
@@ -155,6 +159,10 @@ class TaskStatus(google.protobuf.message.Message):
     """Tokens of models that have no price."""
     shadow: builtins.bool
     """It is in shadow mode, so its own rules stop nothing."""
+    currency: builtins.str
+    """The unit of its money, such as "USD"."""
+    suspended_descendants: builtins.int
+    """How many tasks beneath it await a decision."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """As given when it was opened."""
@@ -178,6 +186,14 @@ class TaskStatus(google.protobuf.message.Message):
     @property
     def stops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Stop]:
         """What was stopped, or would have been."""
+
+    @property
+    def budgets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PeriodBudget]:
+        """Its space's and its labels'. Only while it is unfinished, and not in a list."""
+
+    @property
+    def pauses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """A sentence for each pause that holds it or one of its agents. Likewise."""
 
     def __init__(
         self,
@@ -203,11 +219,60 @@ class TaskStatus(google.protobuf.message.Message):
         estimated_tokens: builtins.int = ...,
         unpriced_tokens: builtins.int = ...,
         shadow: builtins.bool = ...,
+        currency: builtins.str = ...,
+        budgets: collections.abc.Iterable[global___PeriodBudget] | None = ...,
+        pauses: collections.abc.Iterable[builtins.str] | None = ...,
+        suspended_descendants: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["held", b"held", "limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "profile", b"profile", "remaining", b"remaining", "shadow", b"shadow", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["budgets", b"budgets", "currency", b"currency", "descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "pauses", b"pauses", "profile", b"profile", "remaining", b"remaining", "shadow", b"shadow", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "suspended_descendants", b"suspended_descendants", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
 
 global___TaskStatus = TaskStatus
+
+@typing.final
+class PeriodBudget(google.protobuf.message.Message):
+    """A budget that starts again each period, and how much of it is gone."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LABEL_FIELD_NUMBER: builtins.int
+    PER_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    SPENT_FIELD_NUMBER: builtins.int
+    REMAINING_FIELD_NUMBER: builtins.int
+    ENDS_AT_FIELD_NUMBER: builtins.int
+    label: builtins.str
+    """As NAME=VALUE; empty for the space's own."""
+    per: builtins.str
+    """"hour", "day", "week" or "month", in UTC."""
+    ends_at: builtins.float
+    """When the next period begins."""
+    @property
+    def limits(self) -> outrider.v1.common_pb2.Amounts:
+        """For one period."""
+
+    @property
+    def spent(self) -> outrider.v1.common_pb2.Amounts:
+        """In this period."""
+
+    @property
+    def remaining(self) -> outrider.v1.common_pb2.Amounts:
+        """What is neither spent nor held."""
+
+    def __init__(
+        self,
+        *,
+        label: builtins.str = ...,
+        per: builtins.str = ...,
+        limits: outrider.v1.common_pb2.Amounts | None = ...,
+        spent: outrider.v1.common_pb2.Amounts | None = ...,
+        remaining: outrider.v1.common_pb2.Amounts | None = ...,
+        ends_at: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ends_at", b"ends_at", "label", b"label", "limits", b"limits", "per", b"per", "remaining", b"remaining", "spent", b"spent"]) -> None: ...
+
+global___PeriodBudget = PeriodBudget
 
 @typing.final
 class TraceEntry(google.protobuf.message.Message):
@@ -534,6 +599,22 @@ global___FinishTaskResponse = FinishTaskResponse
 class CancelTaskRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SPACE_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
@@ -541,6 +622,7 @@ class CancelTaskRequest(google.protobuf.message.Message):
     AGENT_FIELD_NUMBER: builtins.int
     HANDLE_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -557,6 +639,10 @@ class CancelTaskRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """In place of `task`: every unfinished root task with all these. Not in a batch."""
+
     def __init__(
         self,
         *,
@@ -567,9 +653,10 @@ class CancelTaskRequest(google.protobuf.message.Message):
         agent: builtins.str = ...,
         handle: builtins.str = ...,
         note: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "note", b"note", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "labels", b"labels", "note", b"note", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
 
 global___CancelTaskRequest = CancelTaskRequest
 
@@ -579,8 +666,11 @@ class CancelTaskResponse(google.protobuf.message.Message):
 
     REVISION_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
+    count: builtins.int
+    """With `labels`: how many root tasks it cancelled."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -590,9 +680,10 @@ class CancelTaskResponse(google.protobuf.message.Message):
         *,
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___CancelTaskResponse = CancelTaskResponse
 
@@ -698,6 +789,8 @@ class ListTasksRequest(google.protobuf.message.Message):
     UNTIL_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
+    ID_CONTAINS_FIELD_NUMBER: builtins.int
+    WITH_DESCENDANTS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -712,6 +805,10 @@ class ListTasksRequest(google.protobuf.message.Message):
     """The `next_page_token` of the page before."""
     page_size: builtins.int
     """At most this many; 0 for as many as fit a reply."""
+    id_contains: builtins.str
+    """Only tasks with this text in their id."""
+    with_descendants: builtins.bool
+    """With the state suspended: also tasks that have a suspended task beneath them."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Only tasks with all these labels."""
@@ -727,8 +824,10 @@ class ListTasksRequest(google.protobuf.message.Message):
         until: builtins.float = ...,
         page_token: builtins.int = ...,
         page_size: builtins.int = ...,
+        id_contains: builtins.str = ...,
+        with_descendants: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "space", b"space", "state", b"state", "task", b"task", "until", b"until"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id_contains", b"id_contains", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "space", b"space", "state", b"state", "task", b"task", "until", b"until", "with_descendants", b"with_descendants"]) -> None: ...
 
 global___ListTasksRequest = ListTasksRequest
 
@@ -852,19 +951,45 @@ global___GetTraceResponse = GetTraceResponse
 class PurgeTaskRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SPACE_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    WITH_LABELS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
     """A root task that is done or cancelled."""
+    with_labels: builtins.bool
+    """Also remove the tasks' labels. GetUsage then shows their spending under no label."""
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """In place of `task`: every finished root task with all these. Not in a batch."""
+
     def __init__(
         self,
         *,
         space: builtins.str = ...,
         task: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        with_labels: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels", "space", b"space", "task", b"task", "with_labels", b"with_labels"]) -> None: ...
 
 global___PurgeTaskRequest = PurgeTaskRequest
 
@@ -874,8 +999,14 @@ class PurgeTaskResponse(google.protobuf.message.Message):
 
     REVISION_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    UNFINISHED_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
+    count: builtins.int
+    """With `labels`: how many root tasks it purged."""
+    unfinished: builtins.int
+    """With `labels`: how many it left, since they are not finished."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -885,8 +1016,10 @@ class PurgeTaskResponse(google.protobuf.message.Message):
         *,
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        count: builtins.int = ...,
+        unfinished: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "refusal", b"refusal", "revision", b"revision", "unfinished", b"unfinished"]) -> None: ...
 
 global___PurgeTaskResponse = PurgeTaskResponse

@@ -95,6 +95,9 @@ def watch(call: Call, request: pb.WatchRequest, response: pb.WatchResponse) -> N
         request.after_revision = world.revision
     if request.after_revision > world.revision:
         raise Invalid(f"after_revision is {request.after_revision}, but the space has only reached {world.revision}")
+    if request.after_revision in world.skipped:
+        message = f"revision {request.after_revision} was lost when the store was rewound; list the keys again"
+        raise Refuse(common.REASON_WATCH_EXPIRED, message)
     after = max(request.after_revision, call.news_after)
     feed = world.feed if after >= world.feed.floor else scope.board.recall(after, prefix, FEED_BYTES)
     if feed is None:

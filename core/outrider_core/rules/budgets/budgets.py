@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.budgets import contexts, fitting, limits, pricing, remaining, settlement
+from outrider_core.rules.budgets import contexts, fitting, limits, periods, pricing, remaining, settlement
 from outrider_core.rules.budgets.settlement import Charge, find_hold
 from outrider_core.rules.budgets.usage import Usage, counted_tokens, read_usage
 from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, quoted, stops
@@ -87,7 +87,7 @@ def _wait_for_room(call: Call, task: Task, wanted: limits.Wanted) -> Park:
     def hopeless() -> bool:
         return call.space.settings is settings and limits.is_only_held(call, task, wanted)
 
-    return Park(("budget", task.root_id), *([("budget",)] if call.space.budget else []), hopeless=hopeless)
+    return Park(("budget", task.root_id), *([("budget",)] if periods.shares(call, task) else []), hopeless=hopeless)
 
 
 def _refuse_unpriced(call: Call, task: Task, model: str, shadowed: list[common.Refusal]) -> None:

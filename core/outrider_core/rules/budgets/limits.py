@@ -1,4 +1,4 @@
-"""Whether a task, its ancestors and its space can afford something, and the refusal to give when they cannot."""
+"""Whether a task, its ancestors, its labels and its space can afford something, and the refusal when they cannot."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,21 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.budgets import periods, remaining
+from outrider_core.rules.budgets.periods import Cap, amount, figure
 from outrider_core.rules.shared import Call, Refuse, inputs, quoted, stops, trace
-from outrider_core.settings import SpaceBudget
 from outrider_core.state import counters
 from outrider_core.state.events import Spent
 from outrider_core.state.world import Task
 from outrider_core.units import MAX_AMOUNT
 
-# By counter: the reason, the limit's name, and what it counts.
+# By counter: the reason, and the limit's name.
 _LIMITS = (
-    (common.REASON_TOKEN_LIMIT, "max_tokens", "tokens"),
-    (common.REASON_COST_LIMIT, "max_cost_micros", "micro-units of money"),
-    (common.REASON_TURN_LIMIT, "max_turns", "turns"),
-    (common.REASON_TOOL_CALL_LIMIT, "max_tool_calls", "tool calls"),
+    (common.REASON_TOKEN_LIMIT, "max_tokens"),
+    (common.REASON_COST_LIMIT, "max_cost_micros"),
+    (common.REASON_TURN_LIMIT, "max_turns"),
+    (common.REASON_TOOL_CALL_LIMIT, "max_tool_calls"),
 )
+PERIOD_REASONS = (common.REASON_SPACE_BUDGET, common.REASON_LABEL_BUDGET)
 
 Wanted = tuple[int, int, int, int]
 
@@ -27,16 +28,18 @@ Wanted = tuple[int, int, int, int]
 def shortfall(call: Call, task: Task, wanted: Wanted, shadowed: list[common.Refusal]) -> Refuse | None:
     """The first enforced limit in the way. Spent limits come before held ones; unenforced ones go to `shadowed`."""
     short = task.budget.shortfalls(*wanted)
-    if not (short or call.space.budget):
+    over = _caps_exceeded(call, task, wanted) if call.space.has_periods else ()
+    if not (short or over):
         return None
-    found = [
-        (_LIMITS[counter][0], _task_shortfall(call.world.tasks[owner], counter, wanted[counter], held))
+    found: list[tuple[int, Cap | None, Refuse]] = [
+        (_LIMITS[counter][0], None, _task_shortfall(call, call.world.tasks[owner], counter, wanted[counter], held))
         for owner, counter, held in short
     ]
-    if call.space.budget:
-        found += [(common.REASON_SPACE_BUDGET, refuse) for refuse in _space_shortfalls(call, call.space.budget, wanted)]
-    for rule, refuse in sorted(found, key=lambda pair: pair[1].refusal.reason == common.REASON_HELD):
+    found += [(_rule_of(cap), cap, _period_shortfall(call, cap, wanted[cap.counter])) for cap in over]
+    for rule, cap, refuse in sorted(found, key=lambda it: it[2].refusal.reason == common.REASON_HELD):
         if not stops.in_shadow(call, owner_of(call, task, refuse.refusal), rule):
+            if cap and cap.share.budget.alert and refuse.refusal.reason == rule:
+                periods.alert(call, cap.share, has_refused=True)
             return refuse
         if all(refuse.refusal.reason != noted.reason for noted in shadowed):
             shadowed.append(refuse.refusal)
@@ -48,7 +51,7 @@ def is_only_held(call: Call, task: Task, wanted: Wanted) -> bool:
     short = task.budget.shortfalls(*wanted)
     if not (short and all(held for _, _, held in short)):
         return False
-    if call.space.budget and _space_shortfalls(call, call.space.budget, wanted):
+    if _caps_exceeded(call, task, wanted):
         return False
     owner, counter, _ = short[0]
     return not stops.in_shadow(call, call.world.tasks[owner], _LIMITS[counter][0])
@@ -70,56 +73,72 @@ def _facts(owner: Task, counter: int, requested: int) -> common.Limit:
     )
 
 
-def _task_shortfall(owner: Task, counter: int, requested: int, only_held: bool) -> Refuse:
-    reason, name, unit = _LIMITS[counter]
+def _task_shortfall(call: Call, owner: Task, counter: int, requested: int, only_held: bool) -> Refuse:
+    reason, name = _LIMITS[counter]
     limit = _facts(owner, counter, requested)
     if only_held:
-        return _held(f"task {quoted(owner.id)}", unit, limit)
+        return _held(call, f"task {quoted(owner.id)}", counter, limit)
     message = (
-        f"task {quoted(owner.id)} has used {limit.used:,.0f} of its {limit.value:,.0f} {unit} and cannot afford "
-        f"{requested:,} more; raise {name} when opening it or in its profile, "
-        "or add more with raise_limits or a resume"
+        f"task {quoted(owner.id)} has used {figure(call, counter, limit.used)} of its "
+        f"{amount(call, counter, limit.value)} and cannot afford {figure(call, counter, requested)} more; "
+        f"raise {_as_typed(name)} with `outrider limits` or a resume, or when opening such a task"
     )
     return Refuse(reason, message, limit=limit)
 
 
-def _held(whose: str, unit: str, limit: common.Limit) -> Refuse:
+def _as_typed(name: str) -> str:
+    return name.removesuffix("_micros")
+
+
+def _held(call: Call, whose: str, counter: int, limit: common.Limit) -> Refuse:
     message = (
-        f"{limit.held:,.0f} of the {limit.value - limit.used:,.0f} {unit} that {whose} has left under {limit.name} are "
-        f"held by calls in flight, which leaves no room for {limit.requested:,.0f}; wait for them, or ask for less"
+        f"{figure(call, counter, limit.held)} of the {amount(call, counter, limit.value - limit.used)} that {whose} "
+        f"has left under {_as_typed(limit.name)} are held by calls in flight, which leaves no room for "
+        f"{figure(call, counter, limit.requested)}; wait for them, or ask for less"
     )
     return Refuse(common.REASON_HELD, message, limit=limit)
 
 
-def _space_shortfalls(call: Call, budget: SpaceBudget, wanted: Wanted) -> list[Refuse]:
-    found = []
-    for counter, most, used, held in periods.caps(call, budget):
-        requested = wanted[counter]
-        if used + requested + (held if requested else 0) <= most:
-            continue
-        _, name, unit = _LIMITS[counter]
-        limit = common.Limit(name=f"space_budgets.{name}", value=most, requested=requested, used=used, held=held)
-        if used + requested <= most:
-            found.append(_held("the space", unit, limit))
-            continue
-        fits_later = requested <= most
-        otherwise = f"wait for the next {budget.per}" if fits_later else "ask for less"
-        message = (
-            f"the space has used {used:,} of this {budget.per}'s {most:,} {unit} and cannot afford {requested:,} more; "
-            f"raise {name} under space_budgets, or {otherwise}"
-        )
-        retry_after = periods.seconds_to_next(call, budget) if fits_later else 0
-        found.append(Refuse(common.REASON_SPACE_BUDGET, message, limit=limit, retry_after=retry_after))
-    return found
+def _caps_exceeded(call: Call, task: Task, wanted: Wanted) -> list[Cap]:
+    return [
+        cap
+        for cap in periods.caps(call, task)
+        if cap.used + (requested := wanted[cap.counter]) + (cap.held if requested else 0) > cap.most
+    ]
+
+
+def _rule_of(cap: Cap) -> common.Reason.ValueType:
+    return PERIOD_REASONS[cap.share.label != periods.WHOLE_SPACE]
+
+
+def _cap_facts(cap: Cap, requested: int = 0) -> common.Limit:
+    name = f"{cap.share.section}.{_LIMITS[cap.counter][1]}"
+    return common.Limit(
+        name=name, value=cap.most, requested=requested, used=cap.used, held=cap.held, label=cap.share.name
+    )
+
+
+def _period_shortfall(call: Call, cap: Cap, requested: int) -> Refuse:
+    share, limit, per = cap.share, _cap_facts(cap, requested), cap.share.budget.per
+    if cap.used + requested <= cap.most:
+        return _held(call, share.owner, cap.counter, limit)
+    fits_later = requested <= cap.most
+    message = (
+        f"{share.owner} has used {periods.used_of(call, cap)} and cannot afford {figure(call, cap.counter, requested)} "
+        f"more; raise {_as_typed(_LIMITS[cap.counter][1])} under {share.section}, or "
+        + (f"wait for the next {per}" if fits_later else "ask for less")
+    )
+    retry_after = periods.span(per, call.space.wall)[1] - call.space.wall if fits_later else 0
+    return Refuse(_rule_of(cap), message, limit=limit, retry_after=retry_after)
 
 
 def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
     call.emit(Spent(task.id, agent, model, amounts, call.space.wall))
     call.space.stats.spend(amounts[counters.TOKENS], amounts[counters.COST])
-    if call.space.budget:
-        # A task's profile may leave cached tokens out, but a space's budget counts them.
+    for share in periods.shares(call, task):
+        # A task's profile may leave cached tokens out, but a period's budget counts them.
         tokens = max(amounts[counters.TOKENS], sum(amounts[counters.INPUT : counters.CACHED]), key=abs)
-        periods.count(call, call.space.budget, tokens, amounts[counters.COST], charged_at)
+        periods.count(call, share, tokens, amounts[counters.COST], charged_at)
 
 
 class Bound(NamedTuple):
@@ -139,12 +158,8 @@ def bounds(call: Call, task: Task) -> list[Bound]:
         for counter in (counters.TOKENS, counters.COST)
         if (most := owner.record.limits[counter]) is not None
     ]
-    if budget := call.space.budget:
-        root = call.world.tasks[task.root_id]
-        found += (
-            Bound(root, common.REASON_SPACE_BUDGET, it.counter, it.most - it.used, it.held)
-            for it in periods.caps(call, budget)
-        )
+    for cap in periods.caps(call, task):
+        found.append(Bound(call.world.tasks[task.root_id], _rule_of(cap), cap.counter, cap.most - cap.used, cap.held))
     return found
 
 
@@ -156,22 +171,20 @@ def warnings(call: Call, task: Task, share: float) -> list[common.Refusal]:
     """The limits of which at least this share is gone."""
     found = []
     for owner_id, counter in task.budget.nearly_spent(share):
-        reason, _, unit = _LIMITS[counter]
         limit = _facts(call.world.tasks[owner_id], counter, 0)
-        message = f"{max(limit.value - limit.used, 0):,.0f} of {limit.value:,.0f} {unit} are left"
-        found.append(common.Refusal(reason=reason, message=message, limit=limit))
+        left = figure(call, counter, max(limit.value - limit.used, 0))
+        message = f"{left} of {amount(call, counter, limit.value)} are left"
+        found.append(common.Refusal(reason=_LIMITS[counter][0], message=message, limit=limit))
     for owner in task.lineage():
         if (most := owner.record.max_seconds) and (used := remaining.elapsed(call, owner)) >= share * most:
             limit = common.Limit(name="max_time", value=most, used=used, task=owner.id)
             message = f"{max(most - used, 0):,.0f} of {most:,.0f} seconds are left"
             found.append(common.Refusal(reason=common.REASON_TIME_LIMIT, message=message, limit=limit))
-    if budget := call.space.budget:
-        for counter, cap, spent, _ in periods.caps(call, budget):
-            if cap and spent >= share * cap:
-                _, name, unit = _LIMITS[counter]
-                message = f"{max(cap - spent, 0):,} of this {budget.per}'s {cap:,} {unit} are left"
-                limit = common.Limit(name=f"space_budgets.{name}", value=cap, used=spent)
-                found.append(common.Refusal(reason=common.REASON_SPACE_BUDGET, message=message, limit=limit))
+    for cap in periods.caps(call, task):
+        if cap.most and cap.used >= share * cap.most:
+            left, whole = figure(call, cap.counter, max(cap.most - cap.used, 0)), amount(call, cap.counter, cap.most)
+            message = f"{left} of this {cap.share.budget.per}'s {whole} are left"
+            found.append(common.Refusal(reason=_rule_of(cap), message=message, limit=_cap_facts(cap)))
     return found
 
 
@@ -186,6 +199,23 @@ def add_to_limits(call: Call, task: Task, add: common.Amounts) -> None:
     )
     max_seconds = None if record.max_seconds is None else record.max_seconds + (seconds or 0)
     call.emit(replace(record, limits=raised, max_seconds=max_seconds))
-    added = {field.name: number for field, number in add.ListFields()}
-    text = "added " + ", ".join(f"{number:,} {name}" for name, number in added.items())
-    trace.note(call, task, "limits_raised", text, call.agent, **added)
+    _note_change(call, task, "limits_raised", "added {}", add)
+
+
+def set_limits(call: Call, task: Task, to: common.Amounts) -> None:
+    """Those that are not given stay. Room that is held already stays held, even above a lower limit."""
+    counts, seconds = inputs.amounts("to", to)
+    if to.ListFields():
+        record = task.record
+        limits = tuple(old if new is None else new for old, new in zip(record.limits, counts, strict=True))
+        call.emit(replace(record, limits=limits, max_seconds=record.max_seconds if seconds is None else seconds))
+        _note_change(call, task, "limits_set", "set its limits to {}", to)
+
+
+def _note_change(call: Call, task: Task, kind: str, text: str, amounts: common.Amounts) -> None:
+    given = {field.name: number for field, number in amounts.ListFields()}
+    shown = (
+        f"{number:,g} seconds" if name == "time" else amount(call, counters.LIMITED.index(name), number)
+        for name, number in given.items()
+    )
+    trace.note(call, task, kind, text.format(", ".join(shown)), call.agent, **given)

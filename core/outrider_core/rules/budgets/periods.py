@@ -1,46 +1,202 @@
-"""A space's budget for the hour or the day. Periods follow wall time, in UTC."""
+"""Budgets for an hour, a day, a week or a month: a space's, and each label's. Periods follow wall time, in UTC.
 
-from collections.abc import Iterator
+A wall clock can be wrong, so an account keeps its last few periods. What was spent in a period that now lies ahead
+counts in the present one, and is forgotten after that. A clock that jumps and comes back therefore neither blocks a
+budget for days nor wipes what had been spent.
+"""
+
+from calendar import timegm
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from outrider_core.rules.shared import Call
+from msgspec.structs import replace
+
+from outrider.v1 import tasks_pb2 as pb
+from outrider_core.patterns import closest
+from outrider_core.rules.shared import Call, quoted
 from outrider_core.settings import DAY, HOUR, SpaceBudget
 from outrider_core.state import counters
-from outrider_core.state.events import PeriodSpent
+from outrider_core.state.events import Account, Alert, Label, Period
+from outrider_core.state.world import Task
+
+WHOLE_SPACE: Label = ("", "")
+NEARLY = 0.8
+_LENGTHS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 31 * DAY}
+_FIRST_MONDAY = 4 * DAY
+_PERIODS_KEPT = 4
+
+
+class Share(NamedTuple):
+    """A budget, and whose it is."""
+
+    label: Label
+    budget: SpaceBudget
+
+    @property
+    def name(self) -> str:
+        return "" if self.label == WHOLE_SPACE else "=".join(self.label)
+
+    @property
+    def owner(self) -> str:
+        return f"label {quoted(self.name)}" if self.name else "the space"
+
+    @property
+    def section(self) -> str:
+        return "label_budgets" if self.name else "space_budgets"
 
 
 class Cap(NamedTuple):
+    share: Share
     counter: int
     most: int
     used: int
     held: int
 
 
-def caps(call: Call, budget: SpaceBudget) -> Iterator[Cap]:
-    world, period = call.world, _present(call, budget)
+def share_of(call: Call, label: Label) -> Share | None:
+    space = call.space
+    budget = space.budget if label == WHOLE_SPACE else closest(space.settings.label_budgets.get(label[0], {}), label[1])
+    return Share(label, budget) if budget else None
+
+
+def shares(call: Call, task: Task) -> Sequence[Share]:
+    if not call.space.has_periods:
+        return ()
+    if task.shares[0] is not call.space.settings:
+        task.shares = (
+            call.space.settings,
+            [it for label in (WHOLE_SPACE, *task.labels) if (it := share_of(call, label))],
+        )
+    found: Sequence[Share] = task.shares[1]
+    return found
+
+
+def caps(call: Call, task: Task) -> list[Cap]:
+    return [cap for share in shares(call, task) for cap in caps_of(call, share)]
+
+
+def caps_of(call: Call, share: Share) -> Iterator[Cap]:
+    world, (label, budget) = call.world, share
+    tokens = cost = 0
+    if account := world.accounts.get(label):
+        start = span(budget.per, call.space.wall)[0]
+        for period in account.periods:
+            if period.started_at >= start:
+                tokens, cost = tokens + period.tokens, cost + period.cost
+    held = (world.held_tokens, world.held_cost) if label == WHOLE_SPACE else world.held_by_label.get(label, (0, 0))
     if budget.max_tokens is not None:
-        yield Cap(counters.TOKENS, budget.max_tokens, period.tokens, world.held_tokens)
+        yield Cap(share, counters.TOKENS, budget.max_tokens, tokens, held[0])
     if budget.max_cost_micros is not None:
-        yield Cap(counters.COST, budget.max_cost_micros, period.cost, world.held_cost)
+        yield Cap(share, counters.COST, budget.max_cost_micros, cost, held[1])
 
 
-def count(call: Call, budget: SpaceBudget, tokens: int, cost: int, charged_at: float) -> None:
+def span(per: str, wall: float) -> tuple[float, float]:
+    """When the period that holds this time starts and ends."""
+    return _span(per, wall // HOUR * HOUR)
+
+
+@lru_cache(maxsize=64)
+def _span(per: str, hour: float) -> tuple[float, float]:
+    if per != "month":
+        length = _LENGTHS[per]
+        start = hour - (hour - _FIRST_MONDAY) % length
+        return start, start + length
+    guess = int(hour // (365.2425 / 12 * DAY))
+    starts = [timegm((1970 + month // 12, month % 12 + 1, 1, 0, 0, 0)) for month in range(guess - 1, guess + 3)]
+    return max(it for it in starts if it <= hour), min(it for it in starts if it > hour)
+
+
+def count(call: Call, share: Share, tokens: int, cost: int, charged_at: float) -> None:
     """Adds to the period's spending. A refund gives `charged_at`, and is ignored if that was an earlier period."""
-    period = _present(call, budget)
-    if (tokens or cost) and (not charged_at or charged_at >= period.started_at):
-        call.emit(PeriodSpent(period.started_at, max(period.tokens + tokens, 0), max(period.cost + cost, 0)))
+    start = span(share.budget.per, call.space.wall)[0]
+    if not (tokens or cost) or 0 < charged_at < start:
+        return
+    earlier, last = _latest(call, share, start)
+    last = replace(last, tokens=max(last.tokens + tokens, 0), cost=max(last.cost + cost, 0))
+    call.emit(Account(share.label, (*earlier, last), _closing_time(call, share.budget.per)))
+    if share.budget.alert and last.alerted < 100:
+        alert(call, share)
 
 
-def seconds_to_next(call: Call, budget: SpaceBudget) -> float:
-    length = _length(budget)
-    return (_present(call, budget).started_at // length + 1) * length - call.space.wall
+def _latest(call: Call, share: Share, start: float) -> tuple[tuple[Period, ...], Period]:
+    """The periods to keep, and the one that spending goes to."""
+    periods = account.periods if (account := call.world.accounts.get(share.label)) else ()
+    if periods and periods[-1].started_at >= start:
+        return periods[:-1], periods[-1]
+    return periods[1 - _PERIODS_KEPT :], Period(start)
 
 
-def _length(budget: SpaceBudget) -> float:
-    return HOUR if budget.per == "hour" else DAY
+def _closing_time(call: Call, per: str) -> float:
+    """On the space clock, which no wrong wall clock can hurry."""
+    return call.world.now + 2 * _LENGTHS[per]
 
 
-def _present(call: Call, budget: SpaceBudget) -> PeriodSpent:
-    """If the wall clock jumps back, an old period does not open again."""
-    started_at = call.space.wall // _length(budget) * _length(budget)
-    return PeriodSpent(started_at, 0, 0) if started_at > call.world.period.started_at else call.world.period
+def close(call: Call, _: str, label: Label) -> None:
+    call.emit(Account(label, ()))
+
+
+def follow_clock(call: Call) -> None:
+    """For when the wall clock is in another hour. It marks periods that lie ahead, and drops those marked before."""
+    wall = call.space.wall
+    for account in list(call.world.accounts.values()):
+        if account.due and not any(it.started_at > wall or it.ahead_of for it in account.periods):
+            continue
+        per = share.budget.per if (share := share_of(call, account.label)) else "day"
+        start = span(per, wall)[0]
+        periods = tuple(
+            replace(it, ahead_of=start if it.started_at > wall else 0.0)
+            for it in account.periods
+            if not (it.started_at > wall and 0 < it.ahead_of < start)
+        )
+        if periods != account.periods or not account.due:
+            call.emit(Account(account.label, periods, _closing_time(call, per) if periods else 0.0))
+
+
+def used_share(call: Call, share: Share) -> float:
+    return max((cap.used / cap.most if cap.most else 1.0 for cap in caps_of(call, share)), default=0.0)
+
+
+def alert(call: Call, share: Share, has_refused: bool = False) -> None:
+    """Each level is told once in a period. Holds keep spending short of 100%, so a refusal near it counts as that."""
+    if (used := used_share(call, share)) < NEARLY or not any(it.webhook for it in call.space.settings.escalation.chain):
+        return
+    earlier, last = _latest(call, share, span(share.budget.per, call.space.wall)[0])
+    for percent in (80, 100) if used >= 1 or has_refused else (80,):
+        if percent > last.alerted:
+            facts = describe(call, share).SerializeToString()
+            call.emit(Alert(call.next_number(), percent, facts, sentence(call, share), call.world.now + DAY))
+            last = replace(last, alerted=percent)
+            call.emit(Account(share.label, (*earlier, last), _closing_time(call, share.budget.per)))
+
+
+def end_alert(call: Call, _: str, alert_id: int) -> None:
+    call.emit(Alert(alert_id))
+
+
+def describe(call: Call, share: Share) -> pb.PeriodBudget:
+    out = pb.PeriodBudget(label=share.name, per=share.budget.per, ends_at=span(share.budget.per, call.space.wall)[1])
+    for _, counter, most, used, held in caps_of(call, share):
+        for amounts, amount in ((out.limits, most), (out.spent, used), (out.remaining, max(most - used - held, 0))):
+            setattr(amounts, counters.LIMITED[counter], amount)
+    return out
+
+
+def sentence(call: Call, share: Share) -> str:
+    return f"{share.owner} has used " + ", and ".join(used_of(call, cap) for cap in caps_of(call, share))
+
+
+def used_of(call: Call, cap: Cap) -> str:
+    return (
+        f"{figure(call, cap.counter, cap.used)} of this {cap.share.budget.per}'s {amount(call, cap.counter, cap.most)}"
+    )
+
+
+def figure(call: Call, counter: int, number: float) -> str:
+    """Without its unit, unless that is money."""
+    return call.money(number) if counter == counters.COST else f"{number:,.0f}"
+
+
+def amount(call: Call, counter: int, number: float) -> str:
+    unit = "" if counter == counters.COST else " " + counters.LIMITED[counter].replace("_", " ")
+    return figure(call, counter, number) + unit

@@ -12,12 +12,11 @@ from outrider_core.state.world import Task
 
 
 def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
-    """The least that the task, its ancestors and its space have left."""
+    """The least that the task, its ancestors, its labels and its space have left."""
     left = task.budget.remaining()
-    if call.space.budget:
-        for counter, most, used, held in periods.caps(call, call.space.budget):
-            own, shared = left[counter], max(most - used - held, 0)
-            left[counter] = shared if own is None else min(own, shared)
+    for _, counter, most, used, held in periods.caps(call, task):
+        own, shared = left[counter], max(most - used - held, 0)
+        left[counter] = shared if own is None else min(own, shared)
     fill_amounts(out, left, seconds_left(call, task))
 
 

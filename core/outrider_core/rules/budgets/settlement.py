@@ -91,7 +91,7 @@ def _spend(call: Call, task: Task, hold: Hold, charges: list[Charge], response: 
         response.overrun_tokens = tokens - covered_tokens
         trace.note(call, task, "overrun", f"settled {tokens:,} tokens against a hold of {covered_tokens:,}", hold.agent)
     elif cost > covered_cost and limits.money_limits(call, task):
-        text = f"settled {cost:,} micro-units of money against a hold of {covered_cost:,}"
+        text = f"settled {call.money(cost)} against a hold of {call.money(covered_cost)}"
         trace.note(call, task, "overrun", text, hold.agent)
 
 

@@ -40,7 +40,9 @@ _ADVICE = {
     common.REASON_UNKNOWN_RECIPIENT: "There is no such agent. Check the name.",
     common.REASON_MAILBOX_FULL: "That agent is not reading its messages. Do not send more for now.",
     common.REASON_TOO_LARGE: "That is too long to send. Send a summary instead.",
-    common.REASON_SPACE_BUDGET: "The team's budget for now is used up. Stop here, and say what is left to do.",
+    **dict.fromkeys(
+        limits.PERIOD_REASONS, "The team's budget for now is used up. Stop here, and say what is left to do."
+    ),
     common.REASON_QUOTA: "There is no room for more messages right now. Wait before trying again.",
     common.REASON_PAUSED: "Work has been paused by an operator. Wait before trying again.",
 }
@@ -178,7 +180,7 @@ def _trip_on_limit(call: Call, task: Task, refuse: Refuse, utterance: Utterance)
             sender=_unthreaded(utterance.sender), recipient=_unthreaded(utterance.recipient), text=text
         )
         stops.tally(call, task, refusal, call.agent)
-        if refusal.reason != common.REASON_SPACE_BUDGET:
+        if refusal.reason not in limits.PERIOD_REASONS:
             suspension.suspend(call, call.world.tasks[refusal.limit.task], refusal)
             refuse.final = True
     raise refuse

@@ -12,11 +12,17 @@ from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.rules.shared.stats import Stats
 from outrider_core.settings import Limits, PriceTable, Profile, Settings, SpaceBudget
+from outrider_core.state import snapshot
 from outrider_core.state.appliers import APPLIERS
-from outrider_core.state.events import RECORD_OVERHEAD, Event
+from outrider_core.state.events import RECORD_OVERHEAD, Event, LabelsPaused, Paused, Reported, Unreported
 from outrider_core.state.world import Scope, Task, World
+from outrider_core.units import money
 
 Summaries = Sequence[tuple[int, bytes]]
+
+# In the units of `routing`: the work that a space may do at once, and how much more each second allows.
+# They come to about 50 ms, and half of a core.
+ROUTING_BURST, ROUTING_RATE = 250_000, 2_500_000
 
 
 @dataclass(slots=True)
@@ -28,7 +34,10 @@ class SpaceContext:
     stats: Stats
     price_table: PriceTable | None = None
     budget: SpaceBudget | None = None
+    has_periods: bool = False  # whether the space or any label has a budget
     events: list[Event] = field(default_factory=list)  # emitted since the last commit
+    reported: list[Unreported] = field(default_factory=list)  # what that commit adds to the rollup
+    routing_work: float = ROUTING_BURST  # how much it may still do before it must rest
     wall: float = 0.0
     disk_is_full: bool = False
 
@@ -60,10 +69,15 @@ class Call(Struct, frozen=True):
         APPLIERS[type(event)](self.world, event)
 
     def next_number(self) -> int:
-        """Advances the revision. Versions, tokens and ids all come from it, so none is ever reused."""
-        world = self.world
-        world.revision = number = world.revision + 1
-        return number
+        return self.world.advance()
+
+    def report_usage(self) -> None:
+        """Has the next commit add all spending so far to the store's rollup."""
+        self.space.reported += snapshot.unreported(self.world)
+        self.emit(Reported())
+
+    def money(self, micros: float) -> str:
+        return money(micros, self.space.settings.currency)
 
     def task(self) -> Task:
         """The task that the request names, in whatever state."""
@@ -120,13 +134,26 @@ class Call(Struct, frozen=True):
         return 2 * self.world.size > self.limits.space_bytes
 
     def require_unpaused(self) -> None:
-        pauses = self.world.pauses
-        if pauses and (pause := pauses.get("") or pauses.get(self.agent)):
+        world = self.world
+        if not (world.pauses or world.label_pauses):
+            return
+        task = world.tasks.get(self.task_id)
+        if pause := world.pauses.get("") or world.pauses.get(self.agent) or (task and self.label_pause(task)):
             if self.may_wait:
                 raise Park(("unpaused",))
-            who = f"agent {quoted(pause.agent)}" if pause.agent else "this space"
-            why = f" ({pause.note})" if pause.note else ""
-            raise Refuse(common.REASON_PAUSED, f"{who} is paused{why}; `outrider unpause` lets it go on")
+            raise Refuse(common.REASON_PAUSED, f"{described(pause)}; `outrider unpause` lets it go on")
+
+    def label_pause(self, task: Task) -> LabelsPaused | None:
+        pauses = self.world.label_pauses
+        return next((it for it in pauses.values() if set(it.labels).issubset(task.labels)), None) if pauses else None
+
+
+def described(pause: Paused | LabelsPaused) -> str:
+    if isinstance(pause, LabelsPaused):
+        who = "work labelled " + " and ".join(quoted("=".join(label)) for label in pause.labels)
+    else:
+        who = f"agent {quoted(pause.agent)}" if pause.agent else "this space"
+    return f"{who} is paused" + (f" ({pause.note})" if pause.note else "")
 
 
 def halted(task: Task) -> Refuse:

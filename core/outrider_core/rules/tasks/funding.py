@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from outrider.v1 import budgets_pb2 as pb
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.budgets import budgets, limits
-from outrider_core.rules.shared import Call, Refuse, trace
+from outrider_core.rules.shared import Call, Refuse, inputs, trace
 from outrider_core.rules.tasks import lifecycle, suspension
+from outrider_core.state import counters
 
-_FUNDS = {common.REASON_TOKEN_LIMIT: "tokens", common.REASON_COST_LIMIT: "cost_micros"}
+_FUNDS = {common.REASON_TOKEN_LIMIT: counters.TOKENS, common.REASON_COST_LIMIT: counters.COST}
 
 
 def reserve(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse) -> None:
@@ -24,11 +25,14 @@ def reserve(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse
 
 def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseLimitsResponse) -> None:
     task = call.unended_task()
+    inputs.amounts("add", request.add)  # checked before anything changes
+    before = task.record.limits
+    limits.set_limits(call, task, request.to)
     limits.add_to_limits(call, task, request.add)
     escalation = call.world.escalations.get(task.id)
     if escalation and escalation.awaits_funds:
-        cause = common.Refusal.FromString(escalation.cause)
-        if getattr(request.add, _FUNDS[cause.reason]):
+        counter = _FUNDS[common.Refusal.FromString(escalation.cause).reason]
+        if (task.record.limits[counter] or 0) > (before[counter] or 0):
             lifecycle.close_escalation(call, task)
-            trace.note(call, task, "resolved", f"resumed, since {cause.limit.name} was raised")
+            trace.note(call, task, "resolved", "resumed, since its limit was raised")
             suspension.set_running(call, task, task.record)

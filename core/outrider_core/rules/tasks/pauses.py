@@ -3,19 +3,45 @@
 from msgspec.structs import replace
 
 from outrider.v1 import spaces_pb2 as pb
-from outrider_core.rules.shared import Call, inputs
+from outrider_core.rules.shared import Call, Invalid, inputs
 from outrider_core.rules.tasks import watchdog
-from outrider_core.state.events import Delivery, Hold, Lease, Paused, Step, Unpaused
+from outrider_core.state.events import (
+    Delivery,
+    Hold,
+    Label,
+    LabelsPaused,
+    LabelsUnpaused,
+    Lease,
+    Paused,
+    Step,
+    Unpaused,
+)
 
 
 def pause(call: Call, request: pb.PauseRequest, response: pb.PauseResponse) -> None:
     note = inputs.optional_name(call, "note", request.note)
-    if call.agent not in call.world.pauses:
-        call.emit(Paused(call.agent, call.world.now, note))
+    if labels := _labels(call, request):
+        if labels not in call.world.label_pauses:
+            call.emit(LabelsPaused(labels, call.space.wall, note))
+    elif call.agent not in call.world.pauses:
+        call.emit(Paused(call.agent, call.world.now, note, call.space.wall))
+
+
+def _labels(call: Call, request: pb.PauseRequest | pb.UnpauseRequest) -> tuple[Label, ...]:
+    if request.labels and call.agent:
+        raise Invalid("give an agent or labels, not both")
+    return tuple(sorted(inputs.labels(call, request.labels).items()))
 
 
 def unpause(call: Call, request: pb.UnpauseRequest, response: pb.UnpauseResponse) -> None:
     world, agent = call.world, call.agent
+    if labels := _labels(call, request):
+        if labels in world.label_pauses:
+            call.emit(LabelsUnpaused(labels))
+            response.was_paused = True
+            for task in [task for task in world.tasks.values() if set(labels).issubset(task.labels)]:
+                watchdog.note_activity(call, task)
+        return
     if agent not in world.pauses:
         return
     lost = world.now - world.pauses[agent].since

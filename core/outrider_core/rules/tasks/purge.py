@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
 from outrider_core.rules.shared import Call, Invalid, Refuse, quoted, trace
-from outrider_core.state import events
+from outrider_core.state import events, snapshot
 from outrider_core.state.world import Task, root_of
 
 _REVISION_FIELD = 1  # in every response
@@ -18,6 +18,8 @@ _REVISION_FIELD = 1  # in every response
 
 def purge_task(call: Call, request: pb.PurgeTaskRequest, response: pb.PurgeTaskResponse) -> None:
     """A repeat purges again, so that every caller who gets a reply knows that the store's files are clean."""
+    if request.labels:
+        raise Invalid("a call that purges by labels cannot be in a batch; send it by itself")
     root = call.task()
     if root.parent:
         raise Invalid(f"a child's content reaches its parent, so purge the root task {quoted(root.root_id)}")
@@ -28,17 +30,31 @@ def purge_task(call: Call, request: pb.PurgeTaskRequest, response: pb.PurgeTaskR
     ids = {task.id.encode() for task in tree}
     for receipt in [receipt for receipt in call.world.receipts.values() if _may_quote(receipt, root, ids)]:
         call.emit(replace(receipt, reply=b""))  # the receipt stays, so that a retry does not run again
-    call.emit(events.Purged(root.id, events.encode(record for task in tree for record in _totals(task))))
+    totals = [record for task in tree for record in _totals(call, task, request.with_labels)]
+    if request.with_labels:
+        _report_without_labels(call, tree)
+    call.emit(events.Purged(root.id, events.encode(totals)))
     trace.note(call, call.task(), "purged", "its content was removed")
 
 
-def _totals(task: Task) -> Iterator[events.Event]:
+def _report_without_labels(call: Call, tree: list[Task]) -> None:
+    for task in tree:
+        if task.labels and (lines := snapshot.hourly(task).lines):
+            undone = tuple((hour, agent, model, -tokens, -cost) for hour, agent, model, tokens, cost in lines)
+            call.emit(events.Unreported(task.labels, undone))
+            call.emit(events.Unreported((), lines))
+    call.report_usage()
+
+
+def _totals(call: Call, task: Task, drops_labels: bool) -> Iterator[events.Event]:
     """Lists what stays, so that a kind of record added later is removed unless it is named here."""
-    yield replace(task.record, note="", exports=b"", purged=True)
+    yield replace(task.record, note="", exports=b"", purged=True, labels={} if drops_labels else task.record.labels)
+    yield snapshot.hourly(task)
     yield from (events.Spent(task.id, *line) for line in task.budget.lines())
     yield from task.holds.values()  # a late settlement still corrects the totals
     yield from (replace(tally, message="") for tally in task.tallies.values())
     if run := task.run:
+        yield call.world.definitions[run.version]
         yield events.Run(task.id, run.workflow, run.version, run.stage, b"{}", run.visits, steps=run.steps)
 
 

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import tasks_pb2 as pb
+from outrider_core.rules.budgets import periods
 from outrider_core.rules.budgets.remaining import elapsed, fill_amounts, fill_remaining
 from outrider_core.rules.shared import Call, Park
+from outrider_core.rules.shared.call import described
 from outrider_core.rules.shared.paging import page
 from outrider_core.rules.shared.stops import is_only_watched
+from outrider_core.rules.tasks import watchdog
 from outrider_core.state import counters
 from outrider_core.state.waits import Blocker
-from outrider_core.state.world import Task
+from outrider_core.state.world import Task, root_of
 
 STATES = {
     "running": pb.TASK_STATE_RUNNING,
@@ -29,8 +32,19 @@ def get_task(call: Call, request: pb.GetTaskRequest, response: pb.GetTaskRespons
     if call.may_wait and not task.ended:
         raise Park(("task", task.id), blocker=Blocker("task", task.id, "") if task.parent else None)
     response.status.CopyFrom(describe(call, task))
+    if not task.ended:
+        response.status.budgets.extend(periods.describe(call, share) for share in periods.shares(call, task))
+        response.status.pauses.extend(_pauses_on(call, task))
     if request.with_result:
         response.result_json = (task.record.exports or (task.run.payload if task.run else b"")).decode()
+
+
+def _pauses_on(call: Call, task: Task) -> Iterator[str]:
+    if pauses := call.world.pauses:
+        agents = {"", *watchdog.agents_of(task), *(step.agent for step in task.steps.values())}
+        yield from (described(pause) for agent, pause in pauses.items() if agent in agents)
+    if pause := call.label_pause(task):
+        yield described(pause)
 
 
 def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksResponse) -> None:
@@ -39,12 +53,17 @@ def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksR
     before = request.page_token or world.revision + 1
     live = call.task().tree()[1:] if call.task_id else [task for task in world.tasks.values() if not task.parent]
     state, labels = request.state, dict(request.labels).items()
-    # Only tasks that have ended are archived.
-    archived = () if state in (pb.TASK_STATE_RUNNING, pb.TASK_STATE_SUSPENDED) else call.summaries
+    archived = () if state == pb.TASK_STATE_SUSPENDED else call.summaries  # such a task stays in memory
+    # A root counts as suspended while a task beneath it is, if the caller asks for that.
+    blocked = (
+        set(map(root_of, world.escalations)) if request.with_descendants and state == pb.TASK_STATE_SUSPENDED else set()
+    )
     found: dict[int, bytes | Task] = {number: status for number, status in archived if number < before}
     for task in live:  # filtered by record first, since describing a task costs far more
         record = task.record
-        fits = (not state or state == STATES[record.state]) and (not labels or labels <= record.labels.items())
+        fits = (not state or state == STATES[record.state] or task.id in blocked) and (
+            not labels or labels <= record.labels.items()
+        )
         if record.number < before and (fits or record.number in found):
             found[record.number] = task
     numbers = sorted(found, reverse=True)[:PAGE_TASKS]
@@ -69,8 +88,12 @@ def _as_status(call: Call, task: bytes | Task) -> pb.TaskStatus:
 
 
 def _matches(status: pb.TaskStatus, request: pb.ListTasksRequest) -> bool:
+    is_blocked = (
+        request.with_descendants and request.state == pb.TASK_STATE_SUSPENDED and status.suspended_descendants > 0
+    )
     return (
-        request.state in (pb.TASK_STATE_UNSPECIFIED, status.state)
+        (request.state in (pb.TASK_STATE_UNSPECIFIED, status.state) or is_blocked)
+        and request.id_contains in status.id
         and all(status.labels.get(name) == value for name, value in request.labels.items())
         and request.since <= status.opened_at < (request.until or float("inf"))
     )
@@ -91,6 +114,7 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
         opened_at=record.opened_at,
         ended_at=record.ended_at,
         descendants=task.descendants,
+        currency=call.space.settings.currency,
         shadow=is_only_watched(call, task),
     )
     fill_amounts(status.limits, record.limits, record.max_seconds)
@@ -101,6 +125,7 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
         status.workflow, status.workflow_version, status.stage = run.workflow, run.version, run.stage
     stops: dict[tuple[int, bool], pb.Stop] = {}
     for member in task.tree():
+        status.suspended_descendants += member is not task and member.record.state == "suspended"
         for key, tally in member.tallies.items():
             if key not in stops:
                 reason = common.Reason.ValueType(tally.reason)

@@ -84,5 +84,7 @@ def finish_task(call: Call, request: pb.FinishTaskRequest, response: pb.FinishTa
 
 
 def cancel_task(call: Call, request: pb.CancelTaskRequest, response: pb.CancelTaskResponse) -> None:
+    if request.labels:
+        raise Invalid("a call that cancels by labels cannot be in a batch; send it by itself")
     if call.task().record.state != "cancelled":
         lifecycle.end(call, call.unended_task(), "cancelled", request.note, call.agent)

@@ -89,6 +89,8 @@ def _is_excused(call: Call, task: Task) -> bool:
     return (
         task.halted_by() is not None
         or task.record.awaiting_since is not None
+        or call.label_pause(task) is not None
+        or bool(task.run and task.run.due)
         or any(
             member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
             for member in task.tree()

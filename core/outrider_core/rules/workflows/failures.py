@@ -17,7 +17,7 @@ def expire(call: Call, task_id: str, step_id: int) -> None:
     task = call.world.tasks[task_id]
     step = task.steps[step_id]
     rule = runs.rule_of(call, runs.run_of(task))
-    if step.state == "backoff":
+    if step.state == "backoff" or (step.state == "queued" and call.label_pause(task)):
         runs.enqueue(call, task, step, rule)
     elif step.state == "queued":
         _give_up(call, task, step, rule, f"no worker claimed it within the queue_timeout of {rule.queue_timeout:g} s")

@@ -8,18 +8,23 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.routing.matching import BudgetView, Choice, Context, choose
+from outrider_core.routing.matching import BudgetView, Choice, Context, Tried, choose
 from outrider_core.routing.table import Rule, Workflow
 from outrider_core.rules.shared import Call, Refuse, over_limit, quoted, trace
+from outrider_core.rules.shared.call import ROUTING_BURST, ROUTING_RATE
 from outrider_core.rules.shared.paging import require_one_reply
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.state import counters
 from outrider_core.state.events import RECORD_OVERHEAD, Run, Step, StepsCleared, Visit
+from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task
 from outrider_core.units import MAX_AMOUNT
 
 # A task moves from stage to stage within one call until it needs an agent, and every other caller waits for that.
 MAX_MOVES_WITHOUT_A_STEP = 1_000
+
+_WORK_FOR_A_STEP = 25
+_SHORTEST_REST = 0.001
 
 _load = lru_cache(maxsize=256)(Workflow.from_source)
 
@@ -47,27 +52,46 @@ def require_stage(workflow: Workflow, stage: str, reason: common.Reason.ValueTyp
 def arrive(run: Run, stage: str, visit: Visit | None = None) -> Run:
     history = (*run.history, visit) if visit else run.history
     return replace(
-        run, stage=stage, rule="", history=history, visits={**run.visits, stage: run.visits.get(stage, 0) + 1}
+        run,
+        stage=stage,
+        rule="",
+        tried=b"",
+        history=history,
+        visits={**run.visits, stage: run.visits.get(stage, 0) + 1},
     )
 
 
 def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = None) -> None:
     """Stores `run`, and follows its rules until it has steps for workers, ends, or is suspended with a cause.
 
-    `payload` is the run's, if the caller has already decoded it.
+    `payload` is the run's, if the caller has already decoded it. If the space has used up its share of routing work,
+    the rest is put off for a moment, so that other spaces are served meanwhile.
     """
     if task.steps:
         call.emit(StepsCleared(task.id))
     workflow = workflow_of(call, run)
     if payload is None:
         payload = msgspec.json.decode(run.payload)
-    moves = 0
+    moves, passed, work_at_start = 0, set(), call.space.routing_work
+    earlier = msgspec.json.decode(run.tried, type=list[Tried]) if run.tried else []
+    run = replace(run, due=0.0, tried=b"")
     try:
         while run.stage not in workflow.terminal and task.record.state == "running":
             if (moves := moves + 1) > MAX_MOVES_WITHOUT_A_STEP:
                 message = f"it has moved {MAX_MOVES_WITHOUT_A_STEP:,} times with no step between, so `goto` is looping"
                 raise Refuse(common.REASON_VISIT_LIMIT, message)
-            rule, items = _decide(call, task, workflow, run, payload)
+            choice = _choose(call, task, workflow, run, payload, earlier)
+            if choice.is_unfinished:
+                if run.stage in passed and work_at_start - call.space.routing_work >= ROUTING_BURST / 2:
+                    message = (
+                        f"`goto` is looping through stage {quoted(run.stage)}, with conditions too costly to go on"
+                    )
+                    raise Refuse(common.REASON_VISIT_LIMIT, message)
+                call.emit(replace(run, due=_after_a_rest(call), tried=msgspec.json.encode(choice.tried)))
+                return
+            passed.add(run.stage)
+            earlier = []
+            rule, items = _decide(call, task, workflow, run, choice)
             run = replace(run, steps=run.steps + (rule.goto is None))
             if rule.goto is not None:
                 run = arrive(run, rule.goto, Visit(run.stage, "", rule.id, rule.goto, 0))
@@ -89,15 +113,37 @@ def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = Non
         lifecycle.end(call, task, "done", "")
 
 
-def _decide(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any) -> tuple[Rule, list[bytes] | None]:
+def _after_a_rest(call: Call) -> float:
+    """When the space will have its whole share again."""
+    return call.world.now + max((ROUTING_BURST - call.space.routing_work) / ROUTING_RATE, _SHORTEST_REST)
+
+
+def go_on(call: Call, task_id: str, _: str) -> None:
+    """A task that is not running is routed when it is resumed."""
+    task = call.world.tasks[task_id]
+    if task.record.state != "running":
+        call.emit(replace(run_of(task), due=0.0, tried=b""))
+    elif call.space.routing_work <= 0:
+        call.world.timers.set(task_id, Timer.ROUTE, "", _after_a_rest(call))
+    else:
+        route(call, task, run_of(task))
+
+
+def _choose(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any, earlier: list[Tried]) -> Choice:
     stage, limits = quoted(run.stage), workflow.limits
     if (visits := run.visits[run.stage]) > limits.visits * run.rounds:
         what = f"the number of visits to stage {stage}"
         raise over_limit(
             common.REASON_VISIT_LIMIT, what, visits, "the workflow's limits.visits", limits.visits * run.rounds
         )
-    history = _History(run.history)
-    choice = choose(workflow, Context(payload, run.stage, run.visits, history, _budget(task), task.record.labels))
+    context = Context(payload, run.stage, run.visits, _History(run.history), _budget(task), task.record.labels)
+    choice = choose(workflow, context, earlier, call.space.routing_work)
+    call.space.routing_work -= choice.work + _WORK_FOR_A_STEP * len(choice.items or ())
+    return choice
+
+
+def _decide(call: Call, task: Task, workflow: Workflow, run: Run, choice: Choice) -> tuple[Rule, list[bytes] | None]:
+    stage, limits = quoted(run.stage), workflow.limits
     _record(call, task, run, choice)
     rule = choice.rule
     if choice.error:
@@ -213,7 +259,7 @@ def fall_back(call: Call, task: Task, step: Step, rule: Rule, why: str) -> Step:
 def carry_on(call: Call, task: Task, run: Run) -> None:
     """After a suspension: puts stopped steps back in their queues, or routes again if none is out."""
     if not task.active_steps:
-        route(call, task, replace(run, rule=""))
+        route(call, task, replace(run, rule="", tried=b""))
         return
     call.emit(run)
     rule = rule_of(call, run)

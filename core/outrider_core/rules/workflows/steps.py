@@ -31,6 +31,8 @@ def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimSte
     most = min(request.max_steps or 1, call.limits.batch_operations)
     offered = (step for step in queue.values() if not (step.failed_on and replicas.is_for_another(call, step)))
     known = set(request.known_payloads)
+    if world.label_pauses:
+        offered = (step for step in offered if not call.label_pause(world.tasks[step.task]))
     steps, _ = page((step, _size(world.tasks[step.task], step, known)) for step in islice(offered, most))
     if not steps and call.may_wait:
         raise Park(("steps", agent), exhausted=not queue)

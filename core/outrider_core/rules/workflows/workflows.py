@@ -91,5 +91,5 @@ def _find(call: Call, name: str) -> Workflow:
 def _pin(call: Call, workflow: Workflow) -> str:
     """Stores this version, so that its tasks keep it through reloads and restarts."""
     if workflow.version not in call.world.definitions:
-        call.emit(Definition(workflow.version, workflow.source))
+        call.emit(Definition(workflow.version, workflow.source, is_copied=True))
     return workflow.version

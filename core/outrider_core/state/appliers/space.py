@@ -1,5 +1,15 @@
 from outrider_core.state.appliers.registry import applies
-from outrider_core.state.events import Escalation, EscalationEnded, Paused, Receipt, ReceiptEnded, Unpaused
+from outrider_core.state.events import (
+    Escalation,
+    EscalationEnded,
+    LabelsPaused,
+    LabelsUnpaused,
+    Numbering,
+    Paused,
+    Receipt,
+    ReceiptEnded,
+    Unpaused,
+)
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import World
 
@@ -31,6 +41,24 @@ def paused(world: World, pause: Paused) -> None:
 def unpaused(world: World, event: Unpaused) -> None:
     world.forget(world.shared, world.pauses, event.agent)
     world.waits.touch("unpaused")
+
+
+@applies(LabelsPaused)
+def labels_paused(world: World, pause: LabelsPaused) -> None:
+    world.keep(world.shared, world.label_pauses, pause.labels, pause)
+
+
+@applies(LabelsUnpaused)
+def labels_unpaused(world: World, event: LabelsUnpaused) -> None:
+    world.forget(world.shared, world.label_pauses, event.labels)
+    world.waits.touch("unpaused")
+    for agent in world.queues:
+        world.waits.touch("steps", agent)
+
+
+@applies(Numbering)
+def renumbered(world: World, numbering: Numbering) -> None:
+    world.numbering = numbering
 
 
 @applies(Receipt)

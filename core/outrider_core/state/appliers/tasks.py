@@ -41,6 +41,8 @@ def _add(world: World, record: events.TaskRecord) -> Task:
         parent.children[name] = task
         for ancestor in parent.lineage():
             ancestor.descendants += 1
+    else:
+        world.roots[record.id] = None
     return task
 
 
@@ -49,6 +51,7 @@ def active(world: World, event: events.Active) -> None:
     for task in world.tasks[event.task].lineage():
         task.active_until = max(task.active_until, event.until)
         _watch_quiet(world, task)
+    world.roots.move_to_end(task.id)
 
 
 def _watch_quiet(world: World, task: Task) -> None:
@@ -81,11 +84,7 @@ def tallied(world: World, tally: events.Tally) -> None:
 
 @applies(events.Archived)
 def archived(world: World, event: events.Archived) -> None:
-    del world.finished[event.task]
-    for task in world.tasks[event.task].tree():
-        del world.tasks[task.id]
-        world.size -= task.size
-        world.timers.drop_task(task.id)
+    for task in world.detach(event.task).tasks:
         task.children.clear()  # frees the tree now, without waiting for the cycle collector
 
 

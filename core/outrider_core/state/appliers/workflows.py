@@ -8,14 +8,20 @@ from outrider_core.state.world import Task, World
 
 @applies(Definition)
 def defined(world: World, definition: Definition) -> None:
-    world.keep(world.shared, world.definitions, definition.version, definition)
+    world.define(definition)
 
 
 @applies(Run)
 def run_changed(world: World, run: Run) -> None:
     task = world.tasks[run.task]
     world.grow(task, run.weight() - (task.run.weight() if task.run else 0))
-    task.run = run
+    old, task.run = task.run, run
+    if old is None or old.version != run.version:
+        world.followers[run.version] += 1
+        if old:
+            world.unfollow(old.version)
+    if run.due or (old and old.due):
+        world.timers.set(run.task, Timer.ROUTE, "", run.due)
 
 
 @applies(Step)

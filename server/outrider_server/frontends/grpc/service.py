@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 from grpc_reflection.v1alpha import reflection
 
-from outrider.v1.cluster_pb2 import GetStatusResponse
+from outrider.v1.cluster_pb2 import GetStatusResponse, GetUsageResponse
 from outrider_core.engine.operations import OPERATIONS
 from outrider_server.api.auth import Headers, Unauthenticated
 from outrider_server.api.entry import Entry
@@ -35,6 +35,7 @@ def handlers(entry: Entry) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, An
     add_unary("outrider.v1.PipelineService", "Batch", partial(entry.call, None))
     found["outrider.v1.PipelineService"]["Pipeline"] = grpc.stream_stream_rpc_method_handler(pipeline)
     add_unary("outrider.v1.ClusterService", "GetStatus", entry.status, GetStatusResponse.SerializeToString)
+    add_unary("outrider.v1.ClusterService", "GetUsage", entry.usage, GetUsageResponse.SerializeToString)
     return found
 
 

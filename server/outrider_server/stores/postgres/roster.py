@@ -21,25 +21,25 @@ TENURE_SECONDS = 10.0
 # Nobody could be heard while PostgreSQL was down.
 _IS_DEAD = f"greatest(seen, pg_postmaster_start_time()) < now() - interval '{LEASE_SECONDS} s'"
 _OWNERS = f"""
-    SELECT name, sidecars.id, address, tls, {_IS_DEAD} AS is_dead FROM spaces JOIN sidecars ON sidecars.id = owner
+    SELECT name, sidecars.id, address, tls, {_IS_DEAD} AS is_dead FROM outrider.spaces JOIN outrider.sidecars ON sidecars.id = owner
     WHERE sha256(name) = ANY (ARRAY(SELECT sha256(unnest($1::bytea[]))))
 """
 _CLAIM = """
-    INSERT INTO spaces (name, owner) VALUES ($1, $2) ON CONFLICT (sha256(name)) DO UPDATE
+    INSERT INTO outrider.spaces (name, owner) VALUES ($1, $2) ON CONFLICT (sha256(name)) DO UPDATE
     SET owner = $2, epoch = spaces.epoch + 1, claimed = CASE WHEN spaces.owner = $2 THEN spaces.claimed ELSE now() END
     WHERE spaces.owner IS NULL OR spaces.owner = $2 RETURNING id, epoch, head
 """
 _SEIZE = f"""
     WITH seized AS (
-        UPDATE spaces SET owner = $3, epoch = epoch + 1, claimed = now()
+        UPDATE outrider.spaces SET owner = $3, epoch = epoch + 1, claimed = now()
         WHERE sha256(name) = sha256($1) AND owner = $2 AND claimed < now() - interval '{TENURE_SECONDS} s' RETURNING 1
     )
-    UPDATE sidecars SET losses = losses + 1 WHERE id = $2 AND EXISTS (SELECT FROM seized) RETURNING 1
+    UPDATE outrider.sidecars SET losses = losses + 1 WHERE id = $2 AND EXISTS (SELECT FROM seized) RETURNING 1
 """
 # A space that was never written leaves no row.
 _RELEASE = """
-    WITH blank AS (DELETE FROM spaces WHERE id = ANY ($1) AND owner = $2 AND head = 0)
-    UPDATE spaces SET owner = NULL WHERE id = ANY ($1) AND owner = $2 AND head > 0
+    WITH blank AS (DELETE FROM outrider.spaces WHERE id = ANY ($1) AND owner = $2 AND head = 0)
+    UPDATE outrider.spaces SET owner = NULL WHERE id = ANY ($1) AND owner = $2 AND head > 0
 """
 
 
@@ -61,18 +61,18 @@ class Roster:
 
     async def join(self, address: str, tls: bool) -> None:
         self.me = Owner(self.me.id, address, tls)
-        statement = "INSERT INTO sidecars VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+        statement = "INSERT INTO outrider.sidecars VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
         await self._own_line.fetch(statement, *self.me, version("outrider"), seconds=LEASE_SECONDS)
 
     async def beat(self) -> int | None:
         """How many spaces have been seized from this sidecar, or None if it has been taken for dead."""
-        statement = "UPDATE sidecars SET seen = now() WHERE id = $1 RETURNING losses"
+        statement = "UPDATE outrider.sidecars SET seen = now() WHERE id = $1 RETURNING losses"
         rows = await self._own_line.fetch(statement, self.me.id, seconds=LEASE_SECONDS)
         self._has_given_up = False
         return rows[0][0] if rows else None
 
     async def leave(self) -> None:
-        await self._own_line.fetch("DELETE FROM sidecars WHERE id = $1", self.me.id, seconds=LEASE_SECONDS)
+        await self._own_line.fetch("DELETE FROM outrider.sidecars WHERE id = $1", self.me.id, seconds=LEASE_SECONDS)
 
     def give_up(self) -> None:
         """Until the next heartbeat lands. With a standby down, each write would leave a connection waiting for it."""
@@ -82,7 +82,7 @@ class Roster:
     async def bury_the_dead(self) -> None:
         """Their spaces lose their owner, which shuts the fence on them."""
         await self._database.fetch(
-            f"DELETE FROM sidecars WHERE id IN (SELECT id FROM sidecars WHERE {_IS_DEAD} AND id <> $1 "
+            f"DELETE FROM outrider.sidecars WHERE id IN (SELECT id FROM outrider.sidecars WHERE {_IS_DEAD} AND id <> $1 "
             "FOR UPDATE SKIP LOCKED)",
             self.me.id,
         )
@@ -105,7 +105,7 @@ class Roster:
 
     async def _require_known_format(self, space: str) -> None:
         """A newer sidecar may have migrated the store since this one started."""
-        [(format,)] = await self._database.fetch("SELECT format FROM store")
+        [(format,)] = await self._database.fetch("SELECT format FROM outrider.store")
         try:
             require_known_format(format)
         except StoreError as error:
@@ -124,26 +124,33 @@ class Roster:
         rows = await self._database.fetch(_OWNERS, [space.encode() for space in spaces])
         return {row["name"].decode(): _owner(row) for row in rows if not row["is_dead"]}
 
+    async def others(self) -> list[Owner]:
+        """The living ones."""
+        query = f"SELECT id, address, tls FROM outrider.sidecars WHERE id <> $1 AND NOT {_IS_DEAD}"
+        return list(map(_owner, await self._database.fetch(query, self.me.id)))
+
     async def owned(self) -> set[str]:
-        rows = await self._database.fetch("SELECT name FROM spaces WHERE owner = $1", self.me.id)
+        rows = await self._database.fetch("SELECT name FROM outrider.spaces WHERE owner = $1", self.me.id)
         return {name.decode() for (name,) in rows}
 
     async def orphans(self, most: int) -> list[str]:
         """Chosen at random, so that sidecars share them out."""
         rows = await self._database.fetch(
-            "SELECT name FROM spaces WHERE owner IS NULL ORDER BY random() LIMIT $1", most
+            "SELECT name FROM outrider.spaces WHERE owner IS NULL ORDER BY random() LIMIT $1", most
         )
         return [name.decode() for (name,) in rows]
 
     async def sidecars(self) -> list[Any]:
         return await self._database.fetch(
             f"""SELECT id, address, version, extract(epoch FROM started)::float8 AS started_at,
-                NOT {_IS_DEAD} AS alive FROM sidecars ORDER BY address, started"""
+                NOT {_IS_DEAD} AS alive FROM outrider.sidecars ORDER BY address, started"""
         )
 
     async def ownership(self, after: str, most: int) -> list[tuple[str, str]]:
         """Spaces in the order of their names, each with its owner's id or an empty one."""
-        query = "SELECT name, coalesce(owner, '') FROM spaces WHERE name > $1 ORDER BY name LIMIT $2"
+        query = (
+            "SELECT name, coalesce(owner, '') FROM outrider.spaces WHERE head > 0 AND name > $1 ORDER BY name LIMIT $2"
+        )
         return [(name.decode(), owner) for name, owner in await self._database.fetch(query, after.encode(), most)]
 
     def close(self) -> None:

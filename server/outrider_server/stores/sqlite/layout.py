@@ -34,12 +34,45 @@ CREATE TABLE archive (
 CREATE INDEX archive_by_number ON archive (space, number);
 CREATE INDEX archive_by_end ON archive (ended_at);
 """
+_SECOND_TABLES = """
+ALTER TABLE archive ADD due REAL NOT NULL DEFAULT 0; -- above 0 for an unfinished task: its first timer
+CREATE INDEX unfinished_by_due ON archive (space, due) WHERE due > 0;
+CREATE INDEX unfinished_by_number ON archive (space, number) WHERE due > 0;
+-- These are apart from the archive, since SQLite rewrites a whole row to change a part of it.
+CREATE TABLE amendments (
+    space INTEGER, task TEXT, status BLOB NOT NULL, checksum BLOB NOT NULL, events BLOB NOT NULL,
+    PRIMARY KEY (space, task)
+);
+CREATE TABLE dropped (id INTEGER PRIMARY KEY); -- spaces whose rows are still to be deleted
+CREATE TABLE store (trusted_time REAL NOT NULL, used_before INTEGER NOT NULL);
+INSERT INTO store VALUES (0, 0);
+CREATE TABLE usage (
+    shape INTEGER, span INTEGER, start INTEGER, digest BLOB,
+    space BLOB NOT NULL, agent BLOB NOT NULL, model BLOB NOT NULL, labels BLOB NOT NULL,
+    tokens INTEGER NOT NULL, cost INTEGER NOT NULL,
+    PRIMARY KEY (shape, span, start, digest)
+);
+"""
+WITH_AMENDMENTS = "archive LEFT JOIN amendments USING (space, task)"
+STATUS = "coalesce(amendments.status, archive.status)"
+RECORDS = "archive.checksum, records, amendments.checksum, events"
 # Each takes the tables from the format before it to the next.
 MIGRATIONS = (
     _FIRST_TABLES,
-    "",  # format 2 has new events in the same tables
+    _SECOND_TABLES,
 )
 assert len(MIGRATIONS) == FORMAT_VERSION
+
+
+def configure(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # it takes effect only in a new file
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = FULL")
+    # Folding the log into the file stalls commits in proportion to its length, and a growing log syncs slowly.
+    db.execute("PRAGMA wal_autocheckpoint = 256")
+    db.execute(f"PRAGMA journal_size_limit = {4 * 1024 * 1024}")
+    db.execute("PRAGMA secure_delete = OFF")
+    db.execute("PRAGMA temp_store = MEMORY")  # a container may have no room for temporary files
 
 
 def migrate(db: sqlite3.Connection) -> None:

@@ -26,6 +26,11 @@ class Watermark:
         except OSError:
             pass  # the commit stands, and a note that lags is harmless
 
+    def clear(self) -> None:
+        """For before the noted commit is deleted. It is synced, or after a power cut that commit would seem lost."""
+        self.note(0)
+        os.fsync(self._file)
+
     def check(self, store: Path) -> None:
         """Raises unless the store holds all that it did. With the store and its log both gone, it starts afresh."""
         noted, log = os.pread(self._file, 20, 0), Path(f"{store}-wal")
