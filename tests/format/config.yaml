@@ -5,6 +5,9 @@ prices:
   my-model: {input: 2, output: 10, cached: 1}
 space_budgets:
   "*": {per: day, max_tokens: 1_000_000}
+label_budgets:
+  customer:
+    "*": {per: month, max_tokens: 100}
 escalation:
   chain: [{arbiter: judge, timeout: 30d}]
   default: cancel

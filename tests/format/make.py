@@ -138,6 +138,24 @@ def a_run_at_work(core, task):
     yield f"{task} step", {"task": task, "step": step.id, "token": step.token}
 
 
+def labelled_work(core, era):
+    """A label's budget with its alert, spending on both sides of a report to the rollup, and a label's pause."""
+    labels = {"customer": era}
+    budget = dataclasses.replace(core.settings.label_budgets["customer"]["*"], alert=True)
+    chain = dataclasses.replace(core.settings.escalation, chain=(Link(webhook="http://127.0.0.1/"),))
+    core.space.configure(
+        dataclasses.replace(core.settings, label_budgets={"customer": {"*": budget}}, escalation=chain)
+    )
+    core.open_task(name=f"{era}-labelled", labels=labels)
+    core.charge(task=f"{era}-labelled", agent="coder", tokens=90)
+    core.space.report_usage()
+    core.charge(task=f"{era}-labelled", agent="coder", tokens=5)
+    core.pause(labels={"customer": "gone"})
+    core.unpause(labels={"customer": "gone"})
+    core.pause(labels=labels)
+    core.space.configure(core.settings)
+
+
 def deadlines_about_to_pass(core):
     core.configure("escalation", chain=(Link(timeout=MOMENT),))
     core.get_stuck("stuck")
@@ -178,6 +196,7 @@ async def make(folder, scratch):
         ids.update(a_run_at_work(core, f"{era}-run"))
         core.get_stuck(f"{era}-stuck")
         core.pause(agent=f"{era}-idler", note="on leave")
+        labelled_work(core, era)
         core.advance(2 * HOUR)
         if era == "old":
             core.take_checkpoint()

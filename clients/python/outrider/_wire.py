@@ -62,7 +62,7 @@ class TaskOptions(TypedDict, total=False):
 
 
 class Additions(TypedDict, total=False):
-    """What to add to a task's limits."""
+    """What to add to a task's limits, or to set them to."""
 
     tokens: int
     turns: int
@@ -100,6 +100,13 @@ def positive(name: str, seconds: float) -> float:
     if not (isinstance(seconds, (int, float)) and seconds > 0):
         raise errors.InvalidCall(f"{name} must be a number of seconds above 0, not {seconds!r}")
     return seconds
+
+
+def some_labels(labels: Mapping[str, str]) -> Mapping[str, str]:
+    """A choice by no labels at all must not stand for everything."""
+    if not labels:
+        raise errors.InvalidCall("give at least one label")
+    return labels
 
 
 def usage_fields(
@@ -142,13 +149,12 @@ def plain(model: type[Model], message: Any, **converted: Any) -> Model:
 def entry(message: common_pb2.Entry) -> models.Entry:
     kind = message.WhichOneof("value")
     value = json.loads(message.json) if kind == "json" else message.data if kind else None
-    return models.Entry(
-        message.key, value, message.version, message.writer, message.written_at, message.expires_in or None, not kind
-    )
+    written = (message.version, message.writer, message.written_at)
+    return models.Entry(message.key, value, *written, message.expires_in or None, not kind, message.writer_task)
 
 
 def lease(message: common_pb2.Lease) -> models.Lease:
-    return plain(models.Lease, message, waiters=tuple(message.waiters))
+    return plain(models.Lease, message, waiters=tuple(message.waiters), waiter_tasks=tuple(message.waiter_tasks))
 
 
 def amounts(message: common_pb2.Amounts) -> models.Amounts:
@@ -191,6 +197,7 @@ def verdict(response: gateway_pb2.SendResponse) -> models.Verdict:
         None if allowed else refusal(response.refusal),
         refusals(response.warnings),
         refusals(response.would_refuse),
+        response.unknown_recipient,
     )
 
 
@@ -205,5 +212,13 @@ def status(message: tasks_pb2.TaskStatus) -> models.TaskStatus:
             plain(models.Stop, stop, reason=enum_name(common_pb2.Reason, stop.reason, "REASON_"))
             for stop in message.stops
         ),
-        **{name: amounts(getattr(message, name)) for name in ("limits", "spent", "held", "remaining")},
+        budgets=tuple(
+            plain(models.PeriodBudget, it, **_figures(it, "limits", "spent", "remaining")) for it in message.budgets
+        ),
+        pauses=tuple(message.pauses),
+        **_figures(message, "limits", "spent", "held", "remaining"),
     )
+
+
+def _figures(message: Any, *names: str) -> dict[str, models.Amounts]:
+    return {name: amounts(getattr(message, name)) for name in names}

@@ -17,6 +17,7 @@ class Entry:
     written_at: float
     expires_in: float | None = None
     deleted: bool = False
+    writer_task: str = ""
 
 
 class Put(NamedTuple):
@@ -42,6 +43,8 @@ class Lease:
     token: int
     expires_in: float
     waiters: tuple[str, ...] = ()
+    holder_task: str = ""
+    waiter_tasks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,7 @@ class Wait:
     kind: str
     target: str
     blocked_by: str
+    blocked_by_task: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +130,7 @@ class Verdict:
     refusal: Refusal | None = None
     warnings: tuple[Refusal, ...] = ()
     would_refuse: tuple[Refusal, ...] = ()
+    unknown_recipient: bool = False
 
     def __bool__(self) -> bool:
         return self.allowed
@@ -160,6 +165,18 @@ class Stop:
 
 
 @dataclass(frozen=True, slots=True)
+class PeriodBudget:
+    """A budget that starts again each period. `label` is NAME=VALUE, or empty for the space's own."""
+
+    label: str
+    per: str
+    limits: Amounts
+    spent: Amounts
+    remaining: Amounts
+    ends_at: float
+
+
+@dataclass(frozen=True, slots=True)
 class TaskStatus:
     """Spending includes the task's descendants'."""
 
@@ -184,6 +201,10 @@ class TaskStatus:
     estimated_tokens: int = 0
     unpriced_tokens: int = 0
     shadow: bool = False
+    currency: str = ""
+    budgets: tuple[PeriodBudget, ...] = ()
+    pauses: tuple[str, ...] = ()
+    suspended_descendants: int = 0
 
     @property
     def tokens_spent(self) -> int:
@@ -257,3 +278,35 @@ class Delta:
 
     def __str__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Mail(Message):
+    """A message that is not yet acknowledged: "queued", "delivered" or "dead"."""
+
+    state: str
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """Something that is stuck, held or nearly used up. With a `count`, it stands for that many more of its kind."""
+
+    space: str
+    kind: str
+    subject: str
+    task: str
+    message: str
+    since: float
+    used_share: float
+    escalation: int
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class UsageRow:
+    """What was spent under one combination of values, which are given by the fields that were asked for."""
+
+    values: dict[str, str]
+    tokens: int
+    cost_micros: int
+    currency: str

@@ -16,7 +16,7 @@ import {
 import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
 import type { Task } from "./task.js";
 import type { Transport } from "./transport.js";
-import { type Caller, named, only, positive, refusal, USAGE, verdict } from "./wire.js";
+import { type Caller, named, only, positive, refusal, USAGE, usageFields, verdict } from "./wire.js";
 
 export interface ReceivedMessage extends Message {
   /** Until this is called, the message may be delivered again. */
@@ -44,7 +44,7 @@ export class Agent {
     this.#transport = transport;
     this.#caller = { task: task.id, agent: name, handle: randomUUID() };
     this.board = new Board(transport, this.#caller);
-    this.spaceBoard = new Board(transport, { ...this.#caller, task: "" });
+    this.spaceBoard = new Board(transport, { ...this.#caller, task: "", agentTask: task.id });
   }
 
   /** Short for `board.lock`. */
@@ -55,14 +55,18 @@ export class Agent {
   /** Throws `BudgetExceeded`. `wait` waits for room that others hold, never for room that is spent. */
   async reserve(options: Usage & Waiting & Repeatable & { ttl?: number }): Promise<Hold> {
     const { ttl = 60, wait, signal, ...usage } = only(options, ...USAGE, "ttl", "wait", "signal", "requestId");
-    const fields = { ...usage, ttlSeconds: positive("ttl", ttl), ...this.#caller };
-    const response = await this.#transport.call(budgets.reserve, fields, { wait, signal });
+    const fields = { ...usageFields(usage), ttlSeconds: positive("ttl", ttl), ...this.#caller };
+    // A hold that was asked for under a `requestId` stays, for its repeat to find.
+    const release = ({ hold }: { hold: number }) =>
+      this.#transport.call(budgets.releaseHold, { hold, ...this.#caller });
+    const giveBack = usage.requestId ? undefined : release;
+    const response = await this.#transport.call(budgets.reserve, fields, { wait, signal, giveBack });
     return new Hold(this.#transport, this.#caller, response, ttl);
   }
 
   /** Reserves and settles at once. */
   async charge(usage: Usage & Repeatable): Promise<Spend> {
-    const fields = { ...only(usage, ...USAGE, "requestId"), ...this.#caller };
+    const fields = { ...usageFields(only(usage, ...USAGE, "requestId")), ...this.#caller };
     const { tokens, costMicros, wouldRefuse } = await this.#transport.call(budgets.charge, fields);
     return { tokens, costMicros, overrunTokens: 0, wouldRefuse: wouldRefuse.map(refusal) };
   }

@@ -3,7 +3,7 @@ import type { Refusal, Spend, Usage } from "./models.js";
 import { BudgetServiceService as budgets, type ReserveResponse } from "./outrider/v1/budgets.js";
 import { keepAlive } from "./renewal.js";
 import type { Transport } from "./transport.js";
-import { type Caller, only, refusal, USAGE } from "./wire.js";
+import { type Caller, only, refusal, USAGE, usageFields } from "./wire.js";
 
 /** Room in a budget, kept for one call. */
 export class Hold {
@@ -27,7 +27,7 @@ export class Hold {
 
   /** Records what was really used, even if that is more than was held, or the hold or its task has ended. */
   async settle(usage: Usage & { estimated?: boolean } = {}): Promise<Spend> {
-    const fields = { ...only(usage, ...USAGE, "estimated"), ...this.#fields };
+    const fields = { ...usageFields(only(usage, ...USAGE, "estimated")), ...this.#fields };
     const { tokens, costMicros, overrunTokens } = await this.#transport.call(budgets.settle, fields);
     this.#ended = true;
     return { tokens, costMicros, overrunTokens, wouldRefuse: [] };

@@ -37,7 +37,7 @@ export async function withLock<T>(
   const { token } = await transport.call(
     locks.acquireLock,
     { key, ttlSeconds: positive("ttl", ttl), ...caller },
-    waiting,
+    { ...waiting, giveBack: ({ token }) => transport.call(locks.releaseLock, { key, token, ...caller }) },
   );
   const lease = { key, token, ...caller };
   const lost = new AbortController();

@@ -19,6 +19,8 @@ export interface Entry<T = unknown> {
   value: T;
   version: number;
   writer: string;
+  /** On the space's board: the task that the writer worked in. */
+  writerTask?: string;
   writtenAt: number;
   expiresIn: number | undefined;
   /** Only in `watch` and `history`. The value is then undefined. */
@@ -45,6 +47,8 @@ export interface Verdict {
   refusal: Refusal | undefined;
   warnings: Refusal[];
   wouldRefuse: Refusal[];
+  /** It went to a name that no agent has been seen to use. */
+  unknownRecipient: boolean;
 }
 
 export interface Usage {

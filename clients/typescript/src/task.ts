@@ -84,6 +84,12 @@ export class Task {
     await this.#transport.call(budgets.raiseLimits, { task: this.id, add });
   }
 
+  /** Raises or lowers the limits that are given. What is held already may still be spent. */
+  async setLimits(to: Amounts): Promise<void> {
+    only(to, "tokens", "turns", "toolCalls", "costMicros", "time");
+    await this.#transport.call(budgets.raiseLimits, { task: this.id, to });
+  }
+
   /** Who spent what, in this task and its descendants. */
   async cost(): Promise<CostLine[]> {
     let found: CostLine[] = [];

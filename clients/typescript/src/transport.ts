@@ -11,6 +11,7 @@ import { blank, encode, type Method } from "./requests.js";
 import { refused } from "./wire.js";
 
 const RETRY_PAUSE_MS = 50;
+const LAST_GIVE_BACK_MS = 2000;
 const UNTRUSTED =
   /self.signed certificate|unable to (verify|get).* certificate|certificate has expired|does not match certificate/;
 const UNSERVED = /^No connection established.*connect (ECONNREFUSED|ENOENT)/;
@@ -20,12 +21,18 @@ const asIs = (bytes: Buffer) => bytes;
 /** Seconds on a clock that never jumps. */
 export const now = () => performance.now() / 1000;
 
+/** `giveBack` undoes a grant whose caller has aborted. */
+interface Granting<Response> extends Waiting {
+  giveBack?: (response: Response) => Promise<unknown>;
+}
+
 export class Transport {
   closed = false;
   readonly #channel: Client;
   readonly #metadata: Metadata;
   // A lane carries one request at a time, each with a higher number. The sidecar keeps the last reply of each lane.
   readonly #idleLanes: Serial[] = [];
+  readonly #owed = new Set<Promise<unknown>>();
   readonly #inFlight = new Set<ClientUnaryCall>();
 
   constructor(
@@ -43,7 +50,7 @@ export class Transport {
   async call<Request extends object, Response extends { refusal: Refusal | undefined }>(
     method: Method<Request, Response>,
     fields: NoInfer<Partial<Request>>,
-    waiting?: Waiting,
+    waiting?: Granting<Response>,
   ): Promise<Response> {
     const response = await this.exchange(method, fields, waiting);
     if (response.refusal) throw refused(response.refusal);
@@ -54,36 +61,66 @@ export class Transport {
   async exchange<Request extends object, Response>(
     method: Method<Request, Response>,
     fields: NoInfer<Partial<Request>>,
-    { wait = 0, signal }: Waiting = {},
+    { wait = 0, signal, giveBack }: Granting<Response> = {},
   ): Promise<Response> {
     if (this.closed) throw new OutriderError("this client is closed");
     if (!(Number.isFinite(wait) && wait >= 0)) throw new InvalidCall(`wait must be a number of seconds, not ${wait}`);
+    signal?.throwIfAborted();
     const serial = "serial" in blank(method) ? this.#nextSerial() : undefined;
+    let isAbandoned = false;
+    try {
+      return await this.#repeat(method, fields, serial, wait, signal);
+    } catch (error) {
+      // Sent again without its wait, it gets its reply if it took effect, and is otherwise settled now.
+      if (giveBack && serial && signal?.aborted) {
+        isAbandoned = true;
+        const owed = this.#repeat(method, fields, { ...serial, resent: true }, 0)
+          .then((response) => ((response as { refusal?: Refusal }).refusal ? undefined : giveBack(response)))
+          .catch(() => {})
+          .finally(() => this.#owed.delete(owed));
+        this.#owed.add(owed);
+      }
+      throw error;
+    } finally {
+      if (serial && !isAbandoned) this.#idleLanes.push(serial);
+    }
+  }
+
+  async #repeat<Request extends object, Response>(
+    method: Method<Request, Response>,
+    fields: Partial<Request>,
+    serial: Serial | undefined,
+    wait: number,
+    signal?: AbortSignal,
+  ): Promise<Response> {
     const waitUntil = now() + wait;
     const deadline = waitUntil + this.timeout;
     let cause = "";
-    try {
-      for (let waitSeconds = wait; now() < deadline && !this.closed; waitSeconds = Math.max(waitUntil - now(), 0)) {
-        signal?.throwIfAborted();
-        const request = encode(method, { ...fields, space: this.space, serial, ...(wait ? { waitSeconds } : {}) });
-        const reply = await this.#attempt(method.path, request, deadline, signal);
-        if (!(reply instanceof Error)) return method.responseDeserialize(reply);
-        signal?.throwIfAborted();
-        throwUnlessPassing(reply);
-        // The last attempt often just runs out of time, which says less than the one before it.
-        if (!cause || reply.code !== status.DEADLINE_EXCEEDED) cause = reply.details.replace(EMPTY_NOTE, "");
-        if (serial) serial.resent = true;
-        await sleep(RETRY_PAUSE_MS);
-      }
-    } finally {
-      if (serial) this.#idleLanes.push(serial);
+    for (let waitSeconds = wait; now() < deadline && !this.closed; waitSeconds = Math.max(waitUntil - now(), 0)) {
+      signal?.throwIfAborted();
+      const request = encode(method, { ...fields, space: this.space, serial, ...(wait ? { waitSeconds } : {}) });
+      const reply = await this.#attempt(method.path, request, deadline, signal);
+      if (!(reply instanceof Error)) return method.responseDeserialize(reply);
+      signal?.throwIfAborted();
+      throwUnlessPassing(reply);
+      // The last attempt often just runs out of time, which says less than the one before it.
+      if (!cause || reply.code !== status.DEADLINE_EXCEEDED) cause = reply.details.replace(EMPTY_NOTE, "");
+      if (serial) serial.resent = true;
+      await sleep(RETRY_PAUSE_MS);
     }
     if (this.closed) cause = "the client was closed";
     const hint = UNSERVED.test(cause) ? ". Start one with `outrider serve`, or check the address" : "";
     throw new Unavailable(`no answer from the sidecar at ${this.address} before the deadline: ${cause}${hint}`);
   }
 
+  /** Grants that are being given back get a moment first. */
   close(): void {
+    if (!this.#owed.size) return this.#closeNow();
+    const patience = sleep(LAST_GIVE_BACK_MS, undefined, { ref: false });
+    void Promise.race([Promise.all(this.#owed), patience]).then(() => this.#closeNow());
+  }
+
+  #closeNow(): void {
     this.closed = true;
     for (const call of this.#inFlight) call.cancel();
     this.#channel.close();

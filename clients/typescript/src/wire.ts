@@ -1,7 +1,8 @@
 /** Between the contract's messages and the client's models. */
 import { BudgetExceeded, Conflict, Deadlock, InvalidCall, Locked, Refused } from "./errors.js";
 import { fromJson, toJson } from "./json.js";
-import type { Entry, Named, Reason, Refusal, TaskOptions, TaskStatus, Verdict } from "./models.js";
+import type { Entry, Named, Reason, Refusal, TaskOptions, TaskStatus, Usage, Verdict } from "./models.js";
+import { Billing } from "./outrider/v1/budgets.js";
 import * as common from "./outrider/v1/common.js";
 import type { SendResponse } from "./outrider/v1/gateway.js";
 import * as tasks from "./outrider/v1/tasks.js";
@@ -11,6 +12,7 @@ export interface Caller {
   task: string;
   agent?: string;
   handle?: string;
+  agentTask?: string;
 }
 
 const ERRORS: Partial<Record<Reason, typeof Refused>> = {
@@ -46,6 +48,10 @@ export function only<Options extends object>(options: Options, ...names: (keyof 
 }
 
 export const USAGE = ["tokens", "inputTokens", "outputTokens", "cachedTokens", "model", "billing"] as const;
+
+export function usageFields<Given extends Usage>({ billing, ...counts }: Given) {
+  return { ...counts, billing: billing && Billing.create(billing) };
+}
 
 export function valueFields(value: unknown): { json: string } | { data: Uint8Array } {
   return value instanceof Uint8Array ? { data: value } : { json: toJson(value) };
@@ -117,6 +123,7 @@ export function verdict(response: SendResponse): Verdict {
     refusal: facts,
     warnings: response.warnings.map(refusal),
     wouldRefuse: response.wouldRefuse.map(refusal),
+    unknownRecipient: response.unknownRecipient,
   };
 }
 

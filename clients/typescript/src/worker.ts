@@ -69,9 +69,11 @@ export class Worker {
     const { agent } = this.registration;
     const { draining } = this.stopping;
     const fields = { agent, handle: this.#handle, maxSteps, knownPayloads: [...this.#payloads.keys()] };
+    const giveBack = ({ steps }: { steps: Claimed[] }) =>
+      Promise.all(steps.map(({ task, id, token }) => this.#handBack({ task, agent, step: id, token })));
     try {
       const { steps } = await withGrace(draining, (signal) =>
-        this.transport.call(workflows.claimSteps, fields, { wait: CLAIM_SECONDS, signal }),
+        this.transport.call(workflows.claimSteps, fields, { wait: CLAIM_SECONDS, signal, giveBack }),
       );
       const whole = steps.map((step) => this.#withPayload(step));
       for (const key of [...this.#payloads.keys()].slice(0, -KEPT_PAYLOADS)) this.#payloads.delete(key);

@@ -49,7 +49,10 @@ def call_of(
     operation, request, task_id = command
     agent = request.agent if operation.has_agent else ""
     handle = request.handle if operation.has_handle else ""
-    return Call(space, space.world, space.settings.limits, task_id, agent, handle, may_wait, news_after, summaries)
+    limits = space.settings.limits
+    # It is only shown, so one that is too long is cut and not refused.
+    agent_task = request.agent_task[: limits.name_bytes] if operation.has_agent_task else ""
+    return Call(space, space.world, limits, task_id, agent, handle, may_wait, news_after, summaries, False, agent_task)
 
 
 class Dispatcher:

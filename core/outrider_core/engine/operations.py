@@ -63,6 +63,7 @@ class Operation:
     has_task: bool
     has_agent: bool
     has_handle: bool
+    has_agent_task: bool
     # False for `get_task`: an agent that awaits a child task names it, but does not count as present in it.
     acts_in_task: bool
     creates: str | None
@@ -86,6 +87,7 @@ def _operation(name: str, method: MethodDescriptor) -> Operation:
         has_task="task" in fields,
         has_agent="agent" in fields,
         has_handle="handle" in fields,
+        has_agent_task="agent_task" in fields,
         acts_in_task=name != "get_task",
         creates=_CREATES.get(name),
         bulky=any(field.message_type and field.name not in ("refusal", "would_refuse") for field in replies),

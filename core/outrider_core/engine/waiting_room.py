@@ -22,7 +22,7 @@ class WaitingRoom:
     def admit(self, call: Call, command: Command, park: Park) -> Any:
         """Returns the new waiter, or the response that refuses the wait."""
         waiter = Waiter(command, call.task_id, call.agent, call.handle, _topics(park, call.task_id), park.blocker)
-        waiter.hopeless, waiter.began_at = park.hopeless, call.space.wall
+        waiter.hopeless, waiter.began_at, waiter.agent_task = park.hopeless, call.space.wall, call.agent_task
         if refuse := self._objection(call, waiter):
             return command[0].response_type(revision=call.world.revision, refusal=refuse.refusal)
         self._waits.add(waiter)
@@ -40,6 +40,7 @@ class WaitingRoom:
         if task:
             call.next_number()
             stops.tally(call, task, knot.refusal, call.agent, shadow)
+        deadlock.note_in_other_tasks(call, knot.refusal, shadow)
         deadlock.remember_cycle(call, knot.refusal, shadow)
         return None if shadow else knot
 

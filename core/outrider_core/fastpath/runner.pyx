@@ -61,7 +61,8 @@ cdef class Run:
     cdef bint one(self, FastCall fast):
         """Returns False, having changed nothing, if the call needs its handler."""
         # No character takes more than four bytes.
-        if 4 * max(len(fast.key), len(fast.agent) + len(fast.handle)) > self.name_bytes or fast.tokens > MAX_SPEND:
+        names = len(fast.agent) + len(fast.handle) + len(fast.agent_task)
+        if 4 * max(len(fast.key), names) > self.name_bytes or fast.tokens > MAX_SPEND:
             return False
         if not fast.task:
             return fast.kind == PUT and self.put(fast, self.world.shared)
@@ -86,7 +87,10 @@ cdef class Run:
             return False
         keep = 0 if 2 * size > self.roomy + OVERHEAD else self.history_versions
         version = self.next_number()
-        self.emit(Written(scope.id, fast.key, fast.value, fast.is_json, version, fast.agent, self.wall, 0.0, keep))
+        self.emit(Written(
+            scope.id, fast.key, fast.value, fast.is_json, version, fast.agent, self.wall, 0.0, keep, False,
+            fast.agent_task,
+        ))
         if fast.task and scope.chatter:
             progress.note_write(self.call, scope, fast.agent, fast.key, fast.value)
         add_put(self.results, version, self.wall)

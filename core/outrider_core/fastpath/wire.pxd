@@ -13,7 +13,7 @@ cdef class FastCall:
     cdef Kind kind
     cdef readonly str task
     cdef readonly str agent
-    cdef str handle, key
+    cdef str handle, key, agent_task
     cdef bytes value
     cdef bint is_json, overwrite
     cdef uint64_t if_version, hold, tokens

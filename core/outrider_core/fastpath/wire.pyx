@@ -22,6 +22,7 @@ cdef enum:
     PUT_DATA = 9
     PUT_IF_VERSION = 10
     PUT_OVERWRITE = 11
+    PUT_AGENT_TASK = 20
     RESERVE_TOKENS = 7
     RESERVE_TTL = 12
     SETTLE_HOLD = 7
@@ -64,7 +65,7 @@ cdef FastCall read_call(uint64_t kind, Reader reader):
         return None
     cdef FastCall fast = FastCall.__new__(FastCall)
     fast.kind = <Kind>kind
-    fast.task = fast.agent = fast.handle = fast.key = ""
+    fast.task = fast.agent = fast.handle = fast.key = fast.agent_task = ""
     while reader.at < reader.end:
         if not read_field(&reader, &field):
             return None
@@ -98,6 +99,8 @@ cdef bint read_put_field(FastCall fast, Field field):
         fast.if_version, fast.overwrite = field.integer, False
     elif field.tag == tag(PUT_OVERWRITE, VARINT):
         fast.if_version, fast.overwrite = 0, field.integer != 0
+    elif field.tag == tag(PUT_AGENT_TASK, BYTES):
+        fast.agent_task = text(field.body)
     else:
         return False
     return True

@@ -3,6 +3,7 @@ from typing import final
 
 @final
 class Entry:
+    writer_task: str | None
     @property
     def task(self) -> str: ...
     @property

@@ -22,6 +22,7 @@ cdef class Entry:
     cdef readonly str key
     cdef readonly bytes value
     cdef readonly str writer
+    cdef public str writer_task  # None unless it is set after the write
     cdef readonly Entry older
     cdef readonly uint64_t version
     cdef readonly double written_at

@@ -110,4 +110,5 @@ def _history(newest: Entry) -> Iterator[events.Written]:
             entry.due,
             kept,
             entry.is_cut,
+            entry.writer_task or "",
         )

@@ -34,6 +34,12 @@ class Waiter:
     arrival: int = 0  # its place among all waiters, which it keeps when it moves to another topic
     hopeless: Callable[[], bool] | None = None
     began_at: float = 0.0
+    agent_task: str = ""
+
+    @property
+    def home(self) -> str:
+        """The task that its agent works in, though it may wait on the space's board."""
+        return self.task or self.agent_task
 
 
 class Refused(NamedTuple):

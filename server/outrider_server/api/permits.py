@@ -23,7 +23,7 @@ _FOR_AGENTS = (
     *("acquire_lock", "renew_lock", "release_lock", "list_locks", "list_waits"),
     *("open_task", "get_task", "finish_task", "cancel_task", "heartbeat", "list_tasks", "get_trace"),
     *("reserve", "renew_hold", "settle", "release_hold", "charge", "get_cost"),
-    *("send", "receive", "acknowledge", "get_message_state", "list_dead_letters", "take_delta"),
+    *("send", "receive", "acknowledge", "get_message_state", "list_dead_letters", "list_mail", "take_delta"),
     *("claim_steps", "renew_step", "complete_step", "fail_step", "get_workflow"),
 )
 _FOR_ARBITERS = ("list_escalations", "resolve")

@@ -123,9 +123,13 @@ class Status:
         return await plan.answer(self._spaces.store, self._spaces.settings.currency)
 
     async def _ownership(self, after: str) -> list[tuple[str, str]]:
+        """A space exists once it has been written to, and `default` always does."""
         if self._roster:
-            return await self._roster.ownership(after, PAGE_SPACES)
-        return [(name, ALONE) for name in sorted(self._spaces.stored()) if name > after][:PAGE_SPACES]
+            found = dict(await self._roster.ownership(after, PAGE_SPACES))
+        else:
+            found = dict.fromkeys(self._spaces.stored(), ALONE)
+        found.setdefault("default", "" if self._roster else ALONE)
+        return sorted(item for item in found.items() if item[0] > after)[:PAGE_SPACES]
 
 
 def _without_content(concern: Concern) -> Concern:

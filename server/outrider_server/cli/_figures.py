@@ -1,9 +1,11 @@
 """Figures and times as people read and type them."""
 
 import re
+import time
 from datetime import datetime
 from decimal import Decimal
 
+from outrider_core.units import money
 from outrider_server.cli._output import fail
 
 
@@ -14,18 +16,12 @@ def micros_of(flag: str, text: str) -> int:
     return int(Decimal(amount) * 1_000_000)
 
 
-def money(micros: int) -> str:
-    """In the currency of `prices`, exactly."""
-    whole, part = divmod(micros, 1_000_000)
-    return f"{whole:,}.{f'{part:06}'.rstrip('0'):0<2}"
-
-
-def marked_money(micros: int, estimated_tokens: int, unpriced_tokens: int) -> str:
+def marked_money(micros: int, estimated_tokens: int, unpriced_tokens: int, currency: str = "") -> str:
     """Money that is not all from the provider's own counts, or leaves out a model, says so."""
     if unpriced_tokens and not micros:
         return "unpriced"
     marks = ["estimated"] * bool(estimated_tokens) + ["unpriced"] * bool(unpriced_tokens)
-    return money(micros) + (f" (partly {' and '.join(marks)})" if marks else "")
+    return money(micros, currency) + (f" (partly {' and '.join(marks)})" if marks else "")
 
 
 def out_of(used: int | None, limit: int | None) -> str:
@@ -34,3 +30,9 @@ def out_of(used: int | None, limit: int | None) -> str:
 
 def local_time(at: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(at).isoformat(" ", precision)
+
+
+def ago(at: float) -> str:
+    seconds = max(time.time() - at, 0)
+    unit, length = next((it for it in (("d", 86_400), ("h", 3_600), ("min", 60)) if seconds >= 2 * it[1]), ("s", 1))
+    return f"{seconds // length:.0f} {unit}"

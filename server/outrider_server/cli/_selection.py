@@ -91,7 +91,7 @@ def require_reason(reason: str | None) -> None:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     """Where a task stands after the command."""
 
     task: str
@@ -105,12 +105,16 @@ class _Outcome:
 def act_on_each(
     client: Client, tasks: Iterable[TaskStatus], act: Callable[[TaskStatus], None], done: str, dry: bool, as_json: bool
 ) -> None:
+    report((_try(client, status, act, dry) for status in tasks), done, dry, as_json)
+
+
+def report(results: Iterable[Outcome], done: str, dry: bool, as_json: bool) -> None:
     """One task's refusal does not stop the rest, but makes the exit status 1. A sidecar that is down does stop them."""
     verb = f"would be {done}" if dry else done
-    outcomes: list[_Outcome] = []
+    outcomes: list[Outcome] = []
     try:
-        for status in tasks:
-            outcomes.append(outcome := _try(client, status, act, dry))
+        for outcome in results:
+            outcomes.append(outcome)
             if outcome.error:
                 complain(f"{outcome.task}: {outcome.error}")
             elif not as_json:
@@ -127,7 +131,7 @@ def act_on_each(
         raise typer.Exit(1)
 
 
-def _try(client: Client, status: TaskStatus, act: Callable[[TaskStatus], None], dry: bool) -> _Outcome:
+def _try(client: Client, status: TaskStatus, act: Callable[[TaskStatus], None], dry: bool) -> Outcome:
     error = None
     try:
         act(status)
@@ -137,4 +141,4 @@ def _try(client: Client, status: TaskStatus, act: Callable[[TaskStatus], None], 
         error = str(refusal)
     except Unavailable as down:
         raise Unavailable(f"stopped at task {status.id!r}, whose outcome is unknown: {down}") from None
-    return _Outcome(status.id, dry, error, status.state, status.stage, status.note)
+    return Outcome(status.id, dry, error, status.state, status.stage, status.note)

@@ -1,22 +1,25 @@
 """`outrider cancel`: end tasks and their descendants."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from outrider import DEFAULT_ADDRESS
+from outrider import DEFAULT_ADDRESS, AccessDenied, Client, Unavailable
 from outrider.models import TaskStatus
 from outrider_server.cli._client import Address, Json, Label, Since, Space, StateFilter, Until, connect
 from outrider_server.cli._selection import (
     DryRun,
+    Outcome,
     ReasonFilter,
     Selection,
     StageFilter,
     TaskId,
-    Unfit,
     WorkflowFilter,
-    act_on_each,
+    report,
 )
+
+_AT_ONCE = 250
 
 
 def command(
@@ -37,12 +40,22 @@ def command(
     """Cancel tasks, with their descendants. Exits 1 if any is refused."""
     selection = Selection(id, state, label, since, until, workflow, stage, reason)
     with connect(address, space) as client:
-
-        def cancel(status: TaskStatus) -> None:
-            if status.state == "done":
-                raise Unfit("it is already done")
-            if not dry_run:
-                client.task(status.id).cancel(note)
-
         tasks = selection.tasks(client, eligible=lambda status: status.state in ("running", "suspended"))
-        act_on_each(client, tasks, cancel, "cancelled", dry_run, as_json)
+        report(_cancelled(client, tasks, note, dry_run), "cancelled", dry_run, as_json)
+
+
+def _cancelled(client: Client, tasks: list[TaskStatus], note: str, dry_run: bool) -> Iterator[Outcome]:
+    for start in range(0, len(tasks), _AT_ONCE):
+        some = tasks[start : start + _AT_ONCE]
+        calls = [("cancel_task", {"task": it.id, "note": note}) for it in some if it.state != "done" and not dry_run]
+        replies = iter(client._transport.call_many(calls))
+        for it in some:
+            error = "it is already done" if it.state == "done" else next(replies, None)
+            if isinstance(error, Unavailable | AccessDenied):
+                raise type(error)(f"stopped at task {it.id!r}: {error}")
+            if isinstance(error, str | Exception):
+                yield Outcome(it.id, dry_run, str(error), it.state, it.stage, it.note)
+            elif dry_run or it.state == "cancelled":
+                yield Outcome(it.id, dry_run, None, it.state, it.stage, it.note)
+            else:
+                yield Outcome(it.id, dry_run, None, "cancelled", it.stage, note)

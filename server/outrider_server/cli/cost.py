@@ -10,8 +10,9 @@ import typer
 from outrider import DEFAULT_ADDRESS
 from outrider.models import CostLine, TaskStatus
 from outrider_core.state import counters
+from outrider_core.units import money
 from outrider_server.cli._client import Address, Json, Space, connect
-from outrider_server.cli._figures import marked_money, money, out_of
+from outrider_server.cli._figures import marked_money, out_of
 from outrider_server.cli._output import print_json, print_table, say
 
 Totals = dict[str, int]
@@ -54,7 +55,7 @@ def command(
     for view, rows in views.items():
         if any(name for name, _ in rows):
             say()
-            _print_view(view, rows, total)
+            _print_view(view, rows, total, status.currency)
 
 
 def _add_up(lines: Sequence[CostLine]) -> Totals:
@@ -67,13 +68,17 @@ def _group(lines: Sequence[CostLine], name_of: Callable[[CostLine], str]) -> lis
     for line in lines:
         groups[name_of(line)].append(line)
     rows = [(name, _add_up(members)) for name, members in groups.items()]
-    return sorted(rows, key=lambda row: (-row[1]["tokens"], row[0]))
+    return sorted(rows, key=lambda row: (-row[1]["cost_micros"], -row[1]["tokens"], row[0]))
 
 
 def _print_summary(status: TaskStatus, total: Totals) -> None:
     spent, most = f"{out_of(total['tokens'], status.limits.tokens)} tokens", status.limits.cost_micros
     if total["cost_micros"] or most is not None:
-        spent += f", costing {money(total['cost_micros'])}" + ("" if most is None else f" of {money(most)}")
+        spent += (
+            f", costing {money(total['cost_micros'])}"
+            + ("" if most is None else f" of {money(most)}")
+            + f" {status.currency}"
+        )
     say(f"Task {status.id} is {status.state}, and has spent {spent}.")
     for tokens, words in (
         (status.held.tokens, "more are held by calls in flight"),
@@ -85,7 +90,7 @@ def _print_summary(status: TaskStatus, total: Totals) -> None:
         if tokens:
             say(f"{tokens:,} {words}.")
     for stop in status.stops:
-        if stop.reason in ("token_limit", "cost_limit", "space_budget"):
+        if stop.reason in ("token_limit", "cost_limit", "space_budget", "label_budget"):
             say(f"Calls that {stop.reason} {'would have refused' if stop.shadow else 'refused'}: {stop.count:,}.")
 
 
@@ -93,16 +98,20 @@ def _cost(sums: Totals) -> str:
     return marked_money(sums["cost_micros"], sums["estimated_cost_micros"], sums["unpriced_tokens"])
 
 
-def _print_view(view: str, rows: list[tuple[str, Totals]], total: Totals) -> None:
+def _print_view(view: str, rows: list[tuple[str, Totals]], total: Totals, currency: str) -> None:
     shown = [counter for counter in _HEADINGS if total[counter]]
+    measure, headings = (
+        "cost_micros" if total["cost_micros"] else "tokens",
+        _HEADINGS | {"cost_micros": f"cost ({currency})"},
+    )
     unnamed = "(the task itself)" if view == "child" else "(not named)"
     cells = (
         [
             name or unnamed,
             f"{sums['tokens']:,}",
-            f"{sums['tokens'] / (total['tokens'] or 1):.0%}",
+            f"{sums[measure] / (total[measure] or 1):.0%}",
             *(_cost(sums) if counter == "cost_micros" else f"{sums[counter]:,}" for counter in shown),
         ]
         for name, sums in rows
     )
-    print_table([view, "tokens", "share", *(_HEADINGS[counter] for counter in shown)], cells)
+    print_table([view, "tokens", "share", *(headings[counter] for counter in shown)], cells)

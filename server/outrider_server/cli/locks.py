@@ -36,11 +36,15 @@ def command(
         rows = (
             (
                 lease.key,
-                lease.holder or NAMELESS,
+                _who(lease.holder, lease.holder_task),
                 lease.token,
                 f"{lease.expires_in:.1f} s",
-                ", ".join(waiter or NAMELESS for waiter in lease.waiters),
+                ", ".join(map(_who, lease.waiters, lease.waiter_tasks)),
             )
             for lease in leases
         )
         print_table(("key", "holder", "token", "expires in", "waiters"), rows)
+
+
+def _who(agent: str, task: str) -> str:
+    return (agent or NAMELESS) + (f" (task {task})" if task else "")

@@ -8,6 +8,7 @@ import typer
 
 from outrider import DEFAULT_ADDRESS
 from outrider.models import TaskStatus
+from outrider_server.cli import _amounts
 from outrider_server.cli._client import Address, Json, Label, Since, Space, StateFilter, Until, connect
 from outrider_server.cli._output import fail
 from outrider_server.cli._selection import (
@@ -42,26 +43,18 @@ _DONE = {
 _CARRIES_ON = (Action.resume, Action.reroute)
 
 
-def _more(name: str, what: str) -> Any:
-    return typer.Option(
-        f"--add-{name.lower().replace('_', '-')}",
-        envvar=f"OUTRIDER_ADD_{name}",
-        min=0,
-        help=f"Add this to the task's limit of {what}.",
-    )
-
-
 def command(
     id: TaskId = None,
     action: Annotated[Action, typer.Option(envvar="OUTRIDER_ACTION", help="The decision.")] = Action.resume,
     guidance: Annotated[
         str, typer.Option(envvar="OUTRIDER_GUIDANCE", help="Advice for the agents, or the reason for ending the task.")
     ] = "",
-    tokens: Annotated[int | None, _more("TOKENS", "tokens")] = None,
-    turns: Annotated[int | None, _more("TURNS", "turns")] = None,
-    tool_calls: Annotated[int | None, _more("TOOL_CALLS", "tool calls")] = None,
-    cost_micros: Annotated[int | None, _more("COST_MICROS", "money, in millionths")] = None,
-    time: Annotated[float | None, _more("TIME", "running time, in seconds")] = None,
+    tokens: _amounts.AddTokens = None,
+    turns: _amounts.AddTurns = None,
+    tool_calls: _amounts.AddToolCalls = None,
+    cost: _amounts.AddCost = None,
+    cost_micros: _amounts.AddCostMicros = None,
+    time: _amounts.AddTime = None,
     to: Annotated[str, typer.Option(envvar="OUTRIDER_TO", help="The stage, or the agent, to reroute to.")] = "",
     payload: Annotated[
         str | None,
@@ -83,8 +76,10 @@ def command(
     """Resume, reroute, finish, cancel or pass on suspended tasks. Exits 1 if any is refused."""
     selection = Selection(id, state, label, since, until, workflow, stage, reason)
     arbiter = deciding_as(arbiter)
-    more = {"tokens": tokens, "turns": turns, "tool_calls": tool_calls, "cost_micros": cost_micros, "time": time}
-    options = _options(action, to, payload, {name: amount for name, amount in more.items() if amount is not None})
+    more = _amounts.given(
+        "--add-cost", cost, tokens=tokens, turns=turns, tool_calls=tool_calls, cost_micros=cost_micros, time=time
+    )
+    options = _options(action, to, payload, more)
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
         escalations = {escalation.task.id: escalation for escalation in client.escalations(arbiter=arbiter)}

@@ -10,8 +10,9 @@ import typer
 
 from outrider import DEFAULT_ADDRESS, AccessDenied, Client, OutriderError, Task
 from outrider.models import TaskStatus
+from outrider_core.units import money
 from outrider_server.cli._client import TIMEOUT_SECONDS, Address, Space
-from outrider_server.cli._figures import marked_money, micros_of, money
+from outrider_server.cli._figures import marked_money, micros_of
 from outrider_server.cli._labels import parse_labels
 from outrider_server.cli._output import complain, fail
 from outrider_server.cli.serve import StreamUsage
@@ -147,8 +148,8 @@ def _conclude(client: Client, task: Task, before: TaskStatus, outcome: "Outcome"
 
 def _spending(status: TaskStatus) -> str:
     spent, limits = status.spent, status.limits
-    cost = marked_money(spent.cost_micros or 0, status.estimated_tokens, status.unpriced_tokens)
-    most_cost = "" if limits.cost_micros is None else f" of {money(limits.cost_micros)}"
+    cost = marked_money(spent.cost_micros or 0, status.estimated_tokens, status.unpriced_tokens, status.currency)
+    most_cost = "" if limits.cost_micros is None else f" of {money(limits.cost_micros, status.currency)}"
     most_tokens = "" if limits.tokens is None else f" of {limits.tokens:,}"
     return f"{spent.tokens or 0:,}{most_tokens} tokens, cost {cost}{most_cost}"
 

@@ -3,42 +3,39 @@
 from collections import Counter
 from datetime import datetime
 
-import grpc
-
-from outrider import DEFAULT_ADDRESS, OutriderError
-from outrider._transport.endpoint import Endpoint
-from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse
-from outrider.v1.cluster_pb2_grpc import ClusterServiceStub
-from outrider_server.cli._client import TIMEOUT_SECONDS, Address, Json
-from outrider_server.cli._output import fail, print_json, print_table, say
+from outrider import DEFAULT_ADDRESS, Client
+from outrider.v1.cluster_pb2 import GetStatusResponse
+from outrider_server.cli._client import Address, Json, connect
+from outrider_server.cli._output import print_json, print_table, say
 
 
 def command(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
-    """Show the sidecars that share this one's store, and who owns which space."""
-    try:
-        status = _fetch(Endpoint(address))
-    except OutriderError as error:
-        fail(error)
-    except grpc.RpcError as error:
-        fail(f"no status from the sidecar at {address}: {error.details()}")
+    """Show the sidecars that share this one's store, who owns which space, and the quotas that are nearly used."""
+    with connect(address) as client:
+        status = _fetch(client)
+    quotas = [concern for concern in status.concerns if concern.kind == "quota"]
     if as_json:
         fields = ("id", "address", "version", "started_at", "alive")
         sidecars = [{field: getattr(sidecar, field) for field in fields} for sidecar in status.sidecars]
         spaces = [{"name": space.name, "owner": space.owner or None} for space in status.spaces]
-        print_json({"answered_by": status.answered_by, "sidecars": sidecars, "spaces": spaces})
-    else:
-        _show(status)
+        near = [
+            {"space": it.space or None, "quota": it.subject, "used_share": it.used_share, "message": it.message}
+            for it in quotas
+        ]
+        print_json({"answered_by": status.answered_by, "sidecars": sidecars, "spaces": spaces, "quotas": near})
+        return
+    _show(status)
+    if quotas:
+        say()
+        print_table(("Space", "Nearly used"), ((it.space, it.message) for it in quotas))
 
 
-def _fetch(endpoint: Endpoint) -> GetStatusResponse:
-    status = GetStatusResponse(more=True)
-    with endpoint.channel(grpc) as channel:
-        while status.more:
-            request = GetStatusRequest(after_space=status.spaces[-1].name if status.spaces else "")
-            page = ClusterServiceStub(channel).GetStatus(request, TIMEOUT_SECONDS, endpoint.metadata())
-            del status.sidecars[:]
-            status.MergeFrom(page)
-            status.more = page.more
+def _fetch(client: Client) -> GetStatusResponse:
+    status: GetStatusResponse = client._transport.call("get_status", {"with_concerns": True})
+    while status.more:
+        page = client._transport.call("get_status", {"after_space": status.spaces[-1].name})
+        status.spaces.extend(page.spaces)
+        status.more = page.more
     return status
 
 

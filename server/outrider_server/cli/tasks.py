@@ -66,7 +66,9 @@ def _cells(task: TaskStatus) -> dict[str, str]:
         "opened": local_time(task.opened_at),
         "tokens": out_of(task.spent.tokens, task.limits.tokens) + (f" ({estimated:,} estimated)" if estimated else ""),
         "turns": out_of(task.spent.turns, task.limits.turns),
-        "cost": marked_money(cost, estimated, task.unpriced_tokens) if cost or task.unpriced_tokens else "",
+        "cost": marked_money(cost, estimated, task.unpriced_tokens, task.currency)
+        if cost or task.unpriced_tokens
+        else "",
         "children": f"{task.descendants:,}" if task.descendants else "",
         "stage": task.stage,
         "labels": " ".join(f"{name}={value}" for name, value in task.labels.items()),

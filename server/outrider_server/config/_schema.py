@@ -14,6 +14,10 @@ from outrider_core.routing.table import Rule, Workflow
 from outrider_core.units import Unit
 from outrider_server.config import _scalars as scalars
 
+# Beside each key for money in millionths there is one without this ending, for whole units.
+_MICROS = "_micros"
+Money = Annotated[Decimal, Field(ge=0, le=9_000_000_000, decimal_places=6)]
+
 # These turn up in the paths of pydantic's errors.
 WORD_TAG, LIST_TAG = "[word]", "[list]"
 
@@ -38,7 +42,8 @@ def adapter(cls: type) -> TypeAdapter[Any]:
 
 
 def keys_of(cls: type) -> list[str]:
-    return [field.name for field in fields(cls) if (cls, field.name) not in _UNWRITTEN]
+    names = [field.name for field in fields(cls) if (cls, field.name) not in _UNWRITTEN]
+    return list(dict.fromkeys(key for name in names for key in (name.removesuffix(_MICROS), name)))
 
 
 def _form(hint: Any) -> Any:
@@ -99,10 +104,20 @@ def _record(cls: type) -> Any:
             form = _annotated[form, Field(json_schema_extra={"default": field.default})]
         required = field.default is MISSING and field.default_factory is MISSING and field.name not in implied
         entries[field.name] = form if required else _not_required[form]
+        if field.name.endswith(_MICROS):
+            entries[field.name.removesuffix(_MICROS)] = _not_required[
+                _form(Money | None if field.default is None else Money)
+            ]
     record = _typed_dict(cls.__name__, entries)
     record.__pydantic_config__ = ConfigDict(extra="forbid")
 
     def build(given: dict[str, Any]) -> Any:
+        for name in [field.name for field in fields(cls) if field.name.endswith(_MICROS)]:
+            if (in_units := name.removesuffix(_MICROS)) in given:
+                if name in given:
+                    raise ValueError(f"give {in_units} or {name}, not both")
+                money = given.pop(in_units)
+                given[name] = None if money is None else int(money * 1_000_000)
         built = cls(**implied | given)
         return _complete(built) if isinstance(built, Workflow) else built
 

@@ -15,6 +15,7 @@ from outrider_server.config import _references as references
 from outrider_server.config import _webhooks as webhooks
 from outrider_server.config._budgets import budget_warnings
 from outrider_server.config._document import Document
+from outrider_server.config._idle import idle_settings
 from outrider_server.config._problems import MAX_PROBLEMS, ConfigError, Problem
 from outrider_server.config._schema import adapter, numbered
 from outrider_server.config._validation import validate_document
@@ -51,6 +52,7 @@ def review(path: str | os.PathLike[str]) -> Review:
         config.in_workflows(find_warnings),
         config.in_workflows(partial(budget_warnings, config.settings)),
         webhooks.unset_variables(config.settings),
+        idle_settings(config.settings, config.document.data()),
     )
     return Review(config.settings, tuple(sorted(set(map(config.document.locate, findings)))))
 
@@ -81,7 +83,10 @@ class _Config:
         profiles = dict(file.profiles)
         for name in profiles.keys() & BUILT_IN_PROFILES:
             written = document.data()["profiles"][name]
-            own = {key: getattr(profiles[name], key) for key in (written if isinstance(written, dict) else ())}
+            keys = {
+                f"{key}_micros" if key == "max_cost" else key for key in (written if isinstance(written, dict) else ())
+            }
+            own = {key: getattr(profiles[name], key) for key in keys}
             profiles[name] = replace(BUILT_IN_PROFILES[name], **own)
         self.settings = replace(Settings(**given), workflows=workflows, profiles=profiles)
 

@@ -16,7 +16,7 @@ CATCH_UP_RATE = 24
 
 
 class TrustedTime:
-    """It runs on from where the store left it, at the pace of the monotonic clock, and follows the wall clock slowly."""
+    """It runs on from where the store left it by the monotonic clock, and follows the wall clock slowly."""
 
     def __init__(self, stored: float) -> None:
         self._time, self._read_at = stored or time.time(), time.monotonic()

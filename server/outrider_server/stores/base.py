@@ -121,7 +121,7 @@ class Store(Protocol):
         """Lets any sidecar have these."""
 
     async def append(self, space: str, sequence: int, commit: Commit) -> None:
-        """Stores the events, the archived tasks and the usage together, durably. A purged one marks the space unscrubbed."""
+        """Stores all of the commit together, durably. A purged task marks the space unscrubbed."""
 
     async def write_chunk(self, space: str, sequence: int, part: int, chunk: bytes) -> None: ...
 

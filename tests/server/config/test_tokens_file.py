@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from outrider import AccessDenied, AsyncClient
+from outrider_core.patterns import matches
 from outrider_server.api.auth import Role
-from outrider_server.api.permits import matches
 from outrider_server.config import ConfigError, tokens
 from tests.support import eventually
 

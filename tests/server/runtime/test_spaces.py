@@ -9,7 +9,7 @@ import pytest
 
 from outrider_core.engine.operations import OPERATIONS
 from outrider_core.settings import Limits, Settings
-from outrider_server.runtime import spaces as upkeep
+from outrider_server.runtime import upkeep
 from outrider_server.runtime.spaces import Spaces
 from outrider_server.stores import open_store
 
@@ -19,7 +19,7 @@ SETTINGS = Settings(limits=Limits(idle_space=0.05))
 @pytest.fixture
 async def start(tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "UPKEEP_SECONDS", 0.02)
-    monkeypatch.setattr(upkeep, "WAKE_AHEAD_SECONDS", 0.05)
+    monkeypatch.setattr("outrider_server.runtime.spaces.WAKE_AHEAD_SECONDS", 0.05)
     running = []
 
     async def stop():
@@ -36,7 +36,7 @@ async def start(tmp_path, monkeypatch):
             await store.roster.join("unix:nowhere", False)
         for name in await store.spaces():
             await spaces.adopt(name)
-        running.append((spaces, store, asyncio.create_task(spaces.keep_up())))
+        running.append((spaces, store, asyncio.create_task(upkeep.Upkeep(spaces).run())))
         return spaces
 
     yield restart

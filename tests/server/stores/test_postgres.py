@@ -182,7 +182,7 @@ async def test_only_a_spaces_owner_ends_its_retention(database, join):
     owner, other = await join(database), await join(database)
     await owner.load("a")
     await owner.append("a", 1, COMMIT._replace(archived=[ArchivedTask("t", 1, 0.0, b"", b"tree")]))
-    assert (await other.forget_archived(10), await owner.forget_archived(10)) == (False, True)
+    assert (await other.forget_archived(10), await owner.forget_archived(10)) == ({}, {"a": 1})
 
 
 async def test_a_silent_host_in_the_url_is_passed_over(postgres, database, join, tmp_path):

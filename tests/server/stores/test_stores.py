@@ -51,7 +51,7 @@ async def test_a_durable_store_keeps_each_spaces_commits_in_order(store):
 
 async def test_archived_tasks_are_found_browsed_and_taken_back(store):
     await store.append("a", 1, archiving(*((f"t{n}", n, 0.0, b"status%d" % n, b"tree%d" % n) for n in (1, 2, 3))))
-    assert await store.look_up("a", ["t1", "t9"]) == {"t1": b"tree1", "t9": None}
+    assert await store.look_up("a", ["t1", "t9"]) == {"t1": (b"tree1", b""), "t9": None}
     assert await store.look_up("b", ["t1"]) == {"t1": None}
     assert await store.browse("a", 3, 1) == [(2, b"status2")]
     await store.append("a", 2, archiving(("t2", 2, 0.0, b"", None)))
@@ -75,13 +75,13 @@ async def test_a_replacement_that_fails_midway_changes_nothing(store):
         await store.roster.leave()
     with pytest.raises((OSError, StoreError), match="gone"):
         await store.replace(pieces())
-    assert (await store.spaces(), await store.look_up("a", ["t"])) == (["a"], {"t": b"tree"})
+    assert (await store.spaces(), await store.look_up("a", ["t"])) == (["a"], {"t": (b"tree", b"")})
 
 
 async def test_an_archived_task_is_replaced_by_its_next_ending_whatever_its_name(store):
     await store.append("a", 1, archiving((ODD_NAME, 1, 0.0, b"first", b"tree1")))
     await store.append("a", 2, archiving((ODD_NAME, 1, 1.0, b"second", b"tree2")))
-    assert await store.look_up("a", [ODD_NAME]) == {ODD_NAME: b"tree2"}
+    assert await store.look_up("a", [ODD_NAME]) == {ODD_NAME: (b"tree2", b"")}
     assert await store.browse("a", 9, 9) == [(1, b"second")]
 
 

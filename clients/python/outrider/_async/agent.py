@@ -38,7 +38,7 @@ class AsyncAgent:
         handle = os.urandom(8).hex()
         self._caller: Fields = {"task": task.id, "agent": name, "handle": handle}
         self.board = AsyncBoard(self._transport, task.id, name, handle)
-        self.space_board = AsyncBoard(self._transport, "", name, handle)
+        self.space_board = AsyncBoard(self._transport, "", name, handle, task.id)
 
     def __repr__(self) -> str:
         return f"<agent {self.name!r} of task {self.task.id!r}>"

@@ -22,11 +22,14 @@ _POLL_SECONDS = 30.0
 class AsyncBoard:
     """Versioned keys holding bytes, or anything that JSON can."""
 
-    def __init__(self, transport: Transport, task: str = "", agent: str = "", handle: str = "") -> None:
+    def __init__(
+        self, transport: Transport, task: str = "", agent: str = "", handle: str = "", agent_task: str = ""
+    ) -> None:
         self._transport = transport
         self._task = task
         self._agent = agent
         self._caller = {name: value for name, value in (("task", task), ("agent", agent), ("handle", handle)) if value}
+        self._writer = {**self._caller, "agent_task": agent_task} if agent_task else self._caller
         self._tokens: dict[str, int] = {}
 
     def _writing(self, fields: Fields, if_version: int | None, overwrite: bool, request_id: str | None) -> Fields:
@@ -40,7 +43,7 @@ class AsyncBoard:
             fields["request_id"] = request_id
         if self._tokens:
             fields["fences"] = [{"key": key, "token": token} for key, token in self._tokens.copy().items()]
-        fields.update(self._caller)
+        fields.update(self._writer)
         return fields
 
     async def get(self, key: str) -> Entry | None:
@@ -222,7 +225,7 @@ class AsyncLock:
 
     async def __aenter__(self) -> Self:
         board = self._board
-        fields = {"key": self.key, "ttl_seconds": self._ttl, **board._caller}
+        fields = {"key": self.key, "ttl_seconds": self._ttl, **board._writer}
         self.token = board._tokens[self.key] = (await board._transport.call("acquire_lock", fields, self._wait)).token
         self._renewal = Renewal(board._transport, "renew_lock", self._lease(), self._ttl)
         return self

@@ -8,7 +8,8 @@ from outrider._transport.aio import Transport
 from outrider._transport.methods import Fields
 from outrider._wire import Additions, TaskOptions
 from outrider.errors import InvalidCall, Refused
-from outrider.models import CostLine, Message, Refusal, TaskStatus, TraceEntry
+from outrider.models import CostLine, Mail, Message, Refusal, TaskStatus, TraceEntry
+from outrider.v1.gateway_pb2 import MessageState
 
 
 class AsyncTask:
@@ -69,12 +70,16 @@ class AsyncTask:
     async def cancel(self, note: str = "") -> None:
         await self._call("cancel_task", {"note": note})
 
-    async def purge(self) -> None:
+    async def purge(self, *, with_labels: bool = False) -> None:
         """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
-        await self._call("purge_task", {})
+        await self._call("purge_task", {"with_labels": with_labels})
 
     async def raise_limits(self, **add: Unpack[Additions]) -> None:
         await self._call("raise_limits", {"add": add})
+
+    async def set_limits(self, **to: Unpack[Additions]) -> None:
+        """Raises or lowers the limits that are given. What is held already may still be spent."""
+        await self._call("raise_limits", {"to": to})
 
     async def retry(self, from_stage: str = "", *, latest_workflow: bool = False, dry_run: bool = False) -> None:
         """Runs a workflow task again from a stage, by default the one it is at, with its present payload."""
@@ -96,6 +101,16 @@ class AsyncTask:
         while True:
             response = await self._call("get_cost", {"offset": len(found)})
             found += (_wire.plain(CostLine, line) for line in response.lines)
+            if not response.more:
+                return found
+
+    async def mail(self, recipient: str = "") -> list[Mail]:
+        """The unacknowledged messages of one agent or of all. Looking at them delivers nothing."""
+        found: list[Mail] = []
+        while True:
+            response = await self._call("list_mail", {"recipient": recipient, "offset": len(found)})
+            states = (_wire.enum_name(MessageState, state, "MESSAGE_STATE_") for state in response.states)
+            found += (_wire.plain(Mail, it, state=state) for it, state in zip(response.messages, states, strict=True))
             if not response.more:
                 return found
 

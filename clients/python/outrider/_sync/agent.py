@@ -39,7 +39,7 @@ class Agent:
         handle = os.urandom(8).hex()
         self._caller: Fields = {"task": task.id, "agent": name, "handle": handle}
         self.board = Board(self._transport, task.id, name, handle)
-        self.space_board = Board(self._transport, "", name, handle)
+        self.space_board = Board(self._transport, "", name, handle, task.id)
 
     def __repr__(self) -> str:
         return f"<agent {self.name!r} of task {self.task.id!r}>"

@@ -14,7 +14,7 @@ from outrider._transport.channel import Connector
 from outrider._transport.endpoint import Endpoint, File
 from outrider._wire import TaskOptions
 from outrider.errors import InvalidCall
-from outrider.models import State, TaskStatus
+from outrider.models import Concern, State, TaskStatus, UsageRow
 
 AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
@@ -108,13 +108,57 @@ class Client:
             if not response.more:
                 return found
 
-    def pause(self, agent: str = "", *, note: str = "") -> None:
-        """Holds the space, or one agent: nothing new is reserved, sent or claimed, and its deadlines stand still."""
-        self._transport.call("pause", {"agent": agent, "note": note})
+    def pause(self, agent: str = "", *, note: str = "", labels: Mapping[str, str] | None = None) -> None:
+        """Holds the space, one agent, or the tasks with `labels`: nothing new is reserved, sent or claimed."""
+        chosen = None if labels is None else _wire.some_labels(labels)
+        self._transport.call("pause", {"agent": agent, "note": note, "labels": chosen})
 
-    def unpause(self, agent: str = "") -> bool:
+    def unpause(self, agent: str = "", *, labels: Mapping[str, str] | None = None) -> bool:
         """Returns whether it was paused."""
-        return bool((self._transport.call("unpause", {"agent": agent})).was_paused)
+        chosen = None if labels is None else _wire.some_labels(labels)
+        return bool((self._transport.call("unpause", {"agent": agent, "labels": chosen})).was_paused)
+
+    def cancel(self, note: str = "", *, labels: Mapping[str, str]) -> int:
+        """Cancels every unfinished root task that has all these labels, and returns how many."""
+        fields = {"labels": _wire.some_labels(labels), "note": note}
+        return int((self._transport.call_alone("cancel_task", fields)).count)
+
+    def purge(self, *, labels: Mapping[str, str], with_labels: bool = False) -> tuple[int, int]:
+        """Purges every finished root task that has all these labels. Returns how many, and how many are unfinished."""
+        fields = {"labels": _wire.some_labels(labels), "with_labels": with_labels}
+        response = self._transport.call_alone("purge_task", fields)
+        return response.count, response.unfinished
+
+    def delete_space(self, *, force: bool = False) -> bool:
+        """Deletes all that this client's space holds, and returns whether there was such a space."""
+        return bool((self._transport.call("delete_space", {"force": force})).deleted)
+
+    def spaces(self) -> list[str]:
+        """The names of all spaces that the token covers. This and the next two need a monitor or a supervisor."""
+        names: list[str] = []
+        while True:
+            response = self._transport.call("get_status", {"after_space": names[-1] if names else ""})
+            names += (space.name for space in response.spaces)
+            if not response.more:
+                return names
+
+    def overview(self) -> list[Concern]:
+        """What is stuck, held or nearly used up, in all spaces, the gravest kind first."""
+        response = self._transport.call("get_status", {"with_concerns": True})
+        return [_wire.plain(Concern, concern) for concern in response.concerns]
+
+    def usage(self, *by: str, since: float = 0, until: float = 0, space: str = "") -> list[UsageRow]:
+        """What all spaces spent, the most first, by any of "space", "model", "agent", "day" and "label:NAME"."""
+        rows: list[UsageRow] = []
+        while True:
+            fields = {"by": by, "since": since, "until": until, "space": space, "offset": len(rows)}
+            response = self._transport.call("get_usage", fields)
+            for row in response.rows:
+                rows.append(
+                    UsageRow(dict(zip(by, row.values, strict=True)), row.tokens, row.cost_micros, response.currency)
+                )
+            if not response.more:
+                return rows
 
     def start(
         self,

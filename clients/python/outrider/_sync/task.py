@@ -9,7 +9,8 @@ from outrider._transport.blocking import Transport
 from outrider._transport.methods import Fields
 from outrider._wire import Additions, TaskOptions
 from outrider.errors import InvalidCall, Refused
-from outrider.models import CostLine, Message, Refusal, TaskStatus, TraceEntry
+from outrider.models import CostLine, Mail, Message, Refusal, TaskStatus, TraceEntry
+from outrider.v1.gateway_pb2 import MessageState
 
 
 class Task:
@@ -70,12 +71,16 @@ class Task:
     def cancel(self, note: str = "") -> None:
         self._call("cancel_task", {"note": note})
 
-    def purge(self) -> None:
+    def purge(self, *, with_labels: bool = False) -> None:
         """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
-        self._call("purge_task", {})
+        self._call("purge_task", {"with_labels": with_labels})
 
     def raise_limits(self, **add: Unpack[Additions]) -> None:
         self._call("raise_limits", {"add": add})
+
+    def set_limits(self, **to: Unpack[Additions]) -> None:
+        """Raises or lowers the limits that are given. What is held already may still be spent."""
+        self._call("raise_limits", {"to": to})
 
     def retry(self, from_stage: str = "", *, latest_workflow: bool = False, dry_run: bool = False) -> None:
         """Runs a workflow task again from a stage, by default the one it is at, with its present payload."""
@@ -97,6 +102,16 @@ class Task:
         while True:
             response = self._call("get_cost", {"offset": len(found)})
             found += (_wire.plain(CostLine, line) for line in response.lines)
+            if not response.more:
+                return found
+
+    def mail(self, recipient: str = "") -> list[Mail]:
+        """The unacknowledged messages of one agent or of all. Looking at them delivers nothing."""
+        found: list[Mail] = []
+        while True:
+            response = self._call("list_mail", {"recipient": recipient, "offset": len(found)})
+            states = (_wire.enum_name(MessageState, state, "MESSAGE_STATE_") for state in response.states)
+            found += (_wire.plain(Mail, it, state=state) for it, state in zip(response.messages, states, strict=True))
             if not response.more:
                 return found
 

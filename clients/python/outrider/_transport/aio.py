@@ -1,6 +1,7 @@
 """The asyncio transport. Calls made in the same turn of the loop queue up, and a sender task takes them as a batch."""
 
 import asyncio
+import contextlib
 import sys
 import threading
 import time
@@ -9,9 +10,12 @@ from typing import Any
 
 from outrider._transport import batches, tracing
 from outrider._transport.channel import Connector
+from outrider._transport.grants import GRANTS
 from outrider._transport.methods import BATCH_METHOD, Fields
 from outrider._transport.retries import Retrier
 from outrider.errors import OutriderError
+
+_LAST_GIVE_BACK_SECONDS = 2.0
 
 
 class _ThisThread(threading.local):
@@ -33,12 +37,18 @@ class Transport:
         if tracing.MODULE in sys.modules:
             fields = tracing.with_current_span(fields)
         if wait or name not in connection.queue.merged:
-            return connection.retrier.call(name, fields, deadline + wait, wait)
+            return connection.retrier.call(name, fields, deadline, wait)
         promise = connection.loop.create_future()
         connection.queue.calls.append((name, fields, promise, deadline))
         if not connection.ready_senders:
             connection.start_sender()
-        return promise
+        return connection.granted(name, fields, promise) if name in GRANTS else promise
+
+    async def call_alone(self, name: str, fields: Fields) -> Any:
+        """For a request that may not be in a batch, though others of its method may."""
+        return await self._connect().retrier.call(
+            name, tracing.with_current_span(fields), time.monotonic() + self.timeout
+        )
 
     async def call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
         """Each call's response or error. They are sent together, and keep their order if they fit one batch."""
@@ -61,9 +71,10 @@ class Transport:
         if self.closed:
             raise OutriderError("this client is closed")
         # A channel belongs to the loop that made it.
-        if self._local.connection is None or self._local.connection.loop is not asyncio.get_running_loop():
-            self._local.connection = _Connection(self.connector, self.space)
-        return self._local.connection
+        connection = self._local.connection
+        if connection is None or connection.loop is not asyncio.get_running_loop():
+            connection = self._local.connection = _Connection(self.connector, self.space)
+        return connection
 
     async def close(self) -> None:
         self.closed = True
@@ -78,10 +89,33 @@ class _Connection:
         self._channel = connector.open_async()
         self.queue = batches.Queue(space)
         self.retrier = Retrier(connector.address, space, self._channel.send, asyncio.sleep)
+        self.retrier.on_abandoned = self._follow_abandoned
+        self._is_owing = False  # a grant has been abandoned, and may still have to be given back
         self.answered = asyncio.Event()  # set for an instant after each batch
         self.ready_senders = 0  # those of the senders that are about to look at the queue
         self._senders = self._calls_in_flight = 0
         self._tasks: set[asyncio.Task[None]] = set()
+
+    async def granted(self, name: str, fields: Fields, promise: asyncio.Future[Any]) -> Any:
+        """A caller can be cancelled after its answer has come, and before it has run again."""
+        try:
+            return await promise
+        except asyncio.CancelledError:
+            self._is_owing = True
+            if not promise.cancelled() and promise.done() and not promise.exception():
+                self.queue.give_back(name, fields, promise.result())
+                self.start_sender()
+            raise
+
+    def _follow_abandoned(self, name: str, fields: Fields, request: Any) -> None:
+        async def give_back() -> None:
+            with contextlib.suppress(OutriderError):
+                response = await self.retrier.outcome_of(name, request, time.monotonic() + batches.GIVE_BACK_SECONDS)
+                self.queue.give_back(name, fields, response)
+                self.start_sender()
+
+        self._is_owing = True
+        self._start(give_back())
 
     def start_sender(self) -> None:
         """Does nothing if a sender is about to take the queued calls, or there are enough senders already."""
@@ -128,6 +162,9 @@ class _Connection:
             self._senders -= 1
 
     async def close(self) -> None:
+        deadline = time.monotonic() + _LAST_GIVE_BACK_SECONDS
+        while self._is_owing and self._tasks and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=left)
         self.retrier.closed = True
         for task in self._tasks:
             task.cancel()

@@ -5,11 +5,13 @@
 
 import contextlib
 import sys
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from outrider._transport import tracing
+from outrider._transport.grants import ENDINGS, giving_back
 from outrider._transport.methods import Fields, refusal_in, unsendable
 from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse, Call
@@ -22,6 +24,7 @@ BATCH_BYTES = 1024 * 1024
 _WORTH_SPLITTING = 16
 # A batch has its first call's deadline, so it takes only calls whose own is this close.
 DEADLINE_SLACK = 1.0
+GIVE_BACK_SECONDS = 10.0
 # A renewal goes by itself, so that no flood of other calls can make a lease lapse.
 MERGED = frozenset(name for name in Call.DESCRIPTOR.fields_by_name if not name.startswith("renew_"))
 
@@ -98,32 +101,41 @@ class Queue:
             if deadline > latest:
                 calls.appendleft(pending)
                 break
-            if promise.done():
+            if promise.done() and name not in ENDINGS:
                 continue
             try:
                 add(**{name: fields})
                 taken.append(pending)
             except (TypeError, ValueError, OverflowError) as error:
                 del batch.calls[len(taken) :]
-                promise.set_exception(unsendable(name, fields, error))
+                if not promise.done():
+                    promise.set_exception(unsendable(name, fields, error))
         if tracing.MODULE in sys.modules and any(parents := [tracing.parent_of(pending[1]) for pending in taken]):
             batch.traceparents.extend(parents)
         return batch, taken
+
+    def give_back(self, name: str, fields: Fields, response: Any) -> None:
+        """Queues what undoes a call whose caller has gone."""
+        self.calls.extend(grouped(giving_back(name, fields, response), time.monotonic() + GIVE_BACK_SECONDS))
 
     def answer(self, taken: list[Pending], response: BatchResponse) -> list[Pending]:
         """Returns the calls that the sidecar wants sent by themselves, as all of their kind will be from now on."""
         results: Sequence[Any] = response.results
         alone: list[Pending] = []
         if response.all_succeeded:
-            for (name, _, promise, _), result in zip(taken, results, strict=True):
-                if not promise.done():
+            for (name, fields, promise, _), result in zip(taken, results, strict=True):
+                if promise.done():
+                    self.give_back(name, fields, getattr(result, name))
+                else:
                     promise.set_result(getattr(result, name))
             return alone
         if response.HasField("refusal"):  # this sidecar takes smaller batches
             self._allowed = max(1, int(response.refusal.limit.value))
         for pending, result in zip(taken, results, strict=False):
-            name, _, promise, _ = pending
+            name, fields, promise, _ = pending
             if promise.done():
+                if result.HasField(name):
+                    self.give_back(name, fields, getattr(result, name))
                 continue
             if result.HasField(name):
                 if refused := refusal_in(name, reply := getattr(result, name)):

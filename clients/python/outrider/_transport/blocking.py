@@ -30,7 +30,13 @@ class Transport:
             connection.merge([(name, fields, promise, deadline)])
             if (response := promise.result()) is not batches.SEND_ALONE:
                 return response
-        return run(connection.retrier.call(name, fields, deadline + wait, wait))
+        return run(connection.retrier.call(name, fields, deadline, wait))
+
+    def call_alone(self, name: str, fields: Fields) -> Any:
+        """For a request that may not be in a batch, though others of its method may."""
+        return run(
+            self._connect().retrier.call(name, tracing.with_current_span(fields), time.monotonic() + self.timeout)
+        )
 
     def call_many(self, calls: list[tuple[str, Fields]]) -> list[Any]:
         """Each call's response or error. They are sent together, and keep their order if they fit one batch."""

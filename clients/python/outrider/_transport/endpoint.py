@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from outrider._transport.channel import AsyncChannel, BlockingChannel
-from outrider._transport.grpc_channel import AsyncGrpcChannel, BlockingGrpcChannel
+from outrider._transport.grpc_channel import AsyncGrpcChannel, BlockingGrpcChannel, require_usable
 from outrider.errors import InvalidCall
 
 File = str | os.PathLike[str]
@@ -68,9 +68,12 @@ class Endpoint:
 
     def channel(self, api: Any) -> Any:
         """gRPC's own channel. `api` is `grpc` or `grpc.aio`."""
-        if self._tls:  # the certificate must match the HTTP authority, so that is not replaced here
+        require_usable()
+        if self._tls:
             return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), _OPTIONS)
-        return api.insecure_channel(self.address, [*_OPTIONS, ("grpc.default_authority", "localhost")])
+        # A proxy may route by the authority. A socket's path, or a list of addresses, is not a valid one.
+        is_nameless = self.address.startswith(("unix:", "unix-abstract:", "ipv4:", "ipv6:"))
+        return api.insecure_channel(self.address, [*_OPTIONS, *[("grpc.default_authority", "localhost")] * is_nameless])
 
     def metadata(self, traceparent: str = "") -> Metadata | None:
         return (*self._metadata, ("traceparent", traceparent)) if traceparent else self._metadata or None

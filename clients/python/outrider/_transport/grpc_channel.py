@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import functools
 import logging
+import os
 import re
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +15,34 @@ import grpc
 
 from outrider._transport.channel import ChannelError
 from outrider._transport.methods import BATCH, PIPELINE
+from outrider.errors import OutriderError
 
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 _RECONNECT_SECONDS = 1.0
 # How gRPC words a server certificate that fails its checks, which no retry will mend.
 _UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed|is not in peer certificate")
+
+
+_open_async_channels: "weakref.WeakSet[AsyncGrpcChannel]" = weakref.WeakSet()
+_spoilt_by_a_fork = False
+
+
+def _after_fork() -> None:
+    global _spoilt_by_a_fork
+    _spoilt_by_a_fork |= bool(_open_async_channels)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def require_usable() -> None:
+    """gRPC's asyncio thread does not survive a fork, and after one any call would hang or crash."""
+    if _spoilt_by_a_fork:
+        raise OutriderError(
+            "this process was forked while an AsyncClient was open, which gRPC does not survive; close that client "
+            "before forking, open clients only after the fork, or start processes with the `spawn` method"
+        )
 
 
 def _failure(code: grpc.StatusCode, details: str | None) -> ChannelError:
@@ -71,10 +96,12 @@ class AsyncGrpcChannel(_GrpcChannel):
         super().__init__(channel, metadata)
         self._idle_streams: list[Any] = []
         self._streams_work = True
+        _open_async_channels.add(self)
         # The filter outlasts the channel, because gRPC goes on waking the loops while closed calls wind down.
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
 
     async def send(self, path: str, request: bytes, timeout: float, traceparent: str) -> bytes:
+        require_usable()
         if path == BATCH and self._streams_work:
             return await self._send_on_stream(request, timeout)
         try:
@@ -114,4 +141,6 @@ class AsyncGrpcChannel(_GrpcChannel):
 
     async def close(self) -> None:
         self._closed = True
-        await self._channel.close()
+        if not _spoilt_by_a_fork:
+            await self._channel.close()
+        _open_async_channels.discard(self)

@@ -6,16 +6,18 @@ keeps its last reply, so a repeated request gets that reply and is not applied a
 The loop does no I/O itself. It awaits the `send` and `sleep` that it is given, and the blocking client's never suspend.
 """
 
+import asyncio
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from outrider._transport import batches, methods, tracing
 from outrider._transport.channel import ChannelError
+from outrider._transport.grants import GRANTS
 from outrider.errors import AccessDenied, InvalidCall, OutriderError, Unavailable
 
 _PAUSE_SECONDS = 0.05
@@ -35,13 +37,22 @@ Send = Callable[[str, bytes, float, str], Awaitable[bytes]]
 class Retrier:
     def __init__(self, address: str, space: str, send: Send, sleep: Callable[[float], Awaitable[None]]) -> None:
         self.closed = False
+        # It is given a grant's request that was cancelled in flight, and takes over the request's lane.
+        self.on_abandoned: Callable[[str, methods.Fields, Any], None] | None = None
         self._address, self._space, self._send, self._sleep = address, space, send, sleep
         self._idle_lanes: list[tuple[str, int]] = []
 
     async def call(self, name: str, fields: methods.Fields, deadline: float, wait: float = 0) -> Any:
-        """Makes one call outside any batch."""
+        """Makes one call outside any batch. Its `wait` comes on top of its deadline."""
         request = methods.build(name, self._space, fields, wait)
-        response = await self.deliver(methods.METHODS[name], request, deadline, wait, tracing.parent_of(fields))
+        deadline += wait
+        try:
+            response = await self.deliver(methods.METHODS[name], request, deadline, wait, tracing.parent_of(fields))
+        except asyncio.CancelledError:
+            if self.on_abandoned and name in GRANTS and not self.closed:
+                self._idle_lanes.remove((request.serial.lane, request.serial.number))
+                self.on_abandoned(name, fields, request)
+            raise
         if refused := methods.refusal_in(name, response):
             raise refused
         return response
@@ -66,15 +77,33 @@ class Retrier:
                 await self.complete(pending)
         return [outcome.value for _, _, outcome, _ in calls]
 
-    async def deliver(
+    async def outcome_of(self, name: str, request: Any, deadline: float) -> Any:
+        """Sends a request again without its wait. That gets its reply if it took effect, and else settles it now."""
+        request.serial.resent, request.wait_seconds = True, 0
+        return await self._repeat(
+            methods.METHODS[name], request, (request.serial.lane, request.serial.number), deadline
+        )
+
+    def deliver(
         self, method: methods.Method, request: Any, deadline: float, wait: float = 0, traceparent: str = ""
-    ) -> Any:
+    ) -> Coroutine[Any, Any, Any]:
         try:
             lane, number = self._idle_lanes.pop()
         except IndexError:
             lane, number = os.urandom(12).hex(), 0
         if method.writes:
             request.serial.lane, request.serial.number = lane, (number := number + 1)
+        return self._repeat(method, request, (lane, number), deadline, wait, traceparent)
+
+    async def _repeat(
+        self,
+        method: methods.Method,
+        request: Any,
+        lane: tuple[str, int],
+        deadline: float,
+        wait: float = 0,
+        traceparent: str = "",
+    ) -> Any:
         cause, wait_until = "", time.monotonic() + wait
         try:
             while not self.closed and (left := min(deadline - time.monotonic(), _LONGEST_TIMEOUT)) > 0:
@@ -95,7 +124,7 @@ class Retrier:
                     request.wait_seconds = max(wait_until - time.monotonic(), 0)
             raise _unanswered(self._address, "the client was closed" if self.closed else cause)
         finally:
-            self._idle_lanes.append((lane, number))
+            self._idle_lanes.append(lane)
 
 
 def _final_error(failure: ChannelError) -> OutriderError:

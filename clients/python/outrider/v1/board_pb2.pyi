@@ -113,6 +113,7 @@ class PutRequest(google.protobuf.message.Message):
     OVERWRITE_FIELD_NUMBER: builtins.int
     TTL_SECONDS_FIELD_NUMBER: builtins.int
     FENCES_FIELD_NUMBER: builtins.int
+    AGENT_TASK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -135,6 +136,8 @@ class PutRequest(google.protobuf.message.Message):
     """Change it whatever its version."""
     ttl_seconds: builtins.float
     """Delete the key after this long; 0 keeps it."""
+    agent_task: builtins.str
+    """On the space's board: the task that the agent works in, for people to see. Optional."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -159,9 +162,10 @@ class PutRequest(google.protobuf.message.Message):
         overwrite: builtins.bool = ...,
         ttl_seconds: builtins.float = ...,
         fences: collections.abc.Iterable[global___Fence] | None = ...,
+        agent_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["condition", b"condition", "data", b"data", "if_version", b"if_version", "json", b"json", "overwrite", b"overwrite", "serial", b"serial", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "condition", b"condition", "data", b"data", "fences", b"fences", "handle", b"handle", "if_version", b"if_version", "json", b"json", "key", b"key", "overwrite", b"overwrite", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "condition", b"condition", "data", b"data", "fences", b"fences", "handle", b"handle", "if_version", b"if_version", "json", b"json", "key", b"key", "overwrite", b"overwrite", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["condition", b"condition"]) -> typing.Literal["if_version", "overwrite"] | None: ...
     @typing.overload
@@ -214,6 +218,7 @@ class DeleteRequest(google.protobuf.message.Message):
     IF_VERSION_FIELD_NUMBER: builtins.int
     OVERWRITE_FIELD_NUMBER: builtins.int
     FENCES_FIELD_NUMBER: builtins.int
+    AGENT_TASK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -230,6 +235,8 @@ class DeleteRequest(google.protobuf.message.Message):
     """The version last read; 0 for absent."""
     overwrite: builtins.bool
     """Change it whatever its version."""
+    agent_task: builtins.str
+    """On the space's board: the task that the agent works in, for people to see. Optional."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -251,9 +258,10 @@ class DeleteRequest(google.protobuf.message.Message):
         if_version: builtins.int = ...,
         overwrite: builtins.bool = ...,
         fences: collections.abc.Iterable[global___Fence] | None = ...,
+        agent_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["condition", b"condition", "if_version", b"if_version", "overwrite", b"overwrite", "serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "condition", b"condition", "fences", b"fences", "handle", b"handle", "if_version", b"if_version", "key", b"key", "overwrite", b"overwrite", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "condition", b"condition", "fences", b"fences", "handle", b"handle", "if_version", b"if_version", "key", b"key", "overwrite", b"overwrite", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["condition", b"condition"]) -> typing.Literal["if_version", "overwrite"] | None: ...
 
 global___DeleteRequest = DeleteRequest
@@ -361,6 +369,7 @@ class TransactRequest(google.protobuf.message.Message):
     CHECKS_FIELD_NUMBER: builtins.int
     WRITES_FIELD_NUMBER: builtins.int
     FENCES_FIELD_NUMBER: builtins.int
+    AGENT_TASK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -371,6 +380,8 @@ class TransactRequest(google.protobuf.message.Message):
     """The calling agent."""
     handle: builtins.str
     """Tells this thread of control from the agent's replicas, for deadlock detection. Optional."""
+    agent_task: builtins.str
+    """On the space's board: the task that the agent works in, for people to see. Optional."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -399,9 +410,10 @@ class TransactRequest(google.protobuf.message.Message):
         checks: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         writes: collections.abc.Iterable[global___Write] | None = ...,
         fences: collections.abc.Iterable[global___Fence] | None = ...,
+        agent_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "checks", b"checks", "fences", b"fences", "handle", b"handle", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "writes", b"writes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "checks", b"checks", "fences", b"fences", "handle", b"handle", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "writes", b"writes"]) -> None: ...
 
 global___TransactRequest = TransactRequest
 

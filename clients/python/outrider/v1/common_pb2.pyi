@@ -276,6 +276,7 @@ class Entry(google.protobuf.message.Message):
     WRITTEN_AT_FIELD_NUMBER: builtins.int
     EXPIRES_IN_FIELD_NUMBER: builtins.int
     DELETED_FIELD_NUMBER: builtins.int
+    WRITER_TASK_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The key."""
     json: builtins.str
@@ -292,6 +293,8 @@ class Entry(google.protobuf.message.Message):
     """Seconds until its TTL removes it; 0 without a TTL."""
     deleted: builtins.bool
     """This version records a deletion."""
+    writer_task: builtins.str
+    """On the space's board: the task that the writer worked in, if it said."""
     def __init__(
         self,
         *,
@@ -303,9 +306,10 @@ class Entry(google.protobuf.message.Message):
         written_at: builtins.float = ...,
         expires_in: builtins.float = ...,
         deleted: builtins.bool = ...,
+        writer_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["data", b"data", "json", b"json", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "deleted", b"deleted", "expires_in", b"expires_in", "json", b"json", "key", b"key", "value", b"value", "version", b"version", "writer", b"writer", "written_at", b"written_at"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "deleted", b"deleted", "expires_in", b"expires_in", "json", b"json", "key", b"key", "value", b"value", "version", b"version", "writer", b"writer", "writer_task", b"writer_task", "written_at", b"written_at"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["value", b"value"]) -> typing.Literal["json", "data"] | None: ...
 
 global___Entry = Entry
@@ -321,6 +325,8 @@ class Lease(google.protobuf.message.Message):
     TOKEN_FIELD_NUMBER: builtins.int
     EXPIRES_IN_FIELD_NUMBER: builtins.int
     WAITERS_FIELD_NUMBER: builtins.int
+    HOLDER_TASK_FIELD_NUMBER: builtins.int
+    WAITER_TASKS_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The locked key."""
     holder: builtins.str
@@ -329,9 +335,15 @@ class Lease(google.protobuf.message.Message):
     """The fencing token: higher for every later acquisition."""
     expires_in: builtins.float
     """Seconds until it lapses unless renewed."""
+    holder_task: builtins.str
+    """On the space's board: the task that the holder works in, if it said."""
     @property
     def waiters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The agents queued for it, first in line first. Only in ListLocks."""
+
+    @property
+    def waiter_tasks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The same for each of `waiters`."""
 
     def __init__(
         self,
@@ -341,8 +353,10 @@ class Lease(google.protobuf.message.Message):
         token: builtins.int = ...,
         expires_in: builtins.float = ...,
         waiters: collections.abc.Iterable[builtins.str] | None = ...,
+        holder_task: builtins.str = ...,
+        waiter_tasks: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["expires_in", b"expires_in", "holder", b"holder", "key", b"key", "token", b"token", "waiters", b"waiters"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["expires_in", b"expires_in", "holder", b"holder", "holder_task", b"holder_task", "key", b"key", "token", b"token", "waiter_tasks", b"waiter_tasks", "waiters", b"waiters"]) -> None: ...
 
 global___Lease = Lease
 
@@ -444,6 +458,7 @@ class Wait(google.protobuf.message.Message):
     KIND_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     BLOCKED_BY_FIELD_NUMBER: builtins.int
+    BLOCKED_BY_TASK_FIELD_NUMBER: builtins.int
     agent: builtins.str
     """Who waits."""
     task: builtins.str
@@ -454,6 +469,8 @@ class Wait(google.protobuf.message.Message):
     """The key, sender or child task that it waits for."""
     blocked_by: builtins.str
     """The agent that would have to act."""
+    blocked_by_task: builtins.str
+    """For a lock on the space's board: the task that its holder works in, if it said."""
     def __init__(
         self,
         *,
@@ -462,8 +479,9 @@ class Wait(google.protobuf.message.Message):
         kind: builtins.str = ...,
         target: builtins.str = ...,
         blocked_by: builtins.str = ...,
+        blocked_by_task: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "blocked_by", b"blocked_by", "kind", b"kind", "target", b"target", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "blocked_by", b"blocked_by", "blocked_by_task", b"blocked_by_task", "kind", b"kind", "target", b"target", "task", b"task"]) -> None: ...
 
 global___Wait = Wait
 

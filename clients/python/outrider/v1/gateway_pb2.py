@@ -25,17 +25,17 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/gateway.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\x93\x01\n\x07Message\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\ndeliveries\x18\x03 \x01(\r\x12\x0e\n\x06sender\x18\x04 \x01(\t\x12\x11\n\trecipient\x18\x05 \x01(\t\x12\x14\n\x0cintended_for\x18\x06 \x01(\t\x12\x0c\n\x04text\x18\x07 \x01(\t\x12\x0f\n\x07sent_at\x18\x08 \x01(\x01\"M\n\x06\x43hange\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.outrider.v1.Entry\x12 \n\x04seen\x18\x02 \x01(\x0b\x32\x12.outrider.v1.Entry\"\xe8\x02\n\x0bSendRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\n\n\x02to\x18\x07 \x01(\t\x12\x0c\n\x04text\x18\x08 \x01(\t\x12\x1f\n\x04kind\x18\t \x01(\x0e\x32\x11.outrider.v1.Kind\x12\x13\n\x06tokens\x18\n \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cverdict_only\x18\x0b \x01(\x08\x12\x0f\n\x07\x63\x61ll_id\x18\x0c \x01(\t\x12\x13\n\x06\x66\x61iled\x18\r \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07polling\x18\x0e \x01(\x08\x12\x0e\n\x06vector\x18\x0f \x03(\x02\x12\x11\n\toverheard\x18\x10 \x01(\x08\x12\x0e\n\x06thread\x18\x11 \x01(\tB\t\n\x07_tokensB\t\n\x07_failed\"\x8a\x02\n\x0cSendResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0f\n\x07\x61llowed\x18\x03 \x01(\x08\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12&\n\x08warnings\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\x12*\n\x0cwould_refuse\x18\x06 \x03(\x0b\x32\x14.outrider.v1.Refusal\x12\'\n\tremaining\x18\x07 \x01(\x0b\x32\x14.outrider.v1.Amounts\x12\x0e\n\x06tokens\x18\x08 \x01(\x03\x12\x13\n\x0bmessage_ids\x18\t \x03(\t\"\xde\x01\n\x0eReceiveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0e\n\x06sender\x18\x07 \x01(\t\x12\x14\n\x0cmax_messages\x18\x08 \x01(\r\x12\x1b\n\x13\x61\x63k_timeout_seconds\x18\t \x01(\x01\x12\x14\n\x0cwait_seconds\x18\n \x01(\x01\"r\n\x0fReceiveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\"\x96\x01\n\x12\x41\x63knowledgeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03ids\x18\x07 \x03(\t\"N\n\x13\x41\x63knowledgeResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"`\n\x16GetMessageStateRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06handle\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\"|\n\x17GetMessageStateResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.outrider.v1.MessageState\"E\n\x16ListDeadLettersRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\r\"\x88\x01\n\x17ListDeadLettersResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\x12\x0c\n\x04more\x18\x04 \x01(\x08\"}\n\x18ResendDeadLettersRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0b\n\x03ids\x18\x05 \x03(\t\"d\n\x19ResendDeadLettersResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06resent\x18\x03 \x01(\r\"\x87\x01\n\x10TakeDeltaRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\"\xa8\x01\n\x11TakeDeltaResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\x12$\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x13.outrider.v1.Change\x12\x0c\n\x04more\x18\x05 \x01(\x08*f\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tKIND_CHAT\x10\x01\x12\x12\n\x0eKIND_TOOL_CALL\x10\x02\x12\x14\n\x10KIND_TOOL_RESULT\x10\x03\x12\x0f\n\x0bKIND_PROMPT\x10\x04*\x9c\x01\n\x0cMessageState\x12\x1d\n\x19MESSAGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14MESSAGE_STATE_QUEUED\x10\x01\x12\x1b\n\x17MESSAGE_STATE_DELIVERED\x10\x02\x12\x1e\n\x1aMESSAGE_STATE_ACKNOWLEDGED\x10\x03\x12\x16\n\x12MESSAGE_STATE_DEAD\x10\x04\x32\xd1\x04\n\x0eGatewayService\x12;\n\x04Send\x12\x18.outrider.v1.SendRequest\x1a\x19.outrider.v1.SendResponse\x12\x44\n\x07Receive\x12\x1b.outrider.v1.ReceiveRequest\x1a\x1c.outrider.v1.ReceiveResponse\x12P\n\x0b\x41\x63knowledge\x12\x1f.outrider.v1.AcknowledgeRequest\x1a .outrider.v1.AcknowledgeResponse\x12\\\n\x0fGetMessageState\x12#.outrider.v1.GetMessageStateRequest\x1a$.outrider.v1.GetMessageStateResponse\x12\\\n\x0fListDeadLetters\x12#.outrider.v1.ListDeadLettersRequest\x1a$.outrider.v1.ListDeadLettersResponse\x12\x62\n\x11ResendDeadLetters\x12%.outrider.v1.ResendDeadLettersRequest\x1a&.outrider.v1.ResendDeadLettersResponse\x12J\n\tTakeDelta\x12\x1d.outrider.v1.TakeDeltaRequest\x1a\x1e.outrider.v1.TakeDeltaResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19outrider/v1/gateway.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\x93\x01\n\x07Message\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\ndeliveries\x18\x03 \x01(\r\x12\x0e\n\x06sender\x18\x04 \x01(\t\x12\x11\n\trecipient\x18\x05 \x01(\t\x12\x14\n\x0cintended_for\x18\x06 \x01(\t\x12\x0c\n\x04text\x18\x07 \x01(\t\x12\x0f\n\x07sent_at\x18\x08 \x01(\x01\"M\n\x06\x43hange\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.outrider.v1.Entry\x12 \n\x04seen\x18\x02 \x01(\x0b\x32\x12.outrider.v1.Entry\"\xe8\x02\n\x0bSendRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\n\n\x02to\x18\x07 \x01(\t\x12\x0c\n\x04text\x18\x08 \x01(\t\x12\x1f\n\x04kind\x18\t \x01(\x0e\x32\x11.outrider.v1.Kind\x12\x13\n\x06tokens\x18\n \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0cverdict_only\x18\x0b \x01(\x08\x12\x0f\n\x07\x63\x61ll_id\x18\x0c \x01(\t\x12\x13\n\x06\x66\x61iled\x18\r \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07polling\x18\x0e \x01(\x08\x12\x0e\n\x06vector\x18\x0f \x03(\x02\x12\x11\n\toverheard\x18\x10 \x01(\x08\x12\x0e\n\x06thread\x18\x11 \x01(\tB\t\n\x07_tokensB\t\n\x07_failed\"\xa5\x02\n\x0cSendResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0f\n\x07\x61llowed\x18\x03 \x01(\x08\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12&\n\x08warnings\x18\x05 \x03(\x0b\x32\x14.outrider.v1.Refusal\x12*\n\x0cwould_refuse\x18\x06 \x03(\x0b\x32\x14.outrider.v1.Refusal\x12\'\n\tremaining\x18\x07 \x01(\x0b\x32\x14.outrider.v1.Amounts\x12\x0e\n\x06tokens\x18\x08 \x01(\x03\x12\x13\n\x0bmessage_ids\x18\t \x03(\t\x12\x19\n\x11unknown_recipient\x18\n \x01(\x08\"\xde\x01\n\x0eReceiveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0e\n\x06sender\x18\x07 \x01(\t\x12\x14\n\x0cmax_messages\x18\x08 \x01(\r\x12\x1b\n\x13\x61\x63k_timeout_seconds\x18\t \x01(\x01\x12\x14\n\x0cwait_seconds\x18\n \x01(\x01\"r\n\x0fReceiveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\"\x96\x01\n\x12\x41\x63knowledgeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03ids\x18\x07 \x03(\t\"N\n\x13\x41\x63knowledgeResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"`\n\x16GetMessageStateRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06handle\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\"|\n\x17GetMessageStateResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.outrider.v1.MessageState\"E\n\x16ListDeadLettersRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\r\"\x88\x01\n\x17ListDeadLettersResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\x12\x0c\n\x04more\x18\x04 \x01(\x08\"Q\n\x0fListMailRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x11\n\trecipient\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\r\"\xac\x01\n\x10ListMailResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\x12)\n\x06states\x18\x04 \x03(\x0e\x32\x19.outrider.v1.MessageState\x12\x0c\n\x04more\x18\x05 \x01(\x08\"}\n\x18ResendDeadLettersRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0b\n\x03ids\x18\x05 \x03(\t\"d\n\x19ResendDeadLettersResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0e\n\x06resent\x18\x03 \x01(\r\"\x87\x01\n\x10TakeDeltaRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\"\xa8\x01\n\x11TakeDeltaResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12&\n\x08messages\x18\x03 \x03(\x0b\x32\x14.outrider.v1.Message\x12$\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x13.outrider.v1.Change\x12\x0c\n\x04more\x18\x05 \x01(\x08*f\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tKIND_CHAT\x10\x01\x12\x12\n\x0eKIND_TOOL_CALL\x10\x02\x12\x14\n\x10KIND_TOOL_RESULT\x10\x03\x12\x0f\n\x0bKIND_PROMPT\x10\x04*\x9c\x01\n\x0cMessageState\x12\x1d\n\x19MESSAGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14MESSAGE_STATE_QUEUED\x10\x01\x12\x1b\n\x17MESSAGE_STATE_DELIVERED\x10\x02\x12\x1e\n\x1aMESSAGE_STATE_ACKNOWLEDGED\x10\x03\x12\x16\n\x12MESSAGE_STATE_DEAD\x10\x04\x32\x9a\x05\n\x0eGatewayService\x12;\n\x04Send\x12\x18.outrider.v1.SendRequest\x1a\x19.outrider.v1.SendResponse\x12\x44\n\x07Receive\x12\x1b.outrider.v1.ReceiveRequest\x1a\x1c.outrider.v1.ReceiveResponse\x12P\n\x0b\x41\x63knowledge\x12\x1f.outrider.v1.AcknowledgeRequest\x1a .outrider.v1.AcknowledgeResponse\x12\\\n\x0fGetMessageState\x12#.outrider.v1.GetMessageStateRequest\x1a$.outrider.v1.GetMessageStateResponse\x12\\\n\x0fListDeadLetters\x12#.outrider.v1.ListDeadLettersRequest\x1a$.outrider.v1.ListDeadLettersResponse\x12G\n\x08ListMail\x12\x1c.outrider.v1.ListMailRequest\x1a\x1d.outrider.v1.ListMailResponse\x12\x62\n\x11ResendDeadLetters\x12%.outrider.v1.ResendDeadLettersRequest\x1a&.outrider.v1.ResendDeadLettersResponse\x12J\n\tTakeDelta\x12\x1d.outrider.v1.TakeDeltaRequest\x1a\x1e.outrider.v1.TakeDeltaResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'outrider.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KIND']._serialized_start=2475
-  _globals['_KIND']._serialized_end=2577
-  _globals['_MESSAGESTATE']._serialized_start=2580
-  _globals['_MESSAGESTATE']._serialized_end=2736
+  _globals['_KIND']._serialized_start=2760
+  _globals['_KIND']._serialized_end=2862
+  _globals['_MESSAGESTATE']._serialized_start=2865
+  _globals['_MESSAGESTATE']._serialized_end=3021
   _globals['_MESSAGE']._serialized_start=69
   _globals['_MESSAGE']._serialized_end=216
   _globals['_CHANGE']._serialized_start=218
@@ -43,31 +43,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SENDREQUEST']._serialized_start=298
   _globals['_SENDREQUEST']._serialized_end=658
   _globals['_SENDRESPONSE']._serialized_start=661
-  _globals['_SENDRESPONSE']._serialized_end=927
-  _globals['_RECEIVEREQUEST']._serialized_start=930
-  _globals['_RECEIVEREQUEST']._serialized_end=1152
-  _globals['_RECEIVERESPONSE']._serialized_start=1154
-  _globals['_RECEIVERESPONSE']._serialized_end=1268
-  _globals['_ACKNOWLEDGEREQUEST']._serialized_start=1271
-  _globals['_ACKNOWLEDGEREQUEST']._serialized_end=1421
-  _globals['_ACKNOWLEDGERESPONSE']._serialized_start=1423
-  _globals['_ACKNOWLEDGERESPONSE']._serialized_end=1501
-  _globals['_GETMESSAGESTATEREQUEST']._serialized_start=1503
-  _globals['_GETMESSAGESTATEREQUEST']._serialized_end=1599
-  _globals['_GETMESSAGESTATERESPONSE']._serialized_start=1601
-  _globals['_GETMESSAGESTATERESPONSE']._serialized_end=1725
-  _globals['_LISTDEADLETTERSREQUEST']._serialized_start=1727
-  _globals['_LISTDEADLETTERSREQUEST']._serialized_end=1796
-  _globals['_LISTDEADLETTERSRESPONSE']._serialized_start=1799
-  _globals['_LISTDEADLETTERSRESPONSE']._serialized_end=1935
-  _globals['_RESENDDEADLETTERSREQUEST']._serialized_start=1937
-  _globals['_RESENDDEADLETTERSREQUEST']._serialized_end=2062
-  _globals['_RESENDDEADLETTERSRESPONSE']._serialized_start=2064
-  _globals['_RESENDDEADLETTERSRESPONSE']._serialized_end=2164
-  _globals['_TAKEDELTAREQUEST']._serialized_start=2167
-  _globals['_TAKEDELTAREQUEST']._serialized_end=2302
-  _globals['_TAKEDELTARESPONSE']._serialized_start=2305
-  _globals['_TAKEDELTARESPONSE']._serialized_end=2473
-  _globals['_GATEWAYSERVICE']._serialized_start=2739
-  _globals['_GATEWAYSERVICE']._serialized_end=3332
+  _globals['_SENDRESPONSE']._serialized_end=954
+  _globals['_RECEIVEREQUEST']._serialized_start=957
+  _globals['_RECEIVEREQUEST']._serialized_end=1179
+  _globals['_RECEIVERESPONSE']._serialized_start=1181
+  _globals['_RECEIVERESPONSE']._serialized_end=1295
+  _globals['_ACKNOWLEDGEREQUEST']._serialized_start=1298
+  _globals['_ACKNOWLEDGEREQUEST']._serialized_end=1448
+  _globals['_ACKNOWLEDGERESPONSE']._serialized_start=1450
+  _globals['_ACKNOWLEDGERESPONSE']._serialized_end=1528
+  _globals['_GETMESSAGESTATEREQUEST']._serialized_start=1530
+  _globals['_GETMESSAGESTATEREQUEST']._serialized_end=1626
+  _globals['_GETMESSAGESTATERESPONSE']._serialized_start=1628
+  _globals['_GETMESSAGESTATERESPONSE']._serialized_end=1752
+  _globals['_LISTDEADLETTERSREQUEST']._serialized_start=1754
+  _globals['_LISTDEADLETTERSREQUEST']._serialized_end=1823
+  _globals['_LISTDEADLETTERSRESPONSE']._serialized_start=1826
+  _globals['_LISTDEADLETTERSRESPONSE']._serialized_end=1962
+  _globals['_LISTMAILREQUEST']._serialized_start=1964
+  _globals['_LISTMAILREQUEST']._serialized_end=2045
+  _globals['_LISTMAILRESPONSE']._serialized_start=2048
+  _globals['_LISTMAILRESPONSE']._serialized_end=2220
+  _globals['_RESENDDEADLETTERSREQUEST']._serialized_start=2222
+  _globals['_RESENDDEADLETTERSREQUEST']._serialized_end=2347
+  _globals['_RESENDDEADLETTERSRESPONSE']._serialized_start=2349
+  _globals['_RESENDDEADLETTERSRESPONSE']._serialized_end=2449
+  _globals['_TAKEDELTAREQUEST']._serialized_start=2452
+  _globals['_TAKEDELTAREQUEST']._serialized_end=2587
+  _globals['_TAKEDELTARESPONSE']._serialized_start=2590
+  _globals['_TAKEDELTARESPONSE']._serialized_end=2758
+  _globals['_GATEWAYSERVICE']._serialized_start=3024
+  _globals['_GATEWAYSERVICE']._serialized_end=3690
 # @@protoc_insertion_point(module_scope)

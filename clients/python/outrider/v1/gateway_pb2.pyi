@@ -263,6 +263,7 @@ class SendResponse(google.protobuf.message.Message):
     REMAINING_FIELD_NUMBER: builtins.int
     TOKENS_FIELD_NUMBER: builtins.int
     MESSAGE_IDS_FIELD_NUMBER: builtins.int
+    UNKNOWN_RECIPIENT_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     allowed: builtins.bool
@@ -271,6 +272,8 @@ class SendResponse(google.protobuf.message.Message):
     """Words to show the model, with a refusal or a warning."""
     tokens: builtins.int
     """The tokens charged."""
+    unknown_recipient: builtins.bool
+    """It went to a name that no agent has been seen to use, and that the config lacks."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -303,9 +306,10 @@ class SendResponse(google.protobuf.message.Message):
         remaining: outrider.v1.common_pb2.Amounts | None = ...,
         tokens: builtins.int = ...,
         message_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        unknown_recipient: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal", "remaining", b"remaining"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["advice", b"advice", "allowed", b"allowed", "message_ids", b"message_ids", "refusal", b"refusal", "remaining", b"remaining", "revision", b"revision", "tokens", b"tokens", "warnings", b"warnings", "would_refuse", b"would_refuse"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["advice", b"advice", "allowed", b"allowed", "message_ids", b"message_ids", "refusal", b"refusal", "remaining", b"remaining", "revision", b"revision", "tokens", b"tokens", "unknown_recipient", b"unknown_recipient", "warnings", b"warnings", "would_refuse", b"would_refuse"]) -> None: ...
 
 global___SendResponse = SendResponse
 
@@ -576,6 +580,73 @@ class ListDeadLettersResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["messages", b"messages", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___ListDeadLettersResponse = ListDeadLettersResponse
+
+@typing.final
+class ListMailRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    RECIPIENT_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """The space; empty means "default"."""
+    task: builtins.str
+    """The task's id."""
+    recipient: builtins.str
+    """Only this agent's mailbox; empty for all."""
+    offset: builtins.int
+    """How many messages earlier pages held."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        task: builtins.str = ...,
+        recipient: builtins.str = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["offset", b"offset", "recipient", b"recipient", "space", b"space", "task", b"task"]) -> None: ...
+
+global___ListMailRequest = ListMailRequest
+
+@typing.final
+class ListMailResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
+    MESSAGES_FIELD_NUMBER: builtins.int
+    STATES_FIELD_NUMBER: builtins.int
+    MORE_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """The revision of the space that this reply saw."""
+    more: builtins.bool
+    """Another page follows."""
+    @property
+    def refusal(self) -> outrider.v1.common_pb2.Refusal:
+        """Set if the rules said no."""
+
+    @property
+    def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Message]:
+        """By mailbox, oldest first."""
+
+    @property
+    def states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___MessageState.ValueType]:
+        """One for each message."""
+
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+        refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        messages: collections.abc.Iterable[global___Message] | None = ...,
+        states: collections.abc.Iterable[global___MessageState.ValueType] | None = ...,
+        more: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["messages", b"messages", "more", b"more", "refusal", b"refusal", "revision", b"revision", "states", b"states"]) -> None: ...
+
+global___ListMailResponse = ListMailResponse
 
 @typing.final
 class ResendDeadLettersRequest(google.protobuf.message.Message):

@@ -60,6 +60,11 @@ class GatewayServiceStub(object):
                 request_serializer=outrider_dot_v1_dot_gateway__pb2.ListDeadLettersRequest.SerializeToString,
                 response_deserializer=outrider_dot_v1_dot_gateway__pb2.ListDeadLettersResponse.FromString,
                 _registered_method=True)
+        self.ListMail = channel.unary_unary(
+                '/outrider.v1.GatewayService/ListMail',
+                request_serializer=outrider_dot_v1_dot_gateway__pb2.ListMailRequest.SerializeToString,
+                response_deserializer=outrider_dot_v1_dot_gateway__pb2.ListMailResponse.FromString,
+                _registered_method=True)
         self.ResendDeadLetters = channel.unary_unary(
                 '/outrider.v1.GatewayService/ResendDeadLetters',
                 request_serializer=outrider_dot_v1_dot_gateway__pb2.ResendDeadLettersRequest.SerializeToString,
@@ -111,6 +116,13 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListMail(self, request, context):
+        """Lists the unacknowledged messages of a task, and delivers none of them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ResendDeadLetters(self, request, context):
         """Puts dead letters back in their mailboxes.
         """
@@ -152,6 +164,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.ListDeadLetters,
                     request_deserializer=outrider_dot_v1_dot_gateway__pb2.ListDeadLettersRequest.FromString,
                     response_serializer=outrider_dot_v1_dot_gateway__pb2.ListDeadLettersResponse.SerializeToString,
+            ),
+            'ListMail': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMail,
+                    request_deserializer=outrider_dot_v1_dot_gateway__pb2.ListMailRequest.FromString,
+                    response_serializer=outrider_dot_v1_dot_gateway__pb2.ListMailResponse.SerializeToString,
             ),
             'ResendDeadLetters': grpc.unary_unary_rpc_method_handler(
                     servicer.ResendDeadLetters,
@@ -300,6 +317,33 @@ class GatewayService(object):
             '/outrider.v1.GatewayService/ListDeadLetters',
             outrider_dot_v1_dot_gateway__pb2.ListDeadLettersRequest.SerializeToString,
             outrider_dot_v1_dot_gateway__pb2.ListDeadLettersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/outrider.v1.GatewayService/ListMail',
+            outrider_dot_v1_dot_gateway__pb2.ListMailRequest.SerializeToString,
+            outrider_dot_v1_dot_gateway__pb2.ListMailResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,12 @@ class GatewayServiceStub:
     ]
     """Lists the messages that were delivered too often without being acknowledged."""
 
+    ListMail: grpc.UnaryUnaryMultiCallable[
+        outrider.v1.gateway_pb2.ListMailRequest,
+        outrider.v1.gateway_pb2.ListMailResponse,
+    ]
+    """Lists the unacknowledged messages of a task, and delivers none of them."""
+
     ResendDeadLetters: grpc.UnaryUnaryMultiCallable[
         outrider.v1.gateway_pb2.ResendDeadLettersRequest,
         outrider.v1.gateway_pb2.ResendDeadLettersResponse,
@@ -95,6 +101,12 @@ class GatewayServiceAsyncStub:
         outrider.v1.gateway_pb2.ListDeadLettersResponse,
     ]
     """Lists the messages that were delivered too often without being acknowledged."""
+
+    ListMail: grpc.aio.UnaryUnaryMultiCallable[
+        outrider.v1.gateway_pb2.ListMailRequest,
+        outrider.v1.gateway_pb2.ListMailResponse,
+    ]
+    """Lists the unacknowledged messages of a task, and delivers none of them."""
 
     ResendDeadLetters: grpc.aio.UnaryUnaryMultiCallable[
         outrider.v1.gateway_pb2.ResendDeadLettersRequest,
@@ -150,6 +162,14 @@ class GatewayServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[outrider.v1.gateway_pb2.ListDeadLettersResponse, collections.abc.Awaitable[outrider.v1.gateway_pb2.ListDeadLettersResponse]]:
         """Lists the messages that were delivered too often without being acknowledged."""
+
+    @abc.abstractmethod
+    def ListMail(
+        self,
+        request: outrider.v1.gateway_pb2.ListMailRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[outrider.v1.gateway_pb2.ListMailResponse, collections.abc.Awaitable[outrider.v1.gateway_pb2.ListMailResponse]]:
+        """Lists the unacknowledged messages of a task, and delivers none of them."""
 
     @abc.abstractmethod
     def ResendDeadLetters(

@@ -26,6 +26,7 @@ class AcquireLockRequest(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     TTL_SECONDS_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    AGENT_TASK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -42,6 +43,8 @@ class AcquireLockRequest(google.protobuf.message.Message):
     """How long the lease lasts without renewal; 0 means 30."""
     wait_seconds: builtins.float
     """How long to wait; 0 answers at once."""
+    agent_task: builtins.str
+    """On the space's board: the task that the agent works in, for people to see. Optional."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -58,9 +61,10 @@ class AcquireLockRequest(google.protobuf.message.Message):
         key: builtins.str = ...,
         ttl_seconds: builtins.float = ...,
         wait_seconds: builtins.float = ...,
+        agent_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "key", b"key", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "handle", b"handle", "key", b"key", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___AcquireLockRequest = AcquireLockRequest
 

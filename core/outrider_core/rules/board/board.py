@@ -130,8 +130,9 @@ def write(
     keep = 0 if call.is_crowded() else call.limits.history_versions
     if value is None:
         ttl = 0.0 if scope.id else DELETION_KEPT_SECONDS
+    due = ttl and call.world.now + ttl
     call.emit(
-        Written(scope.id, key, value, is_json, version, writer, call.space.wall, ttl and call.world.now + ttl, keep)
+        Written(scope.id, key, value, is_json, version, writer, call.space.wall, due, keep, False, call.agent_task)
     )
     if value is None and not keep and not scope.id:
         call.emit(Erased(scope.id, key))
@@ -150,6 +151,8 @@ def fill_entry(call: Call, out: common.Entry, entry: Entry) -> None:
     out.version = entry.version
     out.writer = entry.writer
     out.written_at = entry.written_at
+    if entry.writer_task:
+        out.writer_task = entry.writer_task
     if (value := entry.value) is None:
         out.deleted = True
         return

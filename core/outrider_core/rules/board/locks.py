@@ -27,7 +27,7 @@ def acquire_lock(call: Call, request: pb.AcquireLockRequest, response: pb.Acquir
     call.require_room(len(key))
     response.token = call.next_number()
     due = call.world.clock_of(call.agent) + ttl
-    call.emit(Lease(scope.id, key, call.agent, call.handle, response.token, ttl, due))
+    call.emit(Lease(scope.id, key, call.agent, call.handle, response.token, ttl, due, call.agent_task))
 
 
 def renew_lock(call: Call, request: pb.RenewLockRequest, response: pb.RenewLockResponse) -> None:
@@ -55,7 +55,9 @@ def list_locks(call: Call, request: pb.ListLocksRequest, response: pb.ListLocksR
     leases, response.more = page(weighed(found), request.page_size)
     for lease in leases:
         lock = _describe(call, lease)
-        lock.waiters.extend(waiter.agent for waiter in call.world.waits.by_topic.get(("lock", scope.id, lease.key), ()))
+        for waiter in call.world.waits.by_topic.get(("lock", scope.id, lease.key), ()):
+            lock.waiters.append(waiter.agent)
+            lock.waiter_tasks.append(waiter.agent_task)
         response.locks.append(lock)
 
 
@@ -92,4 +94,6 @@ def _locked(call: Call, lease: Lease) -> Refuse:
 
 def _describe(call: Call, lease: Lease) -> common.Lease:
     left = max(lease.due - call.world.clock_of(lease.agent), 0.0)
-    return common.Lease(key=lease.key, holder=lease.agent, token=lease.token, expires_in=left)
+    return common.Lease(
+        key=lease.key, holder=lease.agent, token=lease.token, expires_in=left, holder_task=lease.agent_task
+    )

@@ -1,11 +1,18 @@
 """Who may talk to whom, and which mailboxes a name stands for."""
 
+import re
+from difflib import get_close_matches
+from itertools import islice
+
 from msgspec import Struct
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared import Call, Refuse, quoted, stops
 from outrider_core.rules.shared.call import halted
 from outrider_core.state.world import Task
+
+_DIGITS = re.compile(r"\d+")
+_SLIP_LIKENESS = 0.8
 
 
 class Address(Struct, frozen=True):
@@ -55,3 +62,23 @@ def _across_tasks(call: Call, task: Task, to: str, shadowed: list[common.Refusal
         message = f"only the agent that opened child task {quoted(child_name)} may talk to it"
         stops.enforce(call, task, Refuse(common.REASON_TALK, message), shadowed)
     return Address(child, agent, call.agent)
+
+
+def is_unknown(call: Call, task: Task, name: str) -> bool:
+    """Whether no agent has been seen to use the name, and the config does not list it."""
+    settings, world = call.space.settings, call.world
+    if name in task.presence.by_agent or name in world.names or name in (settings.agents or ()):
+        return False
+    box = task.mailboxes.get(name)
+    has_read = box is not None and (bool(box.deliveries) or len(box.mail) < box.last_sequence)
+    return not (has_read or any(agent == name for agent, _, _ in task.budget.lines()) or name == task.record.opener)
+
+
+def likely_meant(call: Call, task: Task, name: str) -> str | None:
+    """A known name that this one is a slip for. Names that differ only in their digits are a team's numbering."""
+    known = (
+        it
+        for it in islice(task.presence.by_agent, 64)
+        if it != call.agent and _DIGITS.sub("", it) != _DIGITS.sub("", name)
+    )
+    return next(iter(get_close_matches(name[:80], [it[:80] for it in known], 1, _SLIP_LIKENESS)), None)

@@ -12,7 +12,7 @@ from outrider_core.detectors.types import Kind
 from outrider_core.native.similarity import unit
 from outrider_core.rules.budgets import limits, remaining
 from outrider_core.rules.messaging import addressing, mail, send_rates
-from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, progress, stops, trace
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, progress, quoted, stops, trace
 from outrider_core.rules.tasks import suspension
 from outrider_core.settings import Profile
 from outrider_core.state.events import Observed
@@ -107,6 +107,8 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     speaker, facts = USER if request.kind == pb.KIND_PROMPT else call.agent, _for_replay(call, utterance)
     trace.note(call, task, kind, _kept(call, utterance.text), speaker, tokens=tokens, bytes=len(text), **facts)
     for address in addresses if delivering else ():
+        if not address.intended_for and addressing.is_unknown(call, address.task, address.recipient):
+            _warn_of_unknown(call, address, response)
         message_id = mail.deliver(call, address.task, address.recipient, address.sender, text, address.intended_for)
         response.message_ids.append(message_id)
     if shadowed:
@@ -115,6 +117,16 @@ def _send(call: Call, request: pb.SendRequest, response: pb.SendResponse) -> Non
     _warn_of_limits(call, task, profile, response)
     response.allowed = True
     response.tokens = tokens
+
+
+def _warn_of_unknown(call: Call, address: addressing.Address, response: pb.SendResponse) -> None:
+    """Writing to an agent that has yet to start is usual, so only a likely slip is a warning as well as a fact."""
+    response.unknown_recipient = True
+    is_first = address.recipient not in address.task.mailboxes
+    if is_first and (meant := addressing.likely_meant(call, address.task, address.recipient)):
+        message = f"no agent has used the name {quoted(address.recipient)}; did you mean {quoted(meant)}?"
+        response.warnings.add(reason=common.REASON_UNKNOWN_RECIPIENT, message=message)
+        trace.note(call, call.task(), "warning", message, call.agent, reason="unknown_recipient")
 
 
 def _utterance(call: Call, request: pb.SendRequest) -> Utterance:

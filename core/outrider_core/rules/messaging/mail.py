@@ -106,6 +106,15 @@ def list_dead_letters(call: Call, request: pb.ListDeadLettersRequest, response: 
         fill_message(response.messages.add(), box, mail)
 
 
+def list_mail(call: Call, request: pb.ListMailRequest, response: pb.ListMailResponse) -> None:
+    boxes = (box for agent, box in sorted(call.task().mailboxes.items()) if request.recipient in ("", agent))
+    found = islice(((box, box.mail[number]) for box in boxes for number in sorted(box.mail)), request.offset, None)
+    letters, response.more = page((pair, pair[1].weight()) for pair in found)
+    for box, mail in letters:
+        fill_message(response.messages.add(), box, mail)
+        response.states.append(_STATES[box.state_of(mail.sequence)])
+
+
 def resend_dead_letters(
     call: Call, request: pb.ResendDeadLettersRequest, response: pb.ResendDeadLettersResponse
 ) -> None:

@@ -63,6 +63,8 @@ class Call(Struct, frozen=True):
     summaries: Summaries = ()
     # The caller will go ahead whatever the answer, so every rule counts as being in shadow mode.
     only_watches: bool = False
+    # On the space's board: the task that the agent says it works in.
+    agent_task: str = ""
 
     def emit(self, event: Event) -> None:
         self.space.events.append(event)

@@ -73,7 +73,7 @@ def _waits(call: Call) -> Iterator[Concern]:
             else _AWAITED[blocker.kind].format(quoted(blocker.name or blocker.task))
         )
         message = f"{quoted(waiter.agent) if waiter.agent else 'a caller'} is waiting for {what}"
-        yield Concern(kind="long_wait", subject=waiter.agent, task=waiter.task, message=message, since=waiter.began_at)
+        yield Concern(kind="long_wait", subject=waiter.agent, task=waiter.home, message=message, since=waiter.began_at)
 
 
 _AWAITED = {"lock": "the lock on {}", "reply": "a reply from {}", "task": "task {} to end"}

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
-from outrider_core.rules.shared import Call, Refuse, quoted
+from outrider_core.rules.shared import Call, Refuse, quoted, stops
 from outrider_core.rules.shared.paging import page
 from outrider_core.state.waits import Refused, Waiter
 from outrider_core.state.world import Task, World
@@ -39,7 +39,7 @@ def find(world: World, waiter: Waiter) -> Refuse | None:
                 if handle not in world.waits.by_handle:
                     return None
                 frontier.extend(world.waits.by_handle[handle])
-    return _refuse(waiter, reached)
+    return _refuse(world, waiter, reached)
 
 
 def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
@@ -78,13 +78,13 @@ def _live_handles(world: World, task: Task, agent: str, asking: Waiter) -> list[
     ]
 
 
-def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
+def _refuse(world: World, waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
     # Walk back from the waiter if it is on the cycle, or else from the far end of the deadlock that it would join.
     handle = waiter.handle if waiter.handle in reached else next(reversed(reached))
     cycle: list[common.Wait] = []
     while True:
         wait, blocked_by = reached[handle]
-        cycle.append(_describe(wait, blocked_by))
+        cycle.append(_describe(world, wait, blocked_by))
         if (handle := wait.handle) == waiter.handle:
             break
     cycle.reverse()
@@ -93,20 +93,42 @@ def _refuse(waiter: Waiter, reached: dict[str, tuple[Waiter, str]]) -> Refuse:
     return Refuse(common.REASON_DEADLOCK, f"deadlock: {words}{rest}", cycle=cycle)
 
 
-def _describe(wait: Waiter, blocked_by: str) -> common.Wait:
+def _describe(world: World, wait: Waiter, blocked_by: str) -> common.Wait:
     assert wait.blocker
     kind, task_id, name = wait.blocker
-    home = task_id.rpartition("/")[0] if kind == "task" else wait.task
-    return common.Wait(agent=wait.agent, task=home, kind=kind, target=name or task_id, blocked_by=blocked_by)
+    home = task_id.rpartition("/")[0] if kind == "task" else wait.home
+    lease = world.shared.leases.get(name) if kind == "lock" and not task_id else None
+    holder_task = lease.agent_task if lease else ""
+    return common.Wait(
+        agent=wait.agent,
+        task=home,
+        kind=kind,
+        target=name or task_id,
+        blocked_by=blocked_by,
+        blocked_by_task=holder_task,
+    )
 
 
 def _in_words(wait: common.Wait) -> str:
     who, other = quoted(wait.agent), quoted(wait.blocked_by)
+    if wait.blocked_by_task not in ("", wait.task):
+        who, other = (
+            f"{who} of task {quoted(wait.task)}" if wait.task else who,
+            f"{other} of task {quoted(wait.blocked_by_task)}",
+        )
     if wait.kind == "lock":
         return f"{who} waits for the lock on {quoted(wait.target)}, held by {other}"
     if wait.kind == "reply":
         return f"{who} waits for a reply from {other}"
     return f"{who} waits for task {quoted(wait.target)}, which needs {other}"
+
+
+def note_in_other_tasks(call: Call, refusal: common.Refusal, shadow: bool) -> None:
+    """A deadlock on the space's board is part of the story of each task whose agent is in it."""
+    homes = (call.world.tasks.get(id) for id in dict.fromkeys(wait.task for wait in refusal.cycle))
+    for task in [it for it in homes if it and not it.ended] if not call.task_id else ():
+        call.next_number()
+        stops.tally(call, task, refusal, call.agent if task.id == call.agent_task else "", shadow)
 
 
 def remember_cycle(call: Call, refusal: common.Refusal, shadow: bool) -> None:
@@ -119,7 +141,7 @@ def list_waits(call: Call, request: pb.ListWaitsRequest, response: pb.ListWaitsR
     world = call.world
     tree = {task.id for task in call.task().tree()} if call.task_id else None
     blocked = {waiter for queue in world.waits.by_topic.values() for waiter in queue if waiter.blocker}
-    waiters = sorted((it for it in blocked if tree is None or it.task in tree), key=attrgetter("arrival"))
+    waiters = sorted((it for it in blocked if tree is None or it.home in tree), key=attrgetter("arrival"))
     described = (_describe_waiter(world, waiter) for waiter in waiters)
     response.waits.extend(page(((wait, wait.ByteSize()) for wait in described), request.page_size)[0])
     response.total = len(waiters)
@@ -131,4 +153,4 @@ def _describe_waiter(world: World, waiter: Waiter) -> common.Wait:
     assert waiter.blocker
     kind, task_id, name = waiter.blocker
     lease = world.scope(task_id).leases.get(name) if kind == "lock" else None
-    return _describe(waiter, lease.agent if lease else name if kind == "reply" else "")
+    return _describe(world, waiter, lease.agent if lease else name if kind == "reply" else "")

@@ -16,6 +16,8 @@ def written(world: World, event: Written) -> None:
     entry = board.write(
         key, event.value, event.is_json, event.version, event.writer, event.written_at, due, event.keep, event.is_cut
     )
+    if event.writer_task:
+        entry.writer_task = event.writer_task
     if grown := board.size - before:
         world.grow(scope, grown)
     if not world.restoring:

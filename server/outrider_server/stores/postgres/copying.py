@@ -29,7 +29,8 @@ class PostgresSnapshot:
                     yield piece
                 # A backup may be taken before the store is migrated.
                 columns = f"due, {layout.RECORDS}" if version > 1 else "0::float8, checksum, records, NULL, NULL"
-                query = f"SELECT task, number, ended_at, status, {columns} FROM outrider.archive WHERE space = {row['id']:d}"
+                query = f"""SELECT task, number, ended_at, status, {columns}
+                    FROM outrider.archive WHERE space = {row["id"]:d}"""
                 async for task, number, ended_at, status, due, *stored in _rows(db, f"{query} ORDER BY number"):
                     records = joined(*whole_task(LOCATION, task.decode(), stored))
                     yield ArchiveRow(task.decode(), number, ended_at, status, records, due)
@@ -46,7 +47,7 @@ async def _rows(db: Connection, query: str) -> AsyncIterator[Any]:
     """asyncpg's own cursor is a named statement, which would outlast the transaction on a pooler's backend."""
     await db.execute(f"DECLARE piece CURSOR FOR {query}")
     # A comment keeps each query's FETCH apart among the prepared statements, since their columns differ.
-    while rows := await db.fetch(f"FETCH 50 FROM piece -- {query.partition(' FROM')[0]}"):
+    while rows := await db.fetch(f"FETCH 50 FROM piece -- {query.partition('FROM')[0].strip()}"):
         for row in rows:
             yield row
     await db.execute("CLOSE piece")
@@ -82,6 +83,7 @@ async def replace(db: Connection, pieces: AsyncIterator[Piece]) -> None:
                     "INSERT INTO outrider.usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", *astuple(piece)
                 )
     await db.execute(
-        "UPDATE outrider.spaces SET head = coalesce((SELECT max(sequence) FROM outrider.journal WHERE space = id), head)"
+        "UPDATE outrider.spaces "
+        "SET head = coalesce((SELECT max(sequence) FROM outrider.journal WHERE space = id), head)"
     )
     await db.execute("COMMIT")

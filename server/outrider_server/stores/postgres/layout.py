@@ -97,7 +97,8 @@ async def migrate(db: Connection) -> None:
     if await stored_format(db) == FORMAT_VERSION:
         return
     await db.execute(
-        f"{BEGIN}; SET LOCAL lock_timeout = 0; SET LOCAL search_path = outrider; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        f"{BEGIN}; SET LOCAL lock_timeout = 0; SET LOCAL search_path = outrider;"
+        f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
     )
     # Asked first, since even IF NOT EXISTS needs a right that the owner of a ready-made schema may lack.
     if not await db.fetchval("SELECT true FROM pg_namespace WHERE nspname = 'outrider'"):
@@ -123,9 +124,8 @@ async def begin_snapshot(db: Connection) -> None:
 async def load(db: Connection, space: str, row: Any) -> Stored:
     """`row` is the space's own, read in the same snapshot."""
     checkpointed = Position(row["sequence"], row["revision"], row["clock"])
-    query = (
-        "SELECT checksum, records FROM outrider.chunks WHERE space = $1 AND sequence = $2 AND part < $3 ORDER BY part"
-    )
+    query = """SELECT checksum, records FROM outrider.chunks
+        WHERE space = $1 AND sequence = $2 AND part < $3 ORDER BY part"""
     found = await db.fetch(query, row["id"], checkpointed.sequence, row["parts"]) if row["parts"] else []
     chunks = whole_checkpoint(LOCATION, space, row["parts"], found)
     query = """SELECT sequence, revision, clock, checksum, events FROM outrider.journal

@@ -21,7 +21,8 @@ TENURE_SECONDS = 10.0
 # Nobody could be heard while PostgreSQL was down.
 _IS_DEAD = f"greatest(seen, pg_postmaster_start_time()) < now() - interval '{LEASE_SECONDS} s'"
 _OWNERS = f"""
-    SELECT name, sidecars.id, address, tls, {_IS_DEAD} AS is_dead FROM outrider.spaces JOIN outrider.sidecars ON sidecars.id = owner
+    SELECT name, sidecars.id, address, tls, {_IS_DEAD} AS is_dead
+    FROM outrider.spaces JOIN outrider.sidecars ON sidecars.id = owner
     WHERE sha256(name) = ANY (ARRAY(SELECT sha256(unnest($1::bytea[]))))
 """
 _CLAIM = """
@@ -82,8 +83,8 @@ class Roster:
     async def bury_the_dead(self) -> None:
         """Their spaces lose their owner, which shuts the fence on them."""
         await self._database.fetch(
-            f"DELETE FROM outrider.sidecars WHERE id IN (SELECT id FROM outrider.sidecars WHERE {_IS_DEAD} AND id <> $1 "
-            "FOR UPDATE SKIP LOCKED)",
+            f"DELETE FROM outrider.sidecars WHERE id IN "
+            f"(SELECT id FROM outrider.sidecars WHERE {_IS_DEAD} AND id <> $1 FOR UPDATE SKIP LOCKED)",
             self.me.id,
         )
 

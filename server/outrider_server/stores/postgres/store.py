@@ -52,7 +52,8 @@ _APPEND_AND_MORE = f"""
         )
     ), amended AS (
         UPDATE outrider.archive SET status = later.status, amendments_checksum = later.checksum, amendments = events
-        FROM fence, unnest($18::bytea[], $19::bytea[], $20::bytea[], $21::bytea[]) AS later (task, status, checksum, events)
+        FROM fence, unnest($18::bytea[], $19::bytea[], $20::bytea[], $21::bytea[])
+            AS later (task, status, checksum, events)
         WHERE space = fence.id AND sha256(archive.task) = sha256(later.task)
     ), used AS ({usage.adding("outrider.usage", _USAGE_ROWS, "least")})
     INSERT INTO outrider.journal SELECT id, $4, $5, $6, $7, $8 FROM fence RETURNING space
@@ -74,7 +75,8 @@ _WRITE_CHUNK = f"""
     ON CONFLICT (space, sequence, part) DO UPDATE SET checksum = $6, records = $7 RETURNING space
 """
 _FINISH = f"UPDATE outrider.spaces SET sequence = $4, revision = $5, clock = $6, parts = $7 WHERE {FENCE} RETURNING id"
-_SCRUB = f"UPDATE outrider.spaces SET unscrubbed = CASE WHEN unscrubbed > $4 THEN unscrubbed ELSE 0 END WHERE {FENCE} RETURNING id"
+_SCRUB = f"""UPDATE outrider.spaces SET unscrubbed = CASE WHEN unscrubbed > $4 THEN unscrubbed ELSE 0 END
+    WHERE {FENCE} RETURNING id"""
 # What the stored checkpoint has replaced is of no use to any owner, so this needs no fence.
 _PRUNE = """
     WITH checkpoint AS (SELECT sequence FROM outrider.spaces WHERE id = $1), old_chunks AS (
@@ -91,7 +93,8 @@ _PRUNE = """
 # Only in its own spaces, since another sidecar may be set to keep them longer.
 _FORGET = """
     DELETE FROM outrider.archive WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM outrider.archive WHERE ended_at < $1 AND space IN (SELECT id FROM outrider.spaces WHERE owner = $2)
+        SELECT ctid FROM outrider.archive
+        WHERE ended_at < $1 AND space IN (SELECT id FROM outrider.spaces WHERE owner = $2)
         LIMIT 256 FOR UPDATE SKIP LOCKED
     )) RETURNING (SELECT name FROM outrider.spaces WHERE id = space)
 """

@@ -36,7 +36,8 @@ class Rebuild:
         db = self._db
         self._begin()
         for table, last in [(it, db.execute(f"SELECT max(rowid) FROM main.{it}").fetchone()[0]) for it in self._tables]:
-            query = f"SELECT rowid, {_size(table)} FROM main.{table} WHERE rowid > ? AND rowid <= ? ORDER BY rowid LIMIT 4096"
+            query = f"""SELECT rowid, {_size(table)} FROM main.{table}
+                WHERE rowid > ? AND rowid <= ? ORDER BY rowid LIMIT {16 * STEP_ROWS}"""
             after = 0
             while rows := one_step(db.execute(query, (after, last))):
                 db.execute(self._copying(table, "rowid > ? AND rowid <= ?"), (after, after := rows[-1][0]))

@@ -199,7 +199,7 @@ class SqliteStore:
         space_id = self._id(space)
         for task in commit.archived:
             self._archive(space_id, task)
-        if any(task.purged for task in commit.archived):
+        if self.durable and any(task.purged for task in commit.archived):
             self._db.execute("UPDATE spaces SET unscrubbed = ? WHERE id = ?", (sequence, space_id))
         self._db.executemany(_ADD_USAGE, rows := usage.rows_of(space, commit.usage))
         emptied = "DELETE FROM usage WHERE (shape, span, start, digest) = (?, ?, ?, ?) AND tokens = 0 AND cost = 0"

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable
-from itertools import accumulate, takewhile
 from typing import Any
 
 from outrider_server.stores.sqlite.layout import SEQUENCE_BITS
@@ -15,9 +14,14 @@ BULK = {"archive": "records", "amendments": "events", "chunks": "records", "jour
 
 def one_step(rows: Iterable[Any]) -> list[Any]:
     """The first rows that fit a step, and at least one. Each ends in its size."""
-    rows = list(rows)
-    fitting = takewhile(lambda size: size <= STEP_BYTES, accumulate(row[-1] for row in rows))
-    return rows[: max(sum(1 for _ in fitting), 1)]
+    taken: list[Any] = []
+    size = 0
+    for row in rows:
+        if taken and size + row[-1] > STEP_BYTES:
+            break
+        taken.append(row)
+        size += row[-1]
+    return taken
 
 
 def delete_some(db: sqlite3.Connection, table: str, condition: str, *values: object) -> bool:

@@ -86,6 +86,8 @@ export interface PutRequest {
   ttlSeconds: number;
   /** The leases that the caller holds on this board. */
   fences: Fence[];
+  /** On the space's board: the task that the agent works in, for people to see. Optional. */
+  agentTask: string;
 }
 
 export interface PutResponse {
@@ -128,6 +130,8 @@ export interface DeleteRequest {
     | undefined;
   /** The leases that the caller holds on this board. */
   fences: Fence[];
+  /** On the space's board: the task that the agent works in, for people to see. Optional. */
+  agentTask: string;
 }
 
 export interface DeleteResponse {
@@ -190,6 +194,8 @@ export interface TransactRequest {
   writes: Write[];
   /** The leases that the caller holds on this board. */
   fences: Fence[];
+  /** On the space's board: the task that the agent works in, for people to see. Optional. */
+  agentTask: string;
 }
 
 export interface TransactRequest_ChecksEntry {
@@ -566,6 +572,7 @@ function createBasePutRequest(): PutRequest {
     overwrite: undefined,
     ttlSeconds: 0,
     fences: [],
+    agentTask: "",
   };
 }
 
@@ -609,6 +616,9 @@ export const PutRequest: MessageFns<PutRequest> = {
     }
     for (const v of message.fences) {
       Fence.encode(v!, writer.uint32(106).fork()).join();
+    }
+    if (message.agentTask !== "") {
+      writer.uint32(162).string(message.agentTask);
     }
     return writer;
   },
@@ -730,6 +740,14 @@ export const PutRequest: MessageFns<PutRequest> = {
             message.fences.push(Fence.decode(reader, reader.uint32()));
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.agentTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -762,6 +780,7 @@ export const PutRequest: MessageFns<PutRequest> = {
     message.overwrite = object.overwrite ?? undefined;
     message.ttlSeconds = object.ttlSeconds ?? 0;
     message.fences = object.fences?.map((e) => Fence.fromPartial(e)) || [];
+    message.agentTask = object.agentTask ?? "";
     return message;
   },
 };
@@ -871,6 +890,7 @@ function createBaseDeleteRequest(): DeleteRequest {
     ifVersion: undefined,
     overwrite: undefined,
     fences: [],
+    agentTask: "",
   };
 }
 
@@ -905,6 +925,9 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     }
     for (const v of message.fences) {
       Fence.encode(v!, writer.uint32(82).fork()).join();
+    }
+    if (message.agentTask !== "") {
+      writer.uint32(162).string(message.agentTask);
     }
     return writer;
   },
@@ -1002,6 +1025,14 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
             message.fences.push(Fence.decode(reader, reader.uint32()));
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.agentTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1031,6 +1062,7 @@ export const DeleteRequest: MessageFns<DeleteRequest> = {
     message.ifVersion = object.ifVersion ?? undefined;
     message.overwrite = object.overwrite ?? undefined;
     message.fences = object.fences?.map((e) => Fence.fromPartial(e)) || [];
+    message.agentTask = object.agentTask ?? "";
     return message;
   },
 };
@@ -1262,6 +1294,7 @@ function createBaseTransactRequest(): TransactRequest {
     checks: new Map(),
     writes: [],
     fences: [],
+    agentTask: "",
   };
 }
 
@@ -1293,6 +1326,9 @@ export const TransactRequest: MessageFns<TransactRequest> = {
     }
     for (const v of message.fences) {
       Fence.encode(v!, writer.uint32(74).fork()).join();
+    }
+    if (message.agentTask !== "") {
+      writer.uint32(162).string(message.agentTask);
     }
     return writer;
   },
@@ -1385,6 +1421,14 @@ export const TransactRequest: MessageFns<TransactRequest> = {
             message.fences.push(Fence.decode(reader, reader.uint32()));
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.agentTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1421,6 +1465,7 @@ export const TransactRequest: MessageFns<TransactRequest> = {
     })();
     message.writes = object.writes?.map((e) => Write.fromPartial(e)) || [];
     message.fences = object.fences?.map((e) => Fence.fromPartial(e)) || [];
+    message.agentTask = object.agentTask ?? "";
     return message;
   },
 };

@@ -342,7 +342,11 @@ export interface RaiseLimitsRequest {
   /** The task's id. */
   task: string;
   /** What to add to each limit. A limit that is not set stays unset. */
-  add: Amounts | undefined;
+  add:
+    | Amounts
+    | undefined;
+  /** New values for limits, which are set before `add`. Those that are not given stay. */
+  to: Amounts | undefined;
 }
 
 export interface RaiseLimitsResponse {
@@ -2542,7 +2546,7 @@ export const ChargeResponse: MessageFns<ChargeResponse> = {
 };
 
 function createBaseRaiseLimitsRequest(): RaiseLimitsRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", add: undefined };
+  return { space: "", requestId: "", serial: undefined, task: "", add: undefined, to: undefined };
 }
 
 export const RaiseLimitsRequest: MessageFns<RaiseLimitsRequest> = {
@@ -2561,6 +2565,9 @@ export const RaiseLimitsRequest: MessageFns<RaiseLimitsRequest> = {
     }
     if (message.add !== undefined) {
       Amounts.encode(message.add, writer.uint32(42).fork()).join();
+    }
+    if (message.to !== undefined) {
+      Amounts.encode(message.to, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -2618,6 +2625,14 @@ export const RaiseLimitsRequest: MessageFns<RaiseLimitsRequest> = {
             message.add = Amounts.decode(reader, reader.uint32());
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.to = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2642,6 +2657,7 @@ export const RaiseLimitsRequest: MessageFns<RaiseLimitsRequest> = {
       : undefined;
     message.task = object.task ?? "";
     message.add = (object.add !== undefined && object.add !== null) ? Amounts.fromPartial(object.add) : undefined;
+    message.to = (object.to !== undefined && object.to !== null) ? Amounts.fromPartial(object.to) : undefined;
     return message;
   },
 };
@@ -2964,7 +2980,7 @@ export const BudgetServiceService = {
     responseSerialize: (value: ChargeResponse): Buffer => Buffer.from(ChargeResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ChargeResponse => ChargeResponse.decode(value),
   },
-  /** Adds to a task's limits. */
+  /** Adds to a task's limits, or sets them, which can also lower them. */
   raiseLimits: {
     path: "/outrider.v1.BudgetService/RaiseLimits" as const,
     requestStream: false as const,
@@ -2997,7 +3013,7 @@ export interface BudgetServiceServer extends UntypedServiceImplementation {
   releaseHold: handleUnaryCall<ReleaseHoldRequest, ReleaseHoldResponse>;
   /** Reserves and settles at once. */
   charge: handleUnaryCall<ChargeRequest, ChargeResponse>;
-  /** Adds to a task's limits. */
+  /** Adds to a task's limits, or sets them, which can also lower them. */
   raiseLimits: handleUnaryCall<RaiseLimitsRequest, RaiseLimitsResponse>;
   /** Says who spent what, in a task and its descendants. */
   getCost: handleUnaryCall<GetCostRequest, GetCostResponse>;
@@ -3084,7 +3100,7 @@ export interface BudgetServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ChargeResponse) => void,
   ): ClientUnaryCall;
-  /** Adds to a task's limits. */
+  /** Adds to a task's limits, or sets them, which can also lower them. */
   raiseLimits(
     request: RaiseLimitsRequest,
     callback: (error: ServiceError | null, response: RaiseLimitsResponse) => void,

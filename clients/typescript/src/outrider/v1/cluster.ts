@@ -41,6 +41,32 @@ export interface Ownership {
 export interface GetStatusRequest {
   /** Only spaces whose names come after this one, for paging. */
   afterSpace: string;
+  /** Also return `concerns`, which asks every sidecar. */
+  withConcerns: boolean;
+}
+
+/** Something that is stuck, held or nearly used up. */
+export interface Concern {
+  /** Empty if it is about a sidecar. */
+  space: string;
+  /** "escalation", "approval", "no_worker", "long_wait", "pause", "budget", "quota", "dead_letters" or "unreachable". */
+  kind: string;
+  /** The agent, label, key or limit that it is about. */
+  subject: string;
+  /** The task that it is about, if there is one. */
+  task: string;
+  /** The same as a sentence. */
+  message: string;
+  /** When it began; 0 if that is not known. */
+  since: number;
+  /** For a budget or a quota: how much of it is gone, where 1 is all. */
+  usedShare: number;
+  /** For an escalation or an approval: its id. */
+  escalation: number;
+  /** Above 1, it stands for this many more of its kind in the space, which are not listed. */
+  count: number;
+  /** For the budget of a period: when the next one begins. */
+  endsAt: number;
 }
 
 export interface GetStatusResponse {
@@ -52,6 +78,42 @@ export interface GetStatusResponse {
   spaces: Ownership[];
   /** There may be more spaces after the last of these. */
   more: boolean;
+  /** In the spaces that the token covers, the gravest kind first. */
+  concerns: Concern[];
+  /** The unit of all money, such as "USD". */
+  currency: string;
+}
+
+export interface GetUsageRequest {
+  /** From the start of the UTC hour that this time is in. */
+  since: number;
+  /** To the end of the UTC hour that this time is in, or to it if it starts one; 0 for no bound. */
+  until: number;
+  /** Any of "space", "model", "agent", "day" and "label:NAME". With none there is one row. */
+  by: string[];
+  /** Only this space; empty for all that the token covers. */
+  space: string;
+  /** How many rows earlier pages held. */
+  offset: number;
+}
+
+/** What was spent under one combination of values. */
+export interface UsageRow {
+  /** One for each of `by`. A day is YYYY-MM-DD in UTC, and a missing label is empty. */
+  values: string[];
+  /** As tasks count them. */
+  tokens: number;
+  /** Their price. */
+  costMicros: number;
+}
+
+export interface GetUsageResponse {
+  /** The most money first, and then the most tokens. */
+  rows: UsageRow[];
+  /** Another page follows. */
+  more: boolean;
+  /** The unit of the money, such as "USD". */
+  currency: string;
 }
 
 function createBaseSidecar(): Sidecar {
@@ -225,13 +287,16 @@ export const Ownership: MessageFns<Ownership> = {
 };
 
 function createBaseGetStatusRequest(): GetStatusRequest {
-  return { afterSpace: "" };
+  return { afterSpace: "", withConcerns: false };
 }
 
 export const GetStatusRequest: MessageFns<GetStatusRequest> = {
   encode(message: GetStatusRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.afterSpace !== "") {
       writer.uint32(10).string(message.afterSpace);
+    }
+    if (message.withConcerns !== false) {
+      writer.uint32(16).bool(message.withConcerns);
     }
     return writer;
   },
@@ -257,6 +322,14 @@ export const GetStatusRequest: MessageFns<GetStatusRequest> = {
             message.afterSpace = reader.string();
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.withConcerns = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -275,12 +348,187 @@ export const GetStatusRequest: MessageFns<GetStatusRequest> = {
   fromPartial(object: DeepPartial<GetStatusRequest>): GetStatusRequest {
     const message = createBaseGetStatusRequest();
     message.afterSpace = object.afterSpace ?? "";
+    message.withConcerns = object.withConcerns ?? false;
+    return message;
+  },
+};
+
+function createBaseConcern(): Concern {
+  return {
+    space: "",
+    kind: "",
+    subject: "",
+    task: "",
+    message: "",
+    since: 0,
+    usedShare: 0,
+    escalation: 0,
+    count: 0,
+    endsAt: 0,
+  };
+}
+
+export const Concern: MessageFns<Concern> = {
+  encode(message: Concern, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.space !== "") {
+      writer.uint32(10).string(message.space);
+    }
+    if (message.kind !== "") {
+      writer.uint32(18).string(message.kind);
+    }
+    if (message.subject !== "") {
+      writer.uint32(26).string(message.subject);
+    }
+    if (message.task !== "") {
+      writer.uint32(34).string(message.task);
+    }
+    if (message.message !== "") {
+      writer.uint32(42).string(message.message);
+    }
+    if (message.since !== 0) {
+      writer.uint32(49).double(message.since);
+    }
+    if (message.usedShare !== 0) {
+      writer.uint32(57).double(message.usedShare);
+    }
+    if (message.escalation !== 0) {
+      writer.uint32(64).uint64(message.escalation);
+    }
+    if (message.count !== 0) {
+      writer.uint32(72).uint32(message.count);
+    }
+    if (message.endsAt !== 0) {
+      writer.uint32(81).double(message.endsAt);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Concern {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseConcern();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.subject = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.since = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.usedShare = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.escalation = longToNumber(reader.uint64());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.count = reader.uint32();
+            continue;
+          }
+          case 10: {
+            if (tag !== 81) {
+              break;
+            }
+
+            message.endsAt = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Concern>): Concern {
+    return Concern.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Concern>): Concern {
+    const message = createBaseConcern();
+    message.space = object.space ?? "";
+    message.kind = object.kind ?? "";
+    message.subject = object.subject ?? "";
+    message.task = object.task ?? "";
+    message.message = object.message ?? "";
+    message.since = object.since ?? 0;
+    message.usedShare = object.usedShare ?? 0;
+    message.escalation = object.escalation ?? 0;
+    message.count = object.count ?? 0;
+    message.endsAt = object.endsAt ?? 0;
     return message;
   },
 };
 
 function createBaseGetStatusResponse(): GetStatusResponse {
-  return { answeredBy: "", sidecars: [], spaces: [], more: false };
+  return { answeredBy: "", sidecars: [], spaces: [], more: false, concerns: [], currency: "" };
 }
 
 export const GetStatusResponse: MessageFns<GetStatusResponse> = {
@@ -296,6 +544,12 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     }
     if (message.more !== false) {
       writer.uint32(32).bool(message.more);
+    }
+    for (const v of message.concerns) {
+      Concern.encode(v!, writer.uint32(42).fork()).join();
+    }
+    if (message.currency !== "") {
+      writer.uint32(50).string(message.currency);
     }
     return writer;
   },
@@ -345,6 +599,22 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
             message.more = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.concerns.push(Concern.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.currency = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -366,14 +636,277 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     message.sidecars = object.sidecars?.map((e) => Sidecar.fromPartial(e)) || [];
     message.spaces = object.spaces?.map((e) => Ownership.fromPartial(e)) || [];
     message.more = object.more ?? false;
+    message.concerns = object.concerns?.map((e) => Concern.fromPartial(e)) || [];
+    message.currency = object.currency ?? "";
     return message;
   },
 };
 
-/** The sidecars that share a store. */
+function createBaseGetUsageRequest(): GetUsageRequest {
+  return { since: 0, until: 0, by: [], space: "", offset: 0 };
+}
+
+export const GetUsageRequest: MessageFns<GetUsageRequest> = {
+  encode(message: GetUsageRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.since !== 0) {
+      writer.uint32(9).double(message.since);
+    }
+    if (message.until !== 0) {
+      writer.uint32(17).double(message.until);
+    }
+    for (const v of message.by) {
+      writer.uint32(26).string(v!);
+    }
+    if (message.space !== "") {
+      writer.uint32(34).string(message.space);
+    }
+    if (message.offset !== 0) {
+      writer.uint32(40).uint32(message.offset);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetUsageRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetUsageRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.since = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.until = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.by.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.offset = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetUsageRequest>): GetUsageRequest {
+    return GetUsageRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetUsageRequest>): GetUsageRequest {
+    const message = createBaseGetUsageRequest();
+    message.since = object.since ?? 0;
+    message.until = object.until ?? 0;
+    message.by = object.by?.map((e) => e) || [];
+    message.space = object.space ?? "";
+    message.offset = object.offset ?? 0;
+    return message;
+  },
+};
+
+function createBaseUsageRow(): UsageRow {
+  return { values: [], tokens: 0, costMicros: 0 };
+}
+
+export const UsageRow: MessageFns<UsageRow> = {
+  encode(message: UsageRow, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.values) {
+      writer.uint32(10).string(v!);
+    }
+    if (message.tokens !== 0) {
+      writer.uint32(16).int64(message.tokens);
+    }
+    if (message.costMicros !== 0) {
+      writer.uint32(24).int64(message.costMicros);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UsageRow {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUsageRow();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.values.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.tokens = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.costMicros = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UsageRow>): UsageRow {
+    return UsageRow.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UsageRow>): UsageRow {
+    const message = createBaseUsageRow();
+    message.values = object.values?.map((e) => e) || [];
+    message.tokens = object.tokens ?? 0;
+    message.costMicros = object.costMicros ?? 0;
+    return message;
+  },
+};
+
+function createBaseGetUsageResponse(): GetUsageResponse {
+  return { rows: [], more: false, currency: "" };
+}
+
+export const GetUsageResponse: MessageFns<GetUsageResponse> = {
+  encode(message: GetUsageResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.rows) {
+      UsageRow.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.more !== false) {
+      writer.uint32(16).bool(message.more);
+    }
+    if (message.currency !== "") {
+      writer.uint32(26).string(message.currency);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetUsageResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetUsageResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rows.push(UsageRow.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.more = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.currency = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetUsageResponse>): GetUsageResponse {
+    return GetUsageResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetUsageResponse>): GetUsageResponse {
+    const message = createBaseGetUsageResponse();
+    message.rows = object.rows?.map((e) => UsageRow.fromPartial(e)) || [];
+    message.more = object.more ?? false;
+    message.currency = object.currency ?? "";
+    return message;
+  },
+};
+
+/** What spans spaces. These calls need the role monitor or supervisor, and cannot be batched. */
 export type ClusterServiceService = typeof ClusterServiceService;
 export const ClusterServiceService = {
-  /** Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched. */
+  /** Lists the sidecars, the spaces with their owners, and what needs a person's attention. */
   getStatus: {
     path: "/outrider.v1.ClusterService/GetStatus" as const,
     requestStream: false as const,
@@ -383,15 +916,27 @@ export const ClusterServiceService = {
     responseSerialize: (value: GetStatusResponse): Buffer => Buffer.from(GetStatusResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetStatusResponse => GetStatusResponse.decode(value),
   },
+  /** Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks. */
+  getUsage: {
+    path: "/outrider.v1.ClusterService/GetUsage" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetUsageRequest): Buffer => Buffer.from(GetUsageRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetUsageRequest => GetUsageRequest.decode(value),
+    responseSerialize: (value: GetUsageResponse): Buffer => Buffer.from(GetUsageResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetUsageResponse => GetUsageResponse.decode(value),
+  },
 } as const;
 
 export interface ClusterServiceServer extends UntypedServiceImplementation {
-  /** Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched. */
+  /** Lists the sidecars, the spaces with their owners, and what needs a person's attention. */
   getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
+  /** Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks. */
+  getUsage: handleUnaryCall<GetUsageRequest, GetUsageResponse>;
 }
 
 export interface ClusterServiceClient extends Client {
-  /** Lists the sidecars, and who owns which space. It needs the role monitor or supervisor, and cannot be batched. */
+  /** Lists the sidecars, the spaces with their owners, and what needs a person's attention. */
   getStatus(
     request: GetStatusRequest,
     callback: (error: ServiceError | null, response: GetStatusResponse) => void,
@@ -406,6 +951,22 @@ export interface ClusterServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: GetStatusResponse) => void,
+  ): ClientUnaryCall;
+  /** Adds up what was spent, by the hour in which it was settled. These sums outlast the tasks. */
+  getUsage(
+    request: GetUsageRequest,
+    callback: (error: ServiceError | null, response: GetUsageResponse) => void,
+  ): ClientUnaryCall;
+  getUsage(
+    request: GetUsageRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetUsageResponse) => void,
+  ): ClientUnaryCall;
+  getUsage(
+    request: GetUsageRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetUsageResponse) => void,
   ): ClientUnaryCall;
 }
 
@@ -425,6 +986,17 @@ type DeepPartial<T> = T extends Builtin ? T
   : T extends ReadonlyArray<infer U> ? ReadonlyArray<DeepPartial<U>>
   : T extends {} ? { [K in keyof T]?: DeepPartial<T[K]> }
   : Partial<T>;
+
+function longToNumber(int64: { toString(): string }): number {
+  const num = globalThis.Number(int64.toString());
+  if (num > globalThis.Number.MAX_SAFE_INTEGER) {
+    throw new globalThis.Error("Value is larger than Number.MAX_SAFE_INTEGER");
+  }
+  if (num < globalThis.Number.MIN_SAFE_INTEGER) {
+    throw new globalThis.Error("Value is smaller than Number.MIN_SAFE_INTEGER");
+  }
+  return num;
+}
 
 interface MessageFns<T> {
   encode(message: T, writer?: BinaryWriter): BinaryWriter;

@@ -48,7 +48,7 @@ export enum Reason {
   COST_LIMIT = 15,
   /** TIME_LIMIT - The time is up. See `limit`. */
   TIME_LIMIT = 16,
-  /** SPACE_BUDGET - The space's budget for this hour or day is spent. See `limit` and `retry_after`. */
+  /** SPACE_BUDGET - The space's budget for this period is spent. See `limit` and `retry_after`. */
   SPACE_BUDGET = 17,
   /** HELD - There would be room but for other callers' holds. See `limit`. */
   HELD = 18,
@@ -70,7 +70,7 @@ export enum Reason {
   FAN_OUT_LIMIT = 26,
   /** MAILBOX_FULL - The recipient has too many unacknowledged messages. See `limit`. */
   MAILBOX_FULL = 27,
-  /** PAUSED - An operator has paused the space or the agent. */
+  /** PAUSED - An operator has paused the space, the agent or a label. */
   PAUSED = 28,
   /** REPEAT - The same thing again, without progress. See `evidence`. */
   REPEAT = 29,
@@ -112,6 +112,8 @@ export enum Reason {
   NOT_ASSIGNED = 47,
   /** REPLY_CUT - Never a refusal: among a task's stops, a reply that reached a cap of Outrider's. */
   REPLY_CUT = 48,
+  /** LABEL_BUDGET - The budget of one of the task's labels is spent. See `limit` and `retry_after`. */
+  LABEL_BUDGET = 49,
 }
 
 /** Makes a retry safe. A lane carries one request at a time, so each new number acknowledges the reply before it. */
@@ -146,6 +148,8 @@ export interface Entry {
   expiresIn: number;
   /** This version records a deletion. */
   deleted: boolean;
+  /** On the space's board: the task that the writer worked in, if it said. */
+  writerTask: string;
 }
 
 /** A lease on a key. */
@@ -160,6 +164,10 @@ export interface Lease {
   expiresIn: number;
   /** The agents queued for it, first in line first. Only in ListLocks. */
   waiters: string[];
+  /** On the space's board: the task that the holder works in, if it said. */
+  holderTask: string;
+  /** The same for each of `waiters`. */
+  waiterTasks: string[];
 }
 
 /** A figure for each thing a task can run out of. An absent field means "none given" or "no limit". */
@@ -198,6 +206,8 @@ export interface Limit {
   held: number;
   /** The task that has the limit, which may be an ancestor; empty for a limit of the space. */
   task: string;
+  /** For a label's budget: the label, as NAME=VALUE. */
+  label: string;
 }
 
 /** One wait in a deadlock. */
@@ -212,6 +222,8 @@ export interface Wait {
   target: string;
   /** The agent that would have to act. */
   blockedBy: string;
+  /** For a lock on the space's board: the task that its holder works in, if it said. */
+  blockedByTask: string;
 }
 
 /** A message quoted as evidence. */
@@ -359,6 +371,7 @@ function createBaseEntry(): Entry {
     writtenAt: 0,
     expiresIn: 0,
     deleted: false,
+    writerTask: "",
   };
 }
 
@@ -387,6 +400,9 @@ export const Entry: MessageFns<Entry> = {
     }
     if (message.deleted !== false) {
       writer.uint32(64).bool(message.deleted);
+    }
+    if (message.writerTask !== "") {
+      writer.uint32(74).string(message.writerTask);
     }
     return writer;
   },
@@ -468,6 +484,14 @@ export const Entry: MessageFns<Entry> = {
             message.deleted = reader.bool();
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.writerTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -493,12 +517,13 @@ export const Entry: MessageFns<Entry> = {
     message.writtenAt = object.writtenAt ?? 0;
     message.expiresIn = object.expiresIn ?? 0;
     message.deleted = object.deleted ?? false;
+    message.writerTask = object.writerTask ?? "";
     return message;
   },
 };
 
 function createBaseLease(): Lease {
-  return { key: "", holder: "", token: 0, expiresIn: 0, waiters: [] };
+  return { key: "", holder: "", token: 0, expiresIn: 0, waiters: [], holderTask: "", waiterTasks: [] };
 }
 
 export const Lease: MessageFns<Lease> = {
@@ -517,6 +542,12 @@ export const Lease: MessageFns<Lease> = {
     }
     for (const v of message.waiters) {
       writer.uint32(42).string(v!);
+    }
+    if (message.holderTask !== "") {
+      writer.uint32(50).string(message.holderTask);
+    }
+    for (const v of message.waiterTasks) {
+      writer.uint32(58).string(v!);
     }
     return writer;
   },
@@ -574,6 +605,22 @@ export const Lease: MessageFns<Lease> = {
             message.waiters.push(reader.string());
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.holderTask = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.waiterTasks.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -596,6 +643,8 @@ export const Lease: MessageFns<Lease> = {
     message.token = object.token ?? 0;
     message.expiresIn = object.expiresIn ?? 0;
     message.waiters = object.waiters?.map((e) => e) || [];
+    message.holderTask = object.holderTask ?? "";
+    message.waiterTasks = object.waiterTasks?.map((e) => e) || [];
     return message;
   },
 };
@@ -704,7 +753,7 @@ export const Amounts: MessageFns<Amounts> = {
 };
 
 function createBaseLimit(): Limit {
-  return { name: "", value: 0, requested: 0, used: 0, held: 0, task: "" };
+  return { name: "", value: 0, requested: 0, used: 0, held: 0, task: "", label: "" };
 }
 
 export const Limit: MessageFns<Limit> = {
@@ -726,6 +775,9 @@ export const Limit: MessageFns<Limit> = {
     }
     if (message.task !== "") {
       writer.uint32(50).string(message.task);
+    }
+    if (message.label !== "") {
+      writer.uint32(58).string(message.label);
     }
     return writer;
   },
@@ -791,6 +843,14 @@ export const Limit: MessageFns<Limit> = {
             message.task = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.label = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -814,12 +874,13 @@ export const Limit: MessageFns<Limit> = {
     message.used = object.used ?? 0;
     message.held = object.held ?? 0;
     message.task = object.task ?? "";
+    message.label = object.label ?? "";
     return message;
   },
 };
 
 function createBaseWait(): Wait {
-  return { agent: "", task: "", kind: "", target: "", blockedBy: "" };
+  return { agent: "", task: "", kind: "", target: "", blockedBy: "", blockedByTask: "" };
 }
 
 export const Wait: MessageFns<Wait> = {
@@ -838,6 +899,9 @@ export const Wait: MessageFns<Wait> = {
     }
     if (message.blockedBy !== "") {
       writer.uint32(42).string(message.blockedBy);
+    }
+    if (message.blockedByTask !== "") {
+      writer.uint32(50).string(message.blockedByTask);
     }
     return writer;
   },
@@ -895,6 +959,14 @@ export const Wait: MessageFns<Wait> = {
             message.blockedBy = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.blockedByTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -917,6 +989,7 @@ export const Wait: MessageFns<Wait> = {
     message.kind = object.kind ?? "";
     message.target = object.target ?? "";
     message.blockedBy = object.blockedBy ?? "";
+    message.blockedByTask = object.blockedByTask ?? "";
     return message;
   },
 };

@@ -117,6 +117,8 @@ export interface SendRequest {
    * no rules on recipients. A result with a `call_id` takes its tool from that call, and is ignored if none awaits it.
    */
   overheard: boolean;
+  /** With `overheard`: one of the agent's conversations, whose loops are counted apart from the others'. */
+  thread: string;
 }
 
 /** The verdict. */
@@ -143,6 +145,8 @@ export interface SendResponse {
   tokens: number;
   /** One for each mailbox it went to. */
   messageIds: string[];
+  /** It went to a name that no agent has been seen to use, and that the config lacks. */
+  unknownRecipient: boolean;
 }
 
 export interface ReceiveRequest {
@@ -249,6 +253,32 @@ export interface ListDeadLettersResponse {
     | undefined;
   /** By recipient, then in mailbox order. */
   messages: Message[];
+  /** Another page follows. */
+  more: boolean;
+}
+
+export interface ListMailRequest {
+  /** The space; empty means "default". */
+  space: string;
+  /** The task's id. */
+  task: string;
+  /** Only this agent's mailbox; empty for all. */
+  recipient: string;
+  /** How many messages earlier pages held. */
+  offset: number;
+}
+
+export interface ListMailResponse {
+  /** The revision of the space that this reply saw. */
+  revision: number;
+  /** Set if the rules said no. */
+  refusal:
+    | Refusal
+    | undefined;
+  /** By mailbox, oldest first. */
+  messages: Message[];
+  /** One for each message. */
+  states: MessageState[];
   /** Another page follows. */
   more: boolean;
 }
@@ -535,6 +565,7 @@ function createBaseSendRequest(): SendRequest {
     polling: false,
     vector: [],
     overheard: false,
+    thread: "",
   };
 }
 
@@ -591,6 +622,9 @@ export const SendRequest: MessageFns<SendRequest> = {
     }
     if (message.overheard !== false) {
       writer.uint32(128).bool(message.overheard);
+    }
+    if (message.thread !== "") {
+      writer.uint32(138).string(message.thread);
     }
     return writer;
   },
@@ -746,6 +780,14 @@ export const SendRequest: MessageFns<SendRequest> = {
             message.overheard = reader.bool();
             continue;
           }
+          case 17: {
+            if (tag !== 138) {
+              break;
+            }
+
+            message.thread = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -781,6 +823,7 @@ export const SendRequest: MessageFns<SendRequest> = {
     message.polling = object.polling ?? false;
     message.vector = object.vector?.map((e) => e) || [];
     message.overheard = object.overheard ?? false;
+    message.thread = object.thread ?? "";
     return message;
   },
 };
@@ -796,6 +839,7 @@ function createBaseSendResponse(): SendResponse {
     remaining: undefined,
     tokens: 0,
     messageIds: [],
+    unknownRecipient: false,
   };
 }
 
@@ -827,6 +871,9 @@ export const SendResponse: MessageFns<SendResponse> = {
     }
     for (const v of message.messageIds) {
       writer.uint32(74).string(v!);
+    }
+    if (message.unknownRecipient !== false) {
+      writer.uint32(80).bool(message.unknownRecipient);
     }
     return writer;
   },
@@ -916,6 +963,14 @@ export const SendResponse: MessageFns<SendResponse> = {
             message.messageIds.push(reader.string());
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.unknownRecipient = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -946,6 +1001,7 @@ export const SendResponse: MessageFns<SendResponse> = {
       : undefined;
     message.tokens = object.tokens ?? 0;
     message.messageIds = object.messageIds?.map((e) => e) || [];
+    message.unknownRecipient = object.unknownRecipient ?? false;
     return message;
   },
 };
@@ -1761,6 +1817,216 @@ export const ListDeadLettersResponse: MessageFns<ListDeadLettersResponse> = {
   },
 };
 
+function createBaseListMailRequest(): ListMailRequest {
+  return { space: "", task: "", recipient: "", offset: 0 };
+}
+
+export const ListMailRequest: MessageFns<ListMailRequest> = {
+  encode(message: ListMailRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.space !== "") {
+      writer.uint32(10).string(message.space);
+    }
+    if (message.task !== "") {
+      writer.uint32(18).string(message.task);
+    }
+    if (message.recipient !== "") {
+      writer.uint32(26).string(message.recipient);
+    }
+    if (message.offset !== 0) {
+      writer.uint32(32).uint32(message.offset);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListMailRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListMailRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.recipient = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.offset = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListMailRequest>): ListMailRequest {
+    return ListMailRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListMailRequest>): ListMailRequest {
+    const message = createBaseListMailRequest();
+    message.space = object.space ?? "";
+    message.task = object.task ?? "";
+    message.recipient = object.recipient ?? "";
+    message.offset = object.offset ?? 0;
+    return message;
+  },
+};
+
+function createBaseListMailResponse(): ListMailResponse {
+  return { revision: 0, refusal: undefined, messages: [], states: [], more: false };
+}
+
+export const ListMailResponse: MessageFns<ListMailResponse> = {
+  encode(message: ListMailResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint64(message.revision);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.messages) {
+      Message.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.states.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.states) {
+        writer.int32(v);
+      }
+      writer.join();
+    }
+    if (message.more !== false) {
+      writer.uint32(40).bool(message.more);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListMailResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListMailResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.messages.push(Message.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag === 32) {
+              message.states.push(reader.int32() as any);
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.states.push(reader.int32() as any);
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.more = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListMailResponse>): ListMailResponse {
+    return ListMailResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListMailResponse>): ListMailResponse {
+    const message = createBaseListMailResponse();
+    message.revision = object.revision ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    message.messages = object.messages?.map((e) => Message.fromPartial(e)) || [];
+    message.states = object.states?.map((e) => e) || [];
+    message.more = object.more ?? false;
+    return message;
+  },
+};
+
 function createBaseResendDeadLettersRequest(): ResendDeadLettersRequest {
   return { space: "", requestId: "", serial: undefined, task: "", ids: [] };
 }
@@ -2226,6 +2492,16 @@ export const GatewayServiceService = {
       Buffer.from(ListDeadLettersResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ListDeadLettersResponse => ListDeadLettersResponse.decode(value),
   },
+  /** Lists the unacknowledged messages of a task, and delivers none of them. */
+  listMail: {
+    path: "/outrider.v1.GatewayService/ListMail" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListMailRequest): Buffer => Buffer.from(ListMailRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListMailRequest => ListMailRequest.decode(value),
+    responseSerialize: (value: ListMailResponse): Buffer => Buffer.from(ListMailResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListMailResponse => ListMailResponse.decode(value),
+  },
   /** Puts dead letters back in their mailboxes. */
   resendDeadLetters: {
     path: "/outrider.v1.GatewayService/ResendDeadLetters" as const,
@@ -2261,6 +2537,8 @@ export interface GatewayServiceServer extends UntypedServiceImplementation {
   getMessageState: handleUnaryCall<GetMessageStateRequest, GetMessageStateResponse>;
   /** Lists the messages that were delivered too often without being acknowledged. */
   listDeadLetters: handleUnaryCall<ListDeadLettersRequest, ListDeadLettersResponse>;
+  /** Lists the unacknowledged messages of a task, and delivers none of them. */
+  listMail: handleUnaryCall<ListMailRequest, ListMailResponse>;
   /** Puts dead letters back in their mailboxes. */
   resendDeadLetters: handleUnaryCall<ResendDeadLettersRequest, ResendDeadLettersResponse>;
   /** Returns the messages and board changes that the agent has not seen, and marks them as seen. */
@@ -2344,6 +2622,22 @@ export interface GatewayServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ListDeadLettersResponse) => void,
+  ): ClientUnaryCall;
+  /** Lists the unacknowledged messages of a task, and delivers none of them. */
+  listMail(
+    request: ListMailRequest,
+    callback: (error: ServiceError | null, response: ListMailResponse) => void,
+  ): ClientUnaryCall;
+  listMail(
+    request: ListMailRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListMailResponse) => void,
+  ): ClientUnaryCall;
+  listMail(
+    request: ListMailRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListMailResponse) => void,
   ): ClientUnaryCall;
   /** Puts dead letters back in their mailboxes. */
   resendDeadLetters(

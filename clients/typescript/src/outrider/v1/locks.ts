@@ -38,6 +38,8 @@ export interface AcquireLockRequest {
   ttlSeconds: number;
   /** How long to wait; 0 answers at once. */
   waitSeconds: number;
+  /** On the space's board: the task that the agent works in, for people to see. Optional. */
+  agentTask: string;
 }
 
 export interface AcquireLockResponse {
@@ -210,6 +212,7 @@ function createBaseAcquireLockRequest(): AcquireLockRequest {
     key: "",
     ttlSeconds: 0,
     waitSeconds: 0,
+    agentTask: "",
   };
 }
 
@@ -241,6 +244,9 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
     }
     if (message.waitSeconds !== 0) {
       writer.uint32(73).double(message.waitSeconds);
+    }
+    if (message.agentTask !== "") {
+      writer.uint32(162).string(message.agentTask);
     }
     return writer;
   },
@@ -330,6 +336,14 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
             message.waitSeconds = reader.double();
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.agentTask = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -358,6 +372,7 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
     message.key = object.key ?? "";
     message.ttlSeconds = object.ttlSeconds ?? 0;
     message.waitSeconds = object.waitSeconds ?? 0;
+    message.agentTask = object.agentTask ?? "";
     return message;
   },
 };

@@ -30,6 +30,13 @@ export interface PauseRequest {
   agent: string;
   /** Why; refusals repeat it. */
   note: string;
+  /** In place of `agent`: hold the tasks that have all these labels, now or later. */
+  labels: Map<string, string>;
+}
+
+export interface PauseRequest_LabelsEntry {
+  key: string;
+  value: string;
 }
 
 export interface PauseResponse {
@@ -50,6 +57,13 @@ export interface UnpauseRequest {
     | undefined;
   /** The agent to let go; empty for the space, which leaves paused agents paused. */
   agent: string;
+  /** In place of `agent`: the labels that were given to Pause. */
+  labels: Map<string, string>;
+}
+
+export interface UnpauseRequest_LabelsEntry {
+  key: string;
+  value: string;
 }
 
 export interface UnpauseResponse {
@@ -63,8 +77,26 @@ export interface UnpauseResponse {
   wasPaused: boolean;
 }
 
+export interface DeleteSpaceRequest {
+  /** The space; empty means "default". */
+  space: string;
+  /** Delete it even if it has unfinished tasks or held locks. */
+  force: boolean;
+}
+
+export interface DeleteSpaceResponse {
+  /** The revision of the space that this reply saw. */
+  revision: number;
+  /** Set if the rules said no. */
+  refusal:
+    | Refusal
+    | undefined;
+  /** False if there was no such space. */
+  deleted: boolean;
+}
+
 function createBasePauseRequest(): PauseRequest {
-  return { space: "", requestId: "", serial: undefined, agent: "", note: "" };
+  return { space: "", requestId: "", serial: undefined, agent: "", note: "", labels: new Map() };
 }
 
 export const PauseRequest: MessageFns<PauseRequest> = {
@@ -84,6 +116,9 @@ export const PauseRequest: MessageFns<PauseRequest> = {
     if (message.note !== "") {
       writer.uint32(42).string(message.note);
     }
+    message.labels.forEach((value, key) => {
+      PauseRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
+    });
     return writer;
   },
 
@@ -140,6 +175,17 @@ export const PauseRequest: MessageFns<PauseRequest> = {
             message.note = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            const entry6 = PauseRequest_LabelsEntry.decode(reader, reader.uint32());
+            if (entry6.value !== undefined) {
+              message.labels.set(entry6.key, entry6.value);
+            }
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -164,6 +210,82 @@ export const PauseRequest: MessageFns<PauseRequest> = {
       : undefined;
     message.agent = object.agent ?? "";
     message.note = object.note ?? "";
+    message.labels = (() => {
+      const m = new Map();
+      (object.labels as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    return message;
+  },
+};
+
+function createBasePauseRequest_LabelsEntry(): PauseRequest_LabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const PauseRequest_LabelsEntry: MessageFns<PauseRequest_LabelsEntry> = {
+  encode(message: PauseRequest_LabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PauseRequest_LabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePauseRequest_LabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PauseRequest_LabelsEntry>): PauseRequest_LabelsEntry {
+    return PauseRequest_LabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PauseRequest_LabelsEntry>): PauseRequest_LabelsEntry {
+    const message = createBasePauseRequest_LabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
     return message;
   },
 };
@@ -238,7 +360,7 @@ export const PauseResponse: MessageFns<PauseResponse> = {
 };
 
 function createBaseUnpauseRequest(): UnpauseRequest {
-  return { space: "", requestId: "", serial: undefined, agent: "" };
+  return { space: "", requestId: "", serial: undefined, agent: "", labels: new Map() };
 }
 
 export const UnpauseRequest: MessageFns<UnpauseRequest> = {
@@ -255,6 +377,9 @@ export const UnpauseRequest: MessageFns<UnpauseRequest> = {
     if (message.agent !== "") {
       writer.uint32(34).string(message.agent);
     }
+    message.labels.forEach((value, key) => {
+      UnpauseRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(42).fork()).join();
+    });
     return writer;
   },
 
@@ -303,6 +428,17 @@ export const UnpauseRequest: MessageFns<UnpauseRequest> = {
             message.agent = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            const entry5 = UnpauseRequest_LabelsEntry.decode(reader, reader.uint32());
+            if (entry5.value !== undefined) {
+              message.labels.set(entry5.key, entry5.value);
+            }
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -326,6 +462,82 @@ export const UnpauseRequest: MessageFns<UnpauseRequest> = {
       ? Serial.fromPartial(object.serial)
       : undefined;
     message.agent = object.agent ?? "";
+    message.labels = (() => {
+      const m = new Map();
+      (object.labels as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    return message;
+  },
+};
+
+function createBaseUnpauseRequest_LabelsEntry(): UnpauseRequest_LabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const UnpauseRequest_LabelsEntry: MessageFns<UnpauseRequest_LabelsEntry> = {
+  encode(message: UnpauseRequest_LabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UnpauseRequest_LabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUnpauseRequest_LabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UnpauseRequest_LabelsEntry>): UnpauseRequest_LabelsEntry {
+    return UnpauseRequest_LabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UnpauseRequest_LabelsEntry>): UnpauseRequest_LabelsEntry {
+    const message = createBaseUnpauseRequest_LabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
     return message;
   },
 };
@@ -411,7 +623,155 @@ export const UnpauseResponse: MessageFns<UnpauseResponse> = {
   },
 };
 
-/** The emergency stop. */
+function createBaseDeleteSpaceRequest(): DeleteSpaceRequest {
+  return { space: "", force: false };
+}
+
+export const DeleteSpaceRequest: MessageFns<DeleteSpaceRequest> = {
+  encode(message: DeleteSpaceRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.space !== "") {
+      writer.uint32(10).string(message.space);
+    }
+    if (message.force !== false) {
+      writer.uint32(16).bool(message.force);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DeleteSpaceRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeleteSpaceRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.space = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.force = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DeleteSpaceRequest>): DeleteSpaceRequest {
+    return DeleteSpaceRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DeleteSpaceRequest>): DeleteSpaceRequest {
+    const message = createBaseDeleteSpaceRequest();
+    message.space = object.space ?? "";
+    message.force = object.force ?? false;
+    return message;
+  },
+};
+
+function createBaseDeleteSpaceResponse(): DeleteSpaceResponse {
+  return { revision: 0, refusal: undefined, deleted: false };
+}
+
+export const DeleteSpaceResponse: MessageFns<DeleteSpaceResponse> = {
+  encode(message: DeleteSpaceResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint64(message.revision);
+    }
+    if (message.refusal !== undefined) {
+      Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    if (message.deleted !== false) {
+      writer.uint32(24).bool(message.deleted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DeleteSpaceResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeleteSpaceResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.refusal = Refusal.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.deleted = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DeleteSpaceResponse>): DeleteSpaceResponse {
+    return DeleteSpaceResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DeleteSpaceResponse>): DeleteSpaceResponse {
+    const message = createBaseDeleteSpaceResponse();
+    message.revision = object.revision ?? 0;
+    message.refusal = (object.refusal !== undefined && object.refusal !== null)
+      ? Refusal.fromPartial(object.refusal)
+      : undefined;
+    message.deleted = object.deleted ?? false;
+    return message;
+  },
+};
+
+/** The emergency stop, and deleting a space. */
 export type SpaceServiceService = typeof SpaceServiceService;
 export const SpaceServiceService = {
   /** Holds a space or an agent: nothing new is reserved, sent or claimed, and its deadlines stand still. */
@@ -434,6 +794,16 @@ export const SpaceServiceService = {
     responseSerialize: (value: UnpauseResponse): Buffer => Buffer.from(UnpauseResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): UnpauseResponse => UnpauseResponse.decode(value),
   },
+  /** Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched. */
+  deleteSpace: {
+    path: "/outrider.v1.SpaceService/DeleteSpace" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DeleteSpaceRequest): Buffer => Buffer.from(DeleteSpaceRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DeleteSpaceRequest => DeleteSpaceRequest.decode(value),
+    responseSerialize: (value: DeleteSpaceResponse): Buffer => Buffer.from(DeleteSpaceResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DeleteSpaceResponse => DeleteSpaceResponse.decode(value),
+  },
 } as const;
 
 export interface SpaceServiceServer extends UntypedServiceImplementation {
@@ -441,6 +811,8 @@ export interface SpaceServiceServer extends UntypedServiceImplementation {
   pause: handleUnaryCall<PauseRequest, PauseResponse>;
   /** Lets it go on. */
   unpause: handleUnaryCall<UnpauseRequest, UnpauseResponse>;
+  /** Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched. */
+  deleteSpace: handleUnaryCall<DeleteSpaceRequest, DeleteSpaceResponse>;
 }
 
 export interface SpaceServiceClient extends Client {
@@ -475,6 +847,22 @@ export interface SpaceServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: UnpauseResponse) => void,
+  ): ClientUnaryCall;
+  /** Deletes all that a space holds, finished tasks too. Its rows of GetUsage stay. It cannot be batched. */
+  deleteSpace(
+    request: DeleteSpaceRequest,
+    callback: (error: ServiceError | null, response: DeleteSpaceResponse) => void,
+  ): ClientUnaryCall;
+  deleteSpace(
+    request: DeleteSpaceRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DeleteSpaceResponse) => void,
+  ): ClientUnaryCall;
+  deleteSpace(
+    request: DeleteSpaceRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DeleteSpaceResponse) => void,
   ): ClientUnaryCall;
 }
 

@@ -93,11 +93,43 @@ export interface TaskStatus {
   estimatedTokens: number;
   /** Tokens of models that have no price. */
   unpricedTokens: number;
+  /** It is in shadow mode, so its own rules stop nothing. */
+  shadow: boolean;
+  /** The unit of its money, such as "USD". */
+  currency: string;
+  /** Its space's and its labels'. Only while it is unfinished, and not in a list. */
+  budgets: PeriodBudget[];
+  /** A sentence for each pause that holds it or one of its agents. Likewise. */
+  pauses: string[];
+  /** How many tasks beneath it await a decision. */
+  suspendedDescendants: number;
 }
 
 export interface TaskStatus_LabelsEntry {
   key: string;
   value: string;
+}
+
+/** A budget that starts again each period, and how much of it is gone. */
+export interface PeriodBudget {
+  /** As NAME=VALUE; empty for the space's own. */
+  label: string;
+  /** "hour", "day", "week" or "month", in UTC. */
+  per: string;
+  /** For one period. */
+  limits:
+    | Amounts
+    | undefined;
+  /** In this period. */
+  spent:
+    | Amounts
+    | undefined;
+  /** What is neither spent nor held. */
+  remaining:
+    | Amounts
+    | undefined;
+  /** When the next period begins. */
+  endsAt: number;
 }
 
 /** One thing that happened in a task. */
@@ -253,13 +285,24 @@ export interface CancelTaskRequest {
   handle: string;
   /** Why, for the trace. */
   note: string;
+  /** In place of `task`: every unfinished root task with all these. Not in a batch. */
+  labels: Map<string, string>;
+}
+
+export interface CancelTaskRequest_LabelsEntry {
+  key: string;
+  value: string;
 }
 
 export interface CancelTaskResponse {
   /** The revision of the space that this reply saw. */
   revision: number;
   /** Set if the rules said no. */
-  refusal: Refusal | undefined;
+  refusal:
+    | Refusal
+    | undefined;
+  /** With `labels`: how many root tasks it cancelled. */
+  count: number;
 }
 
 export interface HeartbeatRequest {
@@ -309,6 +352,10 @@ export interface ListTasksRequest {
   pageToken: number;
   /** At most this many; 0 for as many as fit a reply. */
   pageSize: number;
+  /** Only tasks with this text in their id. */
+  idContains: string;
+  /** With the state suspended: also tasks that have a suspended task beneath them. */
+  withDescendants: boolean;
 }
 
 export interface ListTasksRequest_LabelsEntry {
@@ -368,13 +415,28 @@ export interface PurgeTaskRequest {
   space: string;
   /** A root task that is done or cancelled. */
   task: string;
+  /** In place of `task`: every finished root task with all these. Not in a batch. */
+  labels: Map<string, string>;
+  /** Also remove the tasks' labels. GetUsage then shows their spending under no label. */
+  withLabels: boolean;
+}
+
+export interface PurgeTaskRequest_LabelsEntry {
+  key: string;
+  value: string;
 }
 
 export interface PurgeTaskResponse {
   /** The revision of the space that this reply saw. */
   revision: number;
   /** Set if the rules said no. */
-  refusal: Refusal | undefined;
+  refusal:
+    | Refusal
+    | undefined;
+  /** With `labels`: how many root tasks it purged. */
+  count: number;
+  /** With `labels`: how many it left, since they are not finished. */
+  unfinished: number;
 }
 
 function createBaseStop(): Stop {
@@ -490,6 +552,11 @@ function createBaseTaskStatus(): TaskStatus {
     stops: [],
     estimatedTokens: 0,
     unpricedTokens: 0,
+    shadow: false,
+    currency: "",
+    budgets: [],
+    pauses: [],
+    suspendedDescendants: 0,
   };
 }
 
@@ -554,6 +621,21 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     }
     if (message.unpricedTokens !== 0) {
       writer.uint32(160).int64(message.unpricedTokens);
+    }
+    if (message.shadow !== false) {
+      writer.uint32(168).bool(message.shadow);
+    }
+    if (message.currency !== "") {
+      writer.uint32(178).string(message.currency);
+    }
+    for (const v of message.budgets) {
+      PeriodBudget.encode(v!, writer.uint32(186).fork()).join();
+    }
+    for (const v of message.pauses) {
+      writer.uint32(194).string(v!);
+    }
+    if (message.suspendedDescendants !== 0) {
+      writer.uint32(200).uint32(message.suspendedDescendants);
     }
     return writer;
   },
@@ -734,6 +816,46 @@ export const TaskStatus: MessageFns<TaskStatus> = {
             message.unpricedTokens = longToNumber(reader.int64());
             continue;
           }
+          case 21: {
+            if (tag !== 168) {
+              break;
+            }
+
+            message.shadow = reader.bool();
+            continue;
+          }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.currency = reader.string();
+            continue;
+          }
+          case 23: {
+            if (tag !== 186) {
+              break;
+            }
+
+            message.budgets.push(PeriodBudget.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 24: {
+            if (tag !== 194) {
+              break;
+            }
+
+            message.pauses.push(reader.string());
+            continue;
+          }
+          case 25: {
+            if (tag !== 200) {
+              break;
+            }
+
+            message.suspendedDescendants = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -785,6 +907,11 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     message.stops = object.stops?.map((e) => Stop.fromPartial(e)) || [];
     message.estimatedTokens = object.estimatedTokens ?? 0;
     message.unpricedTokens = object.unpricedTokens ?? 0;
+    message.shadow = object.shadow ?? false;
+    message.currency = object.currency ?? "";
+    message.budgets = object.budgets?.map((e) => PeriodBudget.fromPartial(e)) || [];
+    message.pauses = object.pauses?.map((e) => e) || [];
+    message.suspendedDescendants = object.suspendedDescendants ?? 0;
     return message;
   },
 };
@@ -852,6 +979,127 @@ export const TaskStatus_LabelsEntry: MessageFns<TaskStatus_LabelsEntry> = {
     const message = createBaseTaskStatus_LabelsEntry();
     message.key = object.key ?? "";
     message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBasePeriodBudget(): PeriodBudget {
+  return { label: "", per: "", limits: undefined, spent: undefined, remaining: undefined, endsAt: 0 };
+}
+
+export const PeriodBudget: MessageFns<PeriodBudget> = {
+  encode(message: PeriodBudget, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.label !== "") {
+      writer.uint32(10).string(message.label);
+    }
+    if (message.per !== "") {
+      writer.uint32(18).string(message.per);
+    }
+    if (message.limits !== undefined) {
+      Amounts.encode(message.limits, writer.uint32(26).fork()).join();
+    }
+    if (message.spent !== undefined) {
+      Amounts.encode(message.spent, writer.uint32(34).fork()).join();
+    }
+    if (message.remaining !== undefined) {
+      Amounts.encode(message.remaining, writer.uint32(42).fork()).join();
+    }
+    if (message.endsAt !== 0) {
+      writer.uint32(49).double(message.endsAt);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PeriodBudget {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePeriodBudget();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.label = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.per = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.limits = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.spent = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.remaining = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.endsAt = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PeriodBudget>): PeriodBudget {
+    return PeriodBudget.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PeriodBudget>): PeriodBudget {
+    const message = createBasePeriodBudget();
+    message.label = object.label ?? "";
+    message.per = object.per ?? "";
+    message.limits = (object.limits !== undefined && object.limits !== null)
+      ? Amounts.fromPartial(object.limits)
+      : undefined;
+    message.spent = (object.spent !== undefined && object.spent !== null)
+      ? Amounts.fromPartial(object.spent)
+      : undefined;
+    message.remaining = (object.remaining !== undefined && object.remaining !== null)
+      ? Amounts.fromPartial(object.remaining)
+      : undefined;
+    message.endsAt = object.endsAt ?? 0;
     return message;
   },
 };
@@ -1872,7 +2120,7 @@ export const FinishTaskResponse: MessageFns<FinishTaskResponse> = {
 };
 
 function createBaseCancelTaskRequest(): CancelTaskRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", note: "" };
+  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", note: "", labels: new Map() };
 }
 
 export const CancelTaskRequest: MessageFns<CancelTaskRequest> = {
@@ -1898,6 +2146,9 @@ export const CancelTaskRequest: MessageFns<CancelTaskRequest> = {
     if (message.note !== "") {
       writer.uint32(58).string(message.note);
     }
+    message.labels.forEach((value, key) => {
+      CancelTaskRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(66).fork()).join();
+    });
     return writer;
   },
 
@@ -1970,6 +2221,17 @@ export const CancelTaskRequest: MessageFns<CancelTaskRequest> = {
             message.note = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            const entry8 = CancelTaskRequest_LabelsEntry.decode(reader, reader.uint32());
+            if (entry8.value !== undefined) {
+              message.labels.set(entry8.key, entry8.value);
+            }
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1996,12 +2258,88 @@ export const CancelTaskRequest: MessageFns<CancelTaskRequest> = {
     message.agent = object.agent ?? "";
     message.handle = object.handle ?? "";
     message.note = object.note ?? "";
+    message.labels = (() => {
+      const m = new Map();
+      (object.labels as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    return message;
+  },
+};
+
+function createBaseCancelTaskRequest_LabelsEntry(): CancelTaskRequest_LabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const CancelTaskRequest_LabelsEntry: MessageFns<CancelTaskRequest_LabelsEntry> = {
+  encode(message: CancelTaskRequest_LabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CancelTaskRequest_LabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCancelTaskRequest_LabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<CancelTaskRequest_LabelsEntry>): CancelTaskRequest_LabelsEntry {
+    return CancelTaskRequest_LabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<CancelTaskRequest_LabelsEntry>): CancelTaskRequest_LabelsEntry {
+    const message = createBaseCancelTaskRequest_LabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
     return message;
   },
 };
 
 function createBaseCancelTaskResponse(): CancelTaskResponse {
-  return { revision: 0, refusal: undefined };
+  return { revision: 0, refusal: undefined, count: 0 };
 }
 
 export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
@@ -2011,6 +2349,9 @@ export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
     }
     if (message.refusal !== undefined) {
       Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    if (message.count !== 0) {
+      writer.uint32(24).uint64(message.count);
     }
     return writer;
   },
@@ -2044,6 +2385,14 @@ export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
             message.refusal = Refusal.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.count = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2065,6 +2414,7 @@ export const CancelTaskResponse: MessageFns<CancelTaskResponse> = {
     message.refusal = (object.refusal !== undefined && object.refusal !== null)
       ? Refusal.fromPartial(object.refusal)
       : undefined;
+    message.count = object.count ?? 0;
     return message;
   },
 };
@@ -2302,7 +2652,18 @@ export const HeartbeatResponse: MessageFns<HeartbeatResponse> = {
 };
 
 function createBaseListTasksRequest(): ListTasksRequest {
-  return { space: "", task: "", state: 0, labels: new Map(), since: 0, until: 0, pageToken: 0, pageSize: 0 };
+  return {
+    space: "",
+    task: "",
+    state: 0,
+    labels: new Map(),
+    since: 0,
+    until: 0,
+    pageToken: 0,
+    pageSize: 0,
+    idContains: "",
+    withDescendants: false,
+  };
 }
 
 export const ListTasksRequest: MessageFns<ListTasksRequest> = {
@@ -2330,6 +2691,12 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
     }
     if (message.pageSize !== 0) {
       writer.uint32(64).uint32(message.pageSize);
+    }
+    if (message.idContains !== "") {
+      writer.uint32(74).string(message.idContains);
+    }
+    if (message.withDescendants !== false) {
+      writer.uint32(80).bool(message.withDescendants);
     }
     return writer;
   },
@@ -2414,6 +2781,22 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
             message.pageSize = reader.uint32();
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.idContains = reader.string();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.withDescendants = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2447,6 +2830,8 @@ export const ListTasksRequest: MessageFns<ListTasksRequest> = {
     message.until = object.until ?? 0;
     message.pageToken = object.pageToken ?? 0;
     message.pageSize = object.pageSize ?? 0;
+    message.idContains = object.idContains ?? "";
+    message.withDescendants = object.withDescendants ?? false;
     return message;
   },
 };
@@ -2856,7 +3241,7 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
 };
 
 function createBasePurgeTaskRequest(): PurgeTaskRequest {
-  return { space: "", task: "" };
+  return { space: "", task: "", labels: new Map(), withLabels: false };
 }
 
 export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
@@ -2866,6 +3251,12 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
     }
     if (message.task !== "") {
       writer.uint32(18).string(message.task);
+    }
+    message.labels.forEach((value, key) => {
+      PurgeTaskRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(26).fork()).join();
+    });
+    if (message.withLabels !== false) {
+      writer.uint32(32).bool(message.withLabels);
     }
     return writer;
   },
@@ -2899,6 +3290,25 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
             message.task = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            const entry3 = PurgeTaskRequest_LabelsEntry.decode(reader, reader.uint32());
+            if (entry3.value !== undefined) {
+              message.labels.set(entry3.key, entry3.value);
+            }
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.withLabels = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2918,12 +3328,89 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
     const message = createBasePurgeTaskRequest();
     message.space = object.space ?? "";
     message.task = object.task ?? "";
+    message.labels = (() => {
+      const m = new Map();
+      (object.labels as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    message.withLabels = object.withLabels ?? false;
+    return message;
+  },
+};
+
+function createBasePurgeTaskRequest_LabelsEntry(): PurgeTaskRequest_LabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const PurgeTaskRequest_LabelsEntry: MessageFns<PurgeTaskRequest_LabelsEntry> = {
+  encode(message: PurgeTaskRequest_LabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PurgeTaskRequest_LabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePurgeTaskRequest_LabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PurgeTaskRequest_LabelsEntry>): PurgeTaskRequest_LabelsEntry {
+    return PurgeTaskRequest_LabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PurgeTaskRequest_LabelsEntry>): PurgeTaskRequest_LabelsEntry {
+    const message = createBasePurgeTaskRequest_LabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
     return message;
   },
 };
 
 function createBasePurgeTaskResponse(): PurgeTaskResponse {
-  return { revision: 0, refusal: undefined };
+  return { revision: 0, refusal: undefined, count: 0, unfinished: 0 };
 }
 
 export const PurgeTaskResponse: MessageFns<PurgeTaskResponse> = {
@@ -2933,6 +3420,12 @@ export const PurgeTaskResponse: MessageFns<PurgeTaskResponse> = {
     }
     if (message.refusal !== undefined) {
       Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    if (message.count !== 0) {
+      writer.uint32(24).uint64(message.count);
+    }
+    if (message.unfinished !== 0) {
+      writer.uint32(32).uint64(message.unfinished);
     }
     return writer;
   },
@@ -2966,6 +3459,22 @@ export const PurgeTaskResponse: MessageFns<PurgeTaskResponse> = {
             message.refusal = Refusal.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.count = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.unfinished = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2987,6 +3496,8 @@ export const PurgeTaskResponse: MessageFns<PurgeTaskResponse> = {
     message.refusal = (object.refusal !== undefined && object.refusal !== null)
       ? Refusal.fromPartial(object.refusal)
       : undefined;
+    message.count = object.count ?? 0;
+    message.unfinished = object.unfinished ?? 0;
     return message;
   },
 };
