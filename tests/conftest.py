@@ -7,6 +7,7 @@ import pytest
 
 from outrider import AsyncClient, Client
 from outrider_server.process import SidecarProcess
+from tests.hooks import hook  # noqa: F401 (a fixture)
 from tests.postgres import Postgres, require_postgres
 
 

@@ -36,19 +36,19 @@ class Postgres:
         self.socket = self.folder / SOCKET
         self._settings = [f"--{setting}" for setting in ("listen_addresses=", *settings)]
         self._numbers = itertools.count()
-        self._as_owner = []
+        self.as_owner = []
         if os.geteuid() == 0:  # which PostgreSQL refuses to be
             shutil.chown(self.folder, "nobody")
             # Popen's own `user` forks, which crashes the child while gRPC has calls in flight.
-            self._as_owner = ["setpriv", "--reuid=nobody"]
+            self.as_owner = ["setpriv", "--reuid=nobody"]
         options = ["--username=outrider", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8", "data"]
         subprocess.run(
-            [*self._as_owner, programs() / "initdb", *options], check=True, capture_output=True, cwd=self.folder
+            [*self.as_owner, programs() / "initdb", *options], check=True, capture_output=True, cwd=self.folder
         )
         self.start()
 
     def start(self):
-        command = [*self._as_owner, programs() / "postgres", "-D", "data", "-k", self.folder, *self._settings]
+        command = [*self.as_owner, programs() / "postgres", "-D", "data", "-k", self.folder, *self._settings]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, stderr=log, cwd=self.folder)
         is_ready = [

@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 import sys
 import textwrap
@@ -46,3 +47,8 @@ def self_signed(folder, name):
     )
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return folder / f"{name}.pem", folder / f"{name}.key"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

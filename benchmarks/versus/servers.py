@@ -10,13 +10,10 @@ import sys
 import time
 from pathlib import Path
 
+from tests.support import free_port
+
 GATEWAYS = Path(__file__).parents[2] / ".gateways"
 LITELLM_KEY = "sk-for-the-benchmark-0123456789"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager

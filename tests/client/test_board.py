@@ -75,10 +75,9 @@ def test_a_waiting_watcher_hears_a_key_expire(client):
 
 
 def test_listings_history_and_watches_are_paged(client):
-    for key in ("a", "b", "b", "b", "c"):
-        client.board.put(key, bytes(MIB), overwrite=True)
+    versions = [client.board.put(key, bytes(MIB), overwrite=True).version for key in "abbbc"]
     assert keys(client.board.list()) == ["a", "b", "c"]
-    assert [entry.version for entry in client.board.history("b")] == [4, 3, 2]
+    assert [entry.version for entry in client.board.history("b")] == versions[3:0:-1]
     assert keys(client.board.watch(after_revision=0, wait=0)) == ["a", "b", "b", "b", "c"]
 
 

@@ -34,4 +34,6 @@ def _plain(text):
 def _shortened(real, like):
     if isinstance(like, dict):
         return {key: _shortened(real[key], part) for key, part in like.items()}
+    if like == "..." and isinstance(real, str):
+        return like
     return [_shortened(*pair) for pair in zip(real, like, strict=True)] if isinstance(like, list) else real

@@ -24,6 +24,8 @@ HERE = Path(__file__).parent
 FIXTURES = sorted(store.parent for store in HERE.glob("*/store.sqlite"))
 # These move on while the copy is served.
 RUNNING_CLOCKS = ("expires_in", "time")
+# The end of a budget's period follows the day on which the test runs.
+FROM_THE_CALENDAR = ("ends_at",)
 either_era = pytest.mark.parametrize("era", ["old", "new"], ids=["checkpoint", "journal"])
 
 
@@ -73,7 +75,8 @@ def like(actual, expected, name=""):
         return {key: like(actual.get(key), value, key) for key, value in expected.items()}
     if isinstance(expected, list) and len(actual or ()) == len(expected):
         return list(map(like, actual or (), expected))
-    return expected if name in RUNNING_CLOCKS and actual == pytest.approx(expected, abs=120) else actual
+    has_run_on = name in RUNNING_CLOCKS and actual == pytest.approx(expected, abs=120)
+    return expected if has_run_on or name in FROM_THE_CALENDAR else actual
 
 
 def kinds_in(folder, query):

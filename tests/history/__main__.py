@@ -6,6 +6,7 @@ import random
 import time
 from collections import Counter
 
+from tests.history import patches, power
 from tests.history.checker import check, is_change
 from tests.history.cluster import ClusterTrial
 from tests.history.trial import Trial
@@ -14,8 +15,16 @@ parser = argparse.ArgumentParser(prog="python -m tests.history", description="Ch
 parser.add_argument("kills", type=int)
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the choices, but not the timing")
 parser.add_argument("--cluster", action="store_true", help="three sidecars on a throwaway PostgreSQL")
+parser.add_argument("--power", action="store_true", help="each kill is a power cut, which loses unsynced writes")
+parser.add_argument("--plant", metavar="BUG", help="a function of patches.py, which the checker should catch")
 options = parser.parse_args()
-trial, began = (ClusterTrial if options.cluster else Trial)(options.kills, options.seed), time.monotonic()
+kind = power.PowerTrial if options.power else ClusterTrial if options.cluster else Trial
+trial, began = kind(options.kills, options.seed), time.monotonic()
+if options.power:
+    power.run_again_under_the_shim()
+    trial.lives += ((patches.frequent_rewrites,),)
+if options.plant:
+    trial.lives = [(*life, getattr(patches, options.plant)) for life in trial.lives]
 
 print(f"seed {trial.seed}", flush=True)
 check(history := asyncio.run(trial.run()))

@@ -9,8 +9,9 @@ from outrider_core.rules.board import locks
 from outrider_core.rules.workflows import steps
 from outrider_core.state.events import Receipt
 from outrider_server.cluster.member import Member
-from outrider_server.runtime import checkpointer, committer
+from outrider_server.runtime import checkpointer, committer, upkeep
 from outrider_server.stores.postgres import store as postgres
+from outrider_server.stores.sqlite import layout
 from outrider_server.stores.sqlite.store import SqliteStore
 
 
@@ -38,6 +39,21 @@ def frequent_checkpoints():
 
     checkpointer.CHUNK_BYTES = 4096
     checkpointer.Checkpointer.capture_if_due = every_few_commits
+
+
+def frequent_rewrites():
+    """The store's file is copied and swapped all the time, as it is after a purge."""
+    SqliteStore.tidy, upkeep.UPKEEP_SECONDS = SqliteStore._rebuild, 0.02
+
+
+def commit_not_synced():
+    configure = layout.configure
+
+    def syncing_only_checkpoints(db):
+        configure(db)
+        db.execute("PRAGMA synchronous = NORMAL")
+
+    layout.configure = syncing_only_checkpoints
 
 
 def no_heartbeat():

@@ -88,8 +88,11 @@ class Trial:
                 await asyncio.sleep(0.005)
         await asyncio.sleep(self._random.uniform(0, 0.02))
 
+    def _next_life(self):
+        return next(self._lives)
+
     async def _start(self, sidecar):
-        sidecar.patches = next(self._lives)
+        sidecar.patches = self._next_life()
         await asyncio.to_thread(sidecar.start)
 
     async def kill(self, sidecar, link):

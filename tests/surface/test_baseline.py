@@ -12,6 +12,8 @@ from tests.surface import facts
 WIDENED = {
     "outrider replay argument 1: Path, required": "outrider replay argument 1: list, default None",
     "outrider replay requires 1": "outrider replay requires 0",
+    "outrider purge argument 1: str, required": "outrider purge argument 1: str, default None",
+    "outrider purge requires 1": "outrider purge requires 0",
 }
 
 
@@ -32,8 +34,8 @@ def test_a_variable_means_the_same_flag_and_type_in_every_command():
 @pytest.mark.parametrize(
     ("old", "new", "lost"),
     [
-        ("def purge(self)", "def erase(self)", "outrider.Task.purge"),
-        ("def purge(self)", "def purge(self, *, sure: bool)", "outrider.Task.purge requires ()"),
+        ("def purge(self", "def erase(self", "outrider.Task.purge"),
+        ("def purge(self, *,", "def purge(self, *, sure: bool,", "outrider.Task.purge requires ()"),
         ('def cancel(self, note: str = "")', 'def cancel(self, why: str = "")', "outrider.Task.cancel(note='') at 1"),
     ],
 )

@@ -60,7 +60,7 @@ class Board:
         """Adds a version, and keeps `keep` older ones."""
     def erase(self, key: str) -> None:
         """Forgets a key and its history."""
-    def scan(self, prefix: str, after: str) -> Iterator[Entry]: ...
+    def scan(self, prefix: str, after: str, with_deleted: bool = False) -> Iterator[Entry]: ...
     def recall(self, revision: int, prefix: str, capacity: int) -> Feed | None:
         """The changes since a revision, from the keys' histories. None if some may be gone, or they are too many."""
     def capture(self) -> list[Entry]:

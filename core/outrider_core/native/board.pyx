@@ -110,7 +110,7 @@ cdef class Board:
         self.live_keys -= entry.value is not None
         self.size -= entry.weight + trim(entry, 0)
 
-    def scan(self, str prefix not None, str after not None):
+    def scan(self, str prefix not None, str after not None, bint with_deleted=False):
         cdef Entry entry
         cdef str key
         if self.ordered_keys is None:
@@ -119,7 +119,7 @@ cdef class Board:
             if not key.startswith(prefix):
                 return
             entry = self.newest[key]
-            if entry.value is not None:
+            if with_deleted or entry.value is not None:
                 yield entry
 
     def recall(self, uint64_t revision, str prefix not None, Py_ssize_t capacity):

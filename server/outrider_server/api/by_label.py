@@ -21,7 +21,7 @@ async def serve(runner: SpaceRunner, store: Store, operation: Operation, request
     response, labels = operation.response_type(), dict(request.labels)
     each = operation.request_type()
     each.CopyFrom(request)
-    for field in {"labels", "serial", "request_id"} & each.DESCRIPTOR.fields_by_name.keys():
+    for field in {"labels", "serial", "request_id"}.intersection(each.DESCRIPTOR.fields_by_name):
         each.ClearField(field)
     is_purge = operation.name == "purge_task"
     for state in (pb.TASK_STATE_UNSPECIFIED,) if is_purge else _UNFINISHED:

@@ -69,6 +69,10 @@ class Entry:
         grant = self.authenticate(headers)
         return await self._status.usage(GetUsageRequest.FromString(received), grant)
 
+    @property
+    def currency(self) -> str:
+        return self._owned.spaces.settings.currency
+
     def authenticate(self, headers: Headers) -> Grant | None:
         """None if this sidecar has no tokens, so that every caller may do anything."""
         return self._gate.authenticate(headers) if self._gate else None

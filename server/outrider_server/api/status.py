@@ -41,6 +41,7 @@ _GRAVEST_FIRST = (
     "dead_letters",
 )
 PAGE_SPACES = 1_000
+TAKEOVER_SECONDS = 8.0
 ALONE = "alone"
 
 
@@ -50,6 +51,7 @@ async def _own_concerns(spaces: Spaces) -> bytes:
 
 async def _report_usage(spaces: Spaces) -> bytes:
     """Brings the rollup up to date with all that this sidecar has acknowledged."""
+    await spaces.loaded()
     for runner in list(spaces.awake.values()):
         with contextlib.suppress(Unavailable):  # whoever loads it next will report it
             if runner.space.world.unreported or runner.committer.is_busy:
@@ -103,6 +105,9 @@ class Status:
 
     async def _concerns(self) -> list[Concern]:
         found = []
+        if count := await self._count_unserved():
+            message = f"{count:,} spaces are between owners, so nothing is known of them"
+            found.append(Concern(kind="unreachable", message=message))
         for address, answer in (await self._ask_all("concerns")).items():
             if answer is None:
                 message = f"the sidecar at {address} gave no answer, so nothing is known of its spaces"
@@ -110,6 +115,9 @@ class Status:
             else:
                 found += GetStatusResponse.FromString(answer).concerns
         return _gravest(found)
+
+    async def _count_unserved(self) -> int:
+        return await self._roster.count_unserved() if self._roster else 0
 
     async def _ask_all(self, question: str) -> dict[str, bytes | None]:
         peers = asyncio.ensure_future(self._ask_peers(question)) if self._ask_peers else None
@@ -119,7 +127,12 @@ class Status:
     async def usage(self, request: GetUsageRequest, grant: Grant | None) -> GetUsageResponse:
         _require_role(grant, "GetUsage")
         plan = usage.Plan(request, grant.spaces if grant else ("*",))
-        await self._ask_all("report_usage")
+        # A space that has lost its owner reports its last moments of spending when another sidecar has loaded it.
+        deadline = time.monotonic() + TAKEOVER_SECONDS
+        while time.monotonic() < deadline and (
+            await self._count_unserved() or None in (await self._ask_all("report_usage")).values()
+        ):
+            await asyncio.sleep(0.1)
         return await plan.answer(self._spaces.store, self._spaces.settings.currency)
 
     async def _ownership(self, after: str) -> list[tuple[str, str]]:

@@ -117,7 +117,7 @@ class SpaceRunner:
             if isinstance(outcome, Waiter):
                 outcome = await self._wait(outcome)
         except (Invalid, Superseded):
-            await self.committer.until_committed()  # these too tell of the state
+            await self.committer.until_committed()  # an error can reveal state that is not yet committed
             raise
         await self.committer.until_committed()
         return outcome

@@ -79,6 +79,11 @@ class Spaces:
             if self.awake.get(name) is runner and (runner.is_blank or len(self.awake) > KEPT_AWAKE):
                 await self._unload([runner] if self._may_leave(runner) else [])
 
+    async def loaded(self) -> None:
+        """Waits for the loads that are under way."""
+        if self._loading:
+            await asyncio.wait(list(self._loading.values()))
+
     def _start_loading(self, name: str) -> asyncio.Task[SpaceRunner]:
         if name not in self._loading:
             self._loading[name] = loading = asyncio.create_task(self._load(name))
@@ -267,7 +272,7 @@ class Spaces:
         if self._stopping:
             return
         self._stopping = True
-        await asyncio.gather(*self._loading.values(), return_exceptions=True)
+        await self.loaded()
         await asyncio.gather(*(runner.stop() for runner in (*self.awake.values(), *self._failed.values())))
         try:
             await self.store.release([*self.awake, *self._failed])

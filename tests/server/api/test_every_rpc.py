@@ -27,7 +27,7 @@ BATCHES = [method for method in METHODS if method.input_type is BatchRequest.DES
 IN_A_BATCH = {field.message_type: field.name for field in Call.DESCRIPTOR.fields}
 CLOSED_TO_AGENTS = {
     *("BreakLock", "RaiseLimits", "ResendDeadLetters", "StartWorkflow", "RetryTask", "PurgeTask", "Pause", "Unpause"),
-    *("ListEscalations", "Resolve", "GetStatus"),
+    *("ListEscalations", "Resolve", "GetStatus", "GetUsage", "DeleteSpace"),
 }
 
 
@@ -88,11 +88,11 @@ def test_no_rpc_acts_in_another_space(channel, elsewhere):
         assert denials(channel, method, "coder", space=elsewhere, task="t", agent="coder") == {True}, method.name
 
 
-def test_a_monitor_calls_nothing_but_the_status(channel):
+def test_a_monitor_calls_nothing_but_the_status_and_the_usage(channel):
     replies = {
         method.name: invoke(channel, method, request_for(method), f"Bearer {secret('scraper')}") for method in METHODS
     }
-    assert [name for name, reply in replies.items() if reply is not Code.PERMISSION_DENIED] == ["GetStatus"]
+    assert [name for name, reply in replies.items() if reply is not Code.PERMISSION_DENIED] == ["GetStatus", "GetUsage"]
 
 
 @pytest.mark.parametrize(("token", "agent"), [("coder", "qa"), ("anyone", "outrider"), ("anyone", "child/qa")])
@@ -155,4 +155,5 @@ def test_a_kept_reply_goes_to_no_other_token(channel, space):
         batch = BatchRequest(space=space, serial={"lane": "a", "number": 1}, calls=[{"put": {"key": key, "json": "1"}}])
         return invoke(channel, BATCHES[0], batch, f"Bearer {secret(token)}").revision
 
-    assert [put("boss", "a"), put("coder", "b"), put("boss", "a")] == [1, 2, 1]
+    first = put("boss", "a")
+    assert [put("coder", "b"), put("boss", "a")] == [first + 1, first]

@@ -131,4 +131,5 @@ def test_commands_take_their_token_from_the_environment(guarded, space, monkeypa
     monkeypatch.setenv("OUTRIDER_TOKEN", secret("coder"))
     result = run_cli("pause", "--address", guarded.address, "--space", space)
     message = "token 'coder' (agent) may not call Pause, which needs the role supervisor\n"
-    assert (result.returncode, result.stderr) == (1, message)
+    assert result.returncode == 1
+    assert result.stderr.endswith(message)

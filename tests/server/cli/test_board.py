@@ -18,7 +18,7 @@ def run(shared_sidecar, space):
         where = ["--address", shared_sidecar.address, "--space", space]
         result = CliRunner().invoke(build_app(arguments[0]), [*arguments, *where], input=input)
         assert (result.exit_code, isinstance(result.exception, Exception)) == (status, False), result.output
-        return result.output
+        return result.output if status else result.stdout
 
     return invoke
 

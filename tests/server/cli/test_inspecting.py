@@ -81,9 +81,9 @@ def test_cost_adds_up_by_agent_model_and_child(run):
 
     assert (cost["total"]["tokens"], cost["total"]["cost_micros"]) == (600, 1_400)
     assert tokens("agent") == [("reader", 500), ("lead", 100)]
-    assert tokens("model") == [("", 300), ("big", 300)]
+    assert tokens("model") == [("big", 300), ("", 300)]
     assert tokens("child") == [("part", 500), ("", 100)]
-    assert "has spent 600 of 1,000 tokens, costing 0.0014." in run("cost", "job")
+    assert "has spent 600 of 1,000 tokens, costing 0.0014 USD." in run("cost", "job")
     assert [row["child"] for row in run("cost", "job/part", "--json")["by_child"]] == ["", "inner"]
 
 

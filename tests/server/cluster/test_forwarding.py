@@ -82,7 +82,7 @@ def test_refusals_errors_and_large_values_cross_the_hop_unchanged(clients):
     with pytest.raises(Conflict):
         far.board.put("claimed", False)
     with pytest.raises(InvalidCall, match="the space has only reached"):
-        next(far.board.watch(after_revision=10**9))
+        next(far.board.watch(after_revision=2**52))
 
 
 def test_a_wait_that_its_caller_gives_up_ends_on_the_owner(pair, clients, space):

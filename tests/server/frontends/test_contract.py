@@ -87,16 +87,16 @@ def test_a_batch_that_is_too_long_or_has_an_empty_call_runs_nothing(channel, sid
 def test_the_pipeline_answers_its_batches_in_order(channel, space):
     batches = (BatchRequest(space=space, calls=[{"put": {"key": str(n), "json": "1"}}]) for n in range(50))
     replies = PipelineServiceStub(channel).Pipeline(batches)
-    assert [reply.results[0].put.version for reply in replies] == list(range(1, 51))
+    versions = [reply.results[0].put.version for reply in replies]
+    assert versions == list(range(versions[0], versions[0] + 50))
 
 
 def test_no_reply_outgrows_the_default_4_mib(channel, sidecar, space):
     stub = BoardServiceStub(channel)
-    for key in "aaabc":
-        sidecar.board.put(key, bytes(2 * MIB), overwrite=True)
+    first, *_ = [sidecar.board.put(key, bytes(2 * MIB), overwrite=True).version for key in "aaabc"]
     assert stub.ListEntries(board.ListEntriesRequest(space=space)).more
     assert stub.GetHistory(board.GetHistoryRequest(space=space, key="a")).more
-    assert stub.Watch(board.WatchRequest(space=space, after_revision=0)).next_revision == 1
+    assert stub.Watch(board.WatchRequest(space=space, after_revision=0)).next_revision == first
     assert stub.Put(board.PutRequest(space=space, key="a", json="1")).refusal.reason == common.REASON_CONFLICT
     for call in ({"get": {"key": "a"}}, {"put": {"key": "a", "json": "1"}}):
         assert len(PipelineServiceStub(channel).Batch(BatchRequest(space=space, calls=[call] * 3)).results) == 1

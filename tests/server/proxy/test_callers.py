@@ -1,6 +1,7 @@
 import pytest
 
 from tests.adapters.contract import looping
+from tests.adapters.provider import Bill
 from tests.server.proxy.callers import KEY, Caller
 from tests.support import eventually
 
@@ -98,3 +99,17 @@ def test_a_stop_has_the_status_that_its_caller_does_not_retry(caller, sidecar, a
     assert (refused.status_code, error["type"], refused.headers["x-should-retry"]) == (status, kind, "false")
     assert error["message"].startswith("Stopped by Outrider (token_limit): ")
     assert "Retry-After" not in refused.headers
+
+
+def test_a_token_fixes_its_callers_labels_so_that_their_budget_binds_every_new_task(own, tmp_path, provider):
+    (tokens := tmp_path / "tokens.yaml").write_text(f"""
+    tokens:
+      - {{name: acme, secret: {KEY}-of-acme, role: agent, spaces: ["*"], agents: ["*"], opens_tasks: true,
+         labels: {{customer: acme}}}}
+    """)
+    provider.bill = Bill(6_000, 100)
+    url = own("label_budgets: {customer: {acme: {per: month, max_tokens: 5000}}}", "--tokens", tokens).url
+    headers = {"Outrider-Token": f"{KEY}-of-acme", "Outrider-Labels": "customer=somebody else"}
+    first, second = (Caller(f"{url}/t/{task}", "chat", headers=headers).post() for task in "ab")
+    assert (first.status_code, second.json()["error"]["code"]) == (200, "label_budget")
+    assert "customer=acme" in second.json()["error"]["message"]

@@ -86,7 +86,7 @@ def test_a_stop_for_money_is_sticky_and_free_until_there_is_more(caller, sidecar
     program = caller(task, fields={"model": "big"})
     refused, _ = program.run(lambda arguments: find_order(**arguments))
     assert (refused.status_code, refused.json()["error"]["code"]) == (403, "cost_limit")
-    assert "max_cost_micros" in program.post().json()["error"]["message"]
+    assert "raise max_cost" in program.post().json()["error"]["message"]
     assert task.status().spent.cost_micros == len(provider.requests) * 4_500 <= 15_000
     (escalation,) = sidecar.escalations()
     escalation.resume(cost_micros=10**6) if way == "resume" else task.raise_limits(cost_micros=10**6)

@@ -61,7 +61,8 @@ def test_calls_refusals_spend_and_depths_are_counted(process):
         coder.receive(wait=0.01)
         sidecar.start()
     found = scrape(process, "counted")
-    assert found.pop("space_bytes") > 0
+    by_use = [found.pop(name) for name in list(found) if name.startswith("space_bytes_by_use")]
+    assert found.pop("space_bytes") == sum(by_use) > 0
     calls = {"open_task": 1, "put": 3, "reserve": 5, "settle": 5, "charge": 1, "send": 2, "receive": 1}
     assert {name: value for name, value in found.items() if value} == {
         **{f"calls_total {operation}": count for operation, count in calls.items()},

@@ -83,7 +83,8 @@ def test_a_call_through_the_console_gets_a_span(process, key, status):
         headers = {"Traceparent": f"00-{ids.trace_id:032x}-{ids.span_id:016x}-01"}
         httpx.post(f"{process.console}/api/Get", json={"key": key}, headers=headers, trust_env=False)
     span = child_of(process, parent)
-    assert (span.name.rpartition("/")[2], span.status.message, facts(span)) == ("Get", status, {"space": "default"})
+    expected = {"space": "default"} | ({"error.type": status} if status else {})
+    assert (span.name.rpartition("/")[2], span.status.message, facts(span)) == ("Get", status, expected)
 
 
 @pytest.mark.parametrize(

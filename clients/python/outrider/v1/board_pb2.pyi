@@ -459,6 +459,7 @@ class ListEntriesRequest(google.protobuf.message.Message):
     PREFIX_FIELD_NUMBER: builtins.int
     AFTER_KEY_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
+    WITH_DELETED_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -473,6 +474,8 @@ class ListEntriesRequest(google.protobuf.message.Message):
     """Only keys after this one: the last key of the page before."""
     page_size: builtins.int
     """At most this many; 0 for as many as fit a reply."""
+    with_deleted: builtins.bool
+    """Also list deleted keys whose history is still kept."""
     def __init__(
         self,
         *,
@@ -483,8 +486,9 @@ class ListEntriesRequest(google.protobuf.message.Message):
         prefix: builtins.str = ...,
         after_key: builtins.str = ...,
         page_size: builtins.int = ...,
+        with_deleted: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "page_size", b"page_size", "prefix", b"prefix", "space", b"space", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_key", b"after_key", "agent", b"agent", "handle", b"handle", "page_size", b"page_size", "prefix", b"prefix", "space", b"space", "task", b"task", "with_deleted", b"with_deleted"]) -> None: ...
 
 global___ListEntriesRequest = ListEntriesRequest
 

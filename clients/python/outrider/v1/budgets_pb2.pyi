@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import outrider.v1.common_pb2
+import outrider.v1.tasks_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -800,6 +801,7 @@ class GetCostRequest(google.protobuf.message.Message):
     TASK_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     WITH_HISTORY_FIELD_NUMBER: builtins.int
+    OF_SPACE_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
@@ -808,6 +810,8 @@ class GetCostRequest(google.protobuf.message.Message):
     """How many lines earlier pages held."""
     with_history: builtins.bool
     """Also return `history`."""
+    of_space: builtins.bool
+    """In place of `task`: return the space's `budgets`, which `offset` then counts."""
     def __init__(
         self,
         *,
@@ -815,8 +819,9 @@ class GetCostRequest(google.protobuf.message.Message):
         task: builtins.str = ...,
         offset: builtins.int = ...,
         with_history: builtins.bool = ...,
+        of_space: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["offset", b"offset", "space", b"space", "task", b"task", "with_history", b"with_history"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["of_space", b"of_space", "offset", b"offset", "space", b"space", "task", b"task", "with_history", b"with_history"]) -> None: ...
 
 global___GetCostRequest = GetCostRequest
 
@@ -829,6 +834,7 @@ class GetCostResponse(google.protobuf.message.Message):
     LINES_FIELD_NUMBER: builtins.int
     MORE_FIELD_NUMBER: builtins.int
     HISTORY_FIELD_NUMBER: builtins.int
+    BUDGETS_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     more: builtins.bool
@@ -845,6 +851,10 @@ class GetCostResponse(google.protobuf.message.Message):
     def history(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SpendingPoint]:
         """Oldest first. At most 128, which lie further apart the longer a task runs."""
 
+    @property
+    def budgets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[outrider.v1.tasks_pb2.PeriodBudget]:
+        """The space's own, then those of labels that have spent or are named, fullest first."""
+
     def __init__(
         self,
         *,
@@ -853,8 +863,9 @@ class GetCostResponse(google.protobuf.message.Message):
         lines: collections.abc.Iterable[global___CostLine] | None = ...,
         more: builtins.bool = ...,
         history: collections.abc.Iterable[global___SpendingPoint] | None = ...,
+        budgets: collections.abc.Iterable[outrider.v1.tasks_pb2.PeriodBudget] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["history", b"history", "lines", b"lines", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["budgets", b"budgets", "history", b"history", "lines", b"lines", "more", b"more", "refusal", b"refusal", "revision", b"revision"]) -> None: ...
 
 global___GetCostResponse = GetCostResponse

@@ -470,7 +470,7 @@ class Wait(google.protobuf.message.Message):
     blocked_by: builtins.str
     """The agent that would have to act."""
     blocked_by_task: builtins.str
-    """For a lock on the space's board: the task that its holder works in, if it said."""
+    """For a lock: the task that its holder works in. On the space's board, only if it said."""
     def __init__(
         self,
         *,

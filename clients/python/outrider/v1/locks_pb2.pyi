@@ -405,6 +405,54 @@ class RefusedCycle(google.protobuf.message.Message):
 global___RefusedCycle = RefusedCycle
 
 @typing.final
+class StandingPause(google.protobuf.message.Message):
+    """A pause that is in force. With neither an agent nor labels, it holds the whole space."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    AGENT_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    agent: builtins.str
+    """The agent that it holds."""
+    message: builtins.str
+    """The same as a sentence, with its note."""
+    since: builtins.float
+    """When it began."""
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """It holds the tasks that have all of these."""
+
+    def __init__(
+        self,
+        *,
+        agent: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        message: builtins.str = ...,
+        since: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "labels", b"labels", "message", b"message", "since", b"since"]) -> None: ...
+
+global___StandingPause = StandingPause
+
+@typing.final
 class ListWaitsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -437,6 +485,7 @@ class ListWaitsResponse(google.protobuf.message.Message):
     WAITS_FIELD_NUMBER: builtins.int
     TOTAL_FIELD_NUMBER: builtins.int
     REFUSED_FIELD_NUMBER: builtins.int
+    PAUSES_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     total: builtins.int
@@ -453,6 +502,10 @@ class ListWaitsResponse(google.protobuf.message.Message):
     def refused(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RefusedCycle]:
         """Newest first, from the space's last 20. A restart forgets them; traces do not."""
 
+    @property
+    def pauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StandingPause]:
+        """Without `task`: the space's pauses, up to 100 of agents and 100 of labels."""
+
     def __init__(
         self,
         *,
@@ -461,8 +514,9 @@ class ListWaitsResponse(google.protobuf.message.Message):
         waits: collections.abc.Iterable[outrider.v1.common_pb2.Wait] | None = ...,
         total: builtins.int = ...,
         refused: collections.abc.Iterable[global___RefusedCycle] | None = ...,
+        pauses: collections.abc.Iterable[global___StandingPause] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "refused", b"refused", "revision", b"revision", "total", b"total", "waits", b"waits"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["pauses", b"pauses", "refusal", b"refusal", "refused", b"refused", "revision", b"revision", "total", b"total", "waits", b"waits"]) -> None: ...
 
 global___ListWaitsResponse = ListWaitsResponse

@@ -62,6 +62,7 @@ class Stop(google.protobuf.message.Message):
     SHADOW_FIELD_NUMBER: builtins.int
     COUNT_FIELD_NUMBER: builtins.int
     MESSAGE_FIELD_NUMBER: builtins.int
+    DESCENDANTS_FIELD_NUMBER: builtins.int
     reason: outrider.v1.common_pb2.Reason.ValueType
     """The rule."""
     shadow: builtins.bool
@@ -70,6 +71,10 @@ class Stop(google.protobuf.message.Message):
     """How often."""
     message: builtins.str
     """The first refusal's sentence."""
+    @property
+    def descendants(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Up to 20 of the tasks beneath it whose traces have this stop."""
+
     def __init__(
         self,
         *,
@@ -77,8 +82,9 @@ class Stop(google.protobuf.message.Message):
         shadow: builtins.bool = ...,
         count: builtins.int = ...,
         message: builtins.str = ...,
+        descendants: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["count", b"count", "message", b"message", "reason", b"reason", "shadow", b"shadow"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "descendants", b"descendants", "message", b"message", "reason", b"reason", "shadow", b"shadow"]) -> None: ...
 
 global___Stop = Stop
 
@@ -916,6 +922,7 @@ class GetTraceResponse(google.protobuf.message.Message):
     MORE_FIELD_NUMBER: builtins.int
     TOTAL_FIELD_NUMBER: builtins.int
     DROPPED_FIELD_NUMBER: builtins.int
+    STAGE_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
     more: builtins.bool
@@ -924,6 +931,8 @@ class GetTraceResponse(google.protobuf.message.Message):
     """How many entries the task has ever had, of every kind."""
     dropped: builtins.int
     """How many of those are no longer kept."""
+    stage: builtins.str
+    """The stage that the task's workflow is at, after its latest entry."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -941,9 +950,10 @@ class GetTraceResponse(google.protobuf.message.Message):
         more: builtins.bool = ...,
         total: builtins.int = ...,
         dropped: builtins.int = ...,
+        stage: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["dropped", b"dropped", "entries", b"entries", "more", b"more", "refusal", b"refusal", "revision", b"revision", "total", b"total"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dropped", b"dropped", "entries", b"entries", "more", b"more", "refusal", b"refusal", "revision", b"revision", "stage", b"stage", "total", b"total"]) -> None: ...
 
 global___GetTraceResponse = GetTraceResponse
 

@@ -74,7 +74,7 @@ def transact(call: Call, request: pb.TransactRequest, response: pb.TransactRespo
 
 
 def list_entries(call: Call, request: pb.ListEntriesRequest, response: pb.ListEntriesResponse) -> None:
-    found = call.scope().board.scan(request.prefix, request.after_key)
+    found = call.scope().board.scan(request.prefix, request.after_key, request.with_deleted)
     entries, response.more = page(((entry, entry.weight) for entry in found), request.page_size)
     for entry in entries:
         fill_entry(call, response.entries.add(), entry)

@@ -209,13 +209,14 @@ def set_limits(call: Call, task: Task, to: common.Amounts) -> None:
         record = task.record
         limits = tuple(old if new is None else new for old, new in zip(record.limits, counts, strict=True))
         call.emit(replace(record, limits=limits, max_seconds=record.max_seconds if seconds is None else seconds))
-        _note_change(call, task, "limits_set", "set its limits to {}", to)
+        was = dict(zip(counters.LIMITED, record.limits, strict=True))
+        _note_change(call, task, "limits_set", "set its limits to {}", to, was=was)
 
 
-def _note_change(call: Call, task: Task, kind: str, text: str, amounts: common.Amounts) -> None:
+def _note_change(call: Call, task: Task, kind: str, text: str, amounts: common.Amounts, **details: object) -> None:
     given = {field.name: number for field, number in amounts.ListFields()}
     shown = (
         f"{number:,g} seconds" if name == "time" else amount(call, counters.LIMITED.index(name), number)
         for name, number in given.items()
     )
-    trace.note(call, task, kind, text.format(", ".join(shown)), call.agent, **given)
+    trace.note(call, task, kind, text.format(", ".join(shown)), call.agent, **given, **details)

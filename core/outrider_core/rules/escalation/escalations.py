@@ -130,7 +130,8 @@ def _patched_run(call: Call, task: Task, patch_json: str) -> Run | None:
 def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, note: str, guidance: str, to: str) -> None:
     cause = common.Refusal.FromString(escalation.cause)
     lifecycle.close_escalation(call, task)
-    trace.note(call, task, "resolved", note, call.agent)
+    move = {"from_stage": run.stage, "to_stage": to} if run and to else {}
+    trace.note(call, task, "resolved", note, call.agent, **move)
     suspension.set_running(call, task, replace(task.record, resumes=task.record.resumes + 1))
     call.emit(Remembered(task.id, None))
     letters = dict.fromkeys(_involved(call, task, escalation), guidance)

@@ -38,6 +38,7 @@ def get_trace(call: Call, request: pb.GetTraceRequest, response: pb.GetTraceResp
     merged = heapq.merge(*wanted, key=attrgetter("sequence"), reverse=backwards)
     notes, response.more = page(weighed(merged), request.page_size)
     response.total = task.last_note
+    response.stage = task.run.stage if task.run else ""
     response.dropped = task.last_note - len(task.notes) - len(task.chatter)
     for entry in notes:
         response.entries.add(

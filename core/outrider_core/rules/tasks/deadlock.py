@@ -11,6 +11,7 @@ from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
 from outrider_core.rules.shared import Call, Refuse, quoted, stops
 from outrider_core.rules.shared.paging import page
+from outrider_core.rules.tasks import pauses
 from outrider_core.state.waits import Refused, Waiter
 from outrider_core.state.world import Task, World
 
@@ -98,7 +99,7 @@ def _describe(world: World, wait: Waiter, blocked_by: str) -> common.Wait:
     kind, task_id, name = wait.blocker
     home = task_id.rpartition("/")[0] if kind == "task" else wait.home
     lease = world.shared.leases.get(name) if kind == "lock" and not task_id else None
-    holder_task = lease.agent_task if lease else ""
+    holder_task = lease.agent_task if lease else task_id if kind == "lock" else ""
     return common.Wait(
         agent=wait.agent,
         task=home,
@@ -147,6 +148,8 @@ def list_waits(call: Call, request: pb.ListWaitsRequest, response: pb.ListWaitsR
     response.total = len(waiters)
     refused = (it.described for it in world.waits.refused if tree is None or it.tasks & tree)
     response.refused.extend(map(pb.RefusedCycle.FromString, page((it, len(it)) for it in refused)[0]))
+    if tree is None:
+        response.pauses.extend(pauses.standing(call))
 
 
 def _describe_waiter(world: World, waiter: Waiter) -> common.Wait:

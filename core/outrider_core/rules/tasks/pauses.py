@@ -1,9 +1,14 @@
 """The emergency stop. A paused space's clock stands still. A paused agent's deadlines are put off by its pause."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from msgspec.structs import replace
 
 from outrider.v1 import spaces_pb2 as pb
+from outrider.v1.locks_pb2 import StandingPause
 from outrider_core.rules.shared import Call, Invalid, inputs
+from outrider_core.rules.shared.call import described
 from outrider_core.rules.tasks import watchdog
 from outrider_core.state.events import (
     Delivery,
@@ -16,6 +21,8 @@ from outrider_core.state.events import (
     Step,
     Unpaused,
 )
+
+_MOST_LISTED = 100
 
 
 def pause(call: Call, request: pb.PauseRequest, response: pb.PauseResponse) -> None:
@@ -51,6 +58,13 @@ def unpause(call: Call, request: pb.UnpauseRequest, response: pb.UnpauseResponse
         for record in _deadlines_of(call, agent):
             call.emit(_postponed(record, lost))
         watchdog.note_unpaused(call, agent)
+
+
+def standing(call: Call) -> Iterator[StandingPause]:
+    for pause in islice(call.world.pauses.values(), _MOST_LISTED):
+        yield StandingPause(agent=pause.agent, message=described(pause), since=pause.paused_at)
+    for held in islice(call.world.label_pauses.values(), _MOST_LISTED):
+        yield StandingPause(labels=dict(held.labels), message=described(held), since=held.paused_at)
 
 
 def _deadlines_of(call: Call, agent: str) -> list[Lease | Hold | Delivery | Step]:

@@ -22,6 +22,7 @@ STATES = {
     "cancelled": pb.TASK_STATE_CANCELLED,
 }
 PAGE_TASKS = 500
+_DESCENDANTS_NAMED = 20
 
 # A task's number, its status, and whether a listing wants it.
 _Judged = tuple[int, pb.TaskStatus, bool]
@@ -131,4 +132,6 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
                 reason = common.Reason.ValueType(tally.reason)
                 stops[key] = status.stops.add(reason=reason, shadow=tally.shadow, message=tally.message)
             stops[key].count += tally.count
+            if member is not task and len(stops[key].descendants) < _DESCENDANTS_NAMED:
+                stops[key].descendants.append(member.id)
     return status

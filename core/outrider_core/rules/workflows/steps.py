@@ -152,13 +152,13 @@ def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
         call.emit(replace(run, rule=""))
         suspension.stop(call, task, refuse.refusal)
         return
-    _note_done(call, task, last, stage, f"finished the last of {len(done):,} branches, on to {stage}")
-    agents = ", ".join(dict.fromkeys(branch.agent for branch in done))
-    visit = Visit(run.stage, agents, rule.id, stage, max(branch.attempt for branch in done))
+    agents = list(dict.fromkeys(branch.agent for branch in done))
+    _note_done(call, task, last, stage, f"finished the last of {len(done):,} branches, on to {stage}", agents=agents)
+    visit = Visit(run.stage, ", ".join(agents), rule.id, stage, max(branch.attempt for branch in done))
     runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
 
 
-def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str) -> None:
+def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str, **details: object) -> None:
     breakers.count_success(call, step.agent)
     stage = runs.run_of(task).stage
     text = f"{stage}: {step.agent} {what}"
@@ -172,6 +172,7 @@ def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str) -> 
         to_stage=to_stage,
         step=step.id,
         attempt=step.attempt,
+        **details,
     )
 
 

@@ -141,6 +141,12 @@ class Roster:
         )
         return [name.decode() for (name,) in rows]
 
+    async def count_unserved(self) -> int:
+        """The spaces that have no living owner."""
+        query = f"""SELECT count(*) FROM outrider.spaces LEFT JOIN outrider.sidecars ON sidecars.id = owner
+            WHERE head > 0 AND (owner IS NULL OR {_IS_DEAD})"""
+        return int((await self._database.fetch(query))[0][0])
+
     async def sidecars(self) -> list[Any]:
         return await self._database.fetch(
             f"""SELECT id, address, version, extract(epoch FROM started)::float8 AS started_at,

@@ -31,3 +31,12 @@ def test_one_call_finds_an_old_suspended_task_behind_any_number_of_others():
             core.finish_task(task=str(number))
 
     assert listed(core, state=tasks.TASK_STATE_SUSPENDED) == [["stuck"]]
+
+
+def test_a_long_wait_is_a_concern(core):
+    core.open_task(name="t")
+    core.acquire_lock(task="t", agent="coder", key="draft", ttl_seconds=600)
+    core.acquire_lock(task="t", agent="qa", key="draft", wait_seconds=600)
+    assert core.space.concerns() == []
+    core.advance(31)
+    assert [(it.kind, it.subject, it.task) for it in core.space.concerns()] == [("long_wait", "qa", "t")]
