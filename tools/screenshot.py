@@ -15,7 +15,7 @@ from tests.console.browser import CHROMIUM, FLAGS
 def photograph(console: str, picture: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS, "--disable-lcd-text"])
-        page = browser.new_page(viewport={"width": 1280, "height": 1140})
+        page = browser.new_page(viewport={"width": 1280, "height": 1270})
         page.goto(f"{console}/#/default/task/fix-rounding")
         page.wait_for_selector(".timeline .evidence")
         # Playwright offers only PNG, which is twice the size, and JPEG, which smears text.

@@ -6,7 +6,8 @@ set -euo pipefail
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-pytest -q -rsfE -m integration tests/console | tee "$log"
+# The tests mostly wait for a page's next update, so two workers keep about one core busy.
+pytest -q -rsfE -n 2 --dist loadfile -m integration tests/console | tee "$log"
 if grep -q '^SKIPPED' "$log"; then
     echo "console: tests were skipped" >&2
     exit 1

@@ -3,8 +3,9 @@
 import asyncio
 import shutil
 import socket
+from functools import partial
 
-from outrider import AsyncClient
+from outrider import AsyncClient, Client
 from outrider_server.process import SidecarProcess
 from tests.support import PLENTY
 
@@ -17,11 +18,12 @@ FLAGS = [
 
 
 def with_console(*flags, **options):
-    """The sidecar's `console` is its URL, which a restart keeps."""
+    """The sidecar's `console` is its URL, which a restart keeps, and its `client(space)` connects to it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     process = SidecarProcess(flags=["--console", address, *flags], **options)
     process.console = f"http://{address}"
+    process.client = partial(Client, process.address)
     return process
 
 

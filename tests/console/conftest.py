@@ -14,6 +14,13 @@ profiles:
 prices:
   large: {input: 3, output: 15}
   small: {input: 1, output: 2}
+  dear: {input: 1000, output: 1000}
+space_budgets:
+  "capped-*": {per: week, max_cost: 100}
+label_budgets:
+  customer:
+    "*": {per: month, max_cost: 50}
+    initech: {per: month, max_cost: 900}
 escalation:
   chain: [{timeout: 1h}]
 stages:
@@ -23,6 +30,12 @@ stages:
   CHECKED:
     - {id: again, condition: "ctx.visits['CHECKED'] < 2", goto: NEW}
     - {id: pay, target: payer, next: DONE}
+workflows:
+  shaky:
+    stages:
+      NEW: [{target: first, attempts: 1, fallback: [second], next: DRAFTED}]
+      DRAFTED: [{target: editor, attempts: 1, next: EDITED}]
+      EDITED: [{target: publisher, next: DONE}]
 """
 
 

@@ -5,7 +5,13 @@ JavaScript reads a misnamed field as `undefined`, and would show a blank or a ze
 
 import json
 
+from outrider.v1 import cluster_pb2
 from outrider_core.engine.operations import OPERATIONS
+
+METHODS = [
+    *(operation.method for operation in OPERATIONS.values()),
+    *cluster_pb2.DESCRIPTOR.services_by_name["ClusterService"].methods,
+]
 
 _SCRIPT = """({methods, messages}) => {
   const check = (type, name) => name in messages[type] || reportError(new Error(`${type} has no field ${name}`));
@@ -46,10 +52,7 @@ def _describe(message, messages):
 
 def _contract():
     messages = {}
-    methods = {
-        it.method.name: [_describe(it.method.input_type, messages), _describe(it.method.output_type, messages)]
-        for it in OPERATIONS.values()
-    }
+    methods = {it.name: [_describe(it.input_type, messages), _describe(it.output_type, messages)] for it in METHODS}
     return {"methods": methods, "messages": messages}
 
 

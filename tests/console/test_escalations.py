@@ -4,21 +4,21 @@ import pytest
 from playwright.sync_api import expect
 
 from outrider import Client
+from tests import hooks
+from tests.console.steps import PLEA, await_update, loop
 from tests.server.runtime import test_webhooks
 from tests.support import PLENTY
 
 pytestmark = pytest.mark.integration
 
-PLEA = "Please approve the fix."
-hook = test_webhooks.hook
+hook = hooks.hook
 
 
 @pytest.fixture
 def stuck(sidecar):
     task = sidecar.open_task("review", **PLENTY)
     task.agent("lead").send("coder", "Fix the login form.")
-    while task.agent("coder").send("qa", PLEA).allowed:
-        pass
+    loop(task)
     return task
 
 
@@ -45,13 +45,12 @@ def test_a_person_resumes_a_loop_from_the_keyboard_and_sees_the_task_go_on(visit
     expect(page.locator(".facts")).to_contain_text("in 59 min")
     tab_to(page.get_by_label("Guidance"))
     page.keyboard.type("Attach the ")
-    for _ in range(2):  # so that a whole update falls in mid-sentence
-        page.wait_for_event("request", lambda sent: sent.url.endswith("/GetTask"))
+    await_update(page)
     page.keyboard.type("test run.")
     tab_to(page.get_by_role("button", name="Resume the task"))
     page.keyboard.press("Enter")
 
-    expect(page.locator(".heading .badge")).to_have_text("running")
+    expect(page.locator(".heading .dotted")).to_have_text("running")
     assert stuck.agent("coder").receive(sender="outrider")[0].text == "Attach the test run."
     assert stuck.agent("coder").send("qa", "All 42 tests pass.").allowed
     expect(page.locator(".timeline > li").last).to_contain_text("All 42 tests pass.")
@@ -62,7 +61,7 @@ def test_a_person_resumes_a_loop_from_the_keyboard_and_sees_the_task_go_on(visit
 def test_a_person_ends_a_task(visit, stuck, action, state):
     decide(page := visit("escalations", "review"), action)
 
-    expect(page.locator(".heading .badge")).to_have_text(state)
+    expect(page.locator(".heading .dotted")).to_have_text(state)
     assert stuck.status().state == state
 
 
@@ -71,18 +70,17 @@ def test_a_person_hands_a_task_to_another_agent(visit, stuck):
     page.get_by_label("To agent").fill("senior")
     decide(page, "Reroute")
 
-    expect(page.locator(".heading .badge")).to_have_text("running")
+    expect(page.locator(".heading .dotted")).to_have_text("running")
     assert "has been handed to you" in stuck.agent("senior").receive()[0].text
 
 
 def test_a_child_task_with_no_limits_of_its_own_is_resumed(visit, sidecar):
     child = sidecar.open_task("t", **PLENTY).child("review")
-    while child.agent("coder").send("qa", PLEA).allowed:
-        pass
+    loop(child)
     (page := visit("task", child.id)).get_by_role("link", name="Decide").click()
     decide(page, "Resume")
 
-    expect(page.locator(".heading .badge")).to_have_text("running")
+    expect(page.locator(".heading .dotted")).to_have_text("running")
 
 
 def test_one_click_resumes_a_task_with_more_of_the_limit_that_it_met(visit, sidecar):
@@ -90,7 +88,7 @@ def test_one_click_resumes_a_task_with_more_of_the_limit_that_it_met(visit, side
     task.agent("a").send("b", "A long report.", tokens=1_200)
     (page := visit("escalations", "t")).get_by_role("button", name="Resume").click()
 
-    expect(page.locator(".heading .badge")).to_have_text("running")
+    expect(page.locator(".heading .dotted")).to_have_text("running")
     assert task.agent("a").send("b", "A long report.", tokens=1_200).allowed
 
 
@@ -120,15 +118,14 @@ def test_the_webhooks_link_opens_its_escalation_one_click_from_a_decision(page, 
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         page.get_by_role("button", name="Resume").click()
 
-        expect(page.locator(".heading .badge")).to_have_text("running")
+        expect(page.locator(".heading .dotted")).to_have_text("running")
         assert client.task(name).agent("coder").send("qa", "Please review.").allowed
 
 
 def test_a_page_never_decides_a_newer_escalation_than_it_showed(visit, sidecar, stuck):
     expect((page := visit("escalations", "review")).get_by_role("button", name="Resume")).to_be_visible()
     sidecar.escalations()[0].resume()
-    while stuck.agent("coder").send("qa", PLEA).allowed:
-        pass
+    loop(stuck)
 
     expect(page.get_by_role("link", name="suspended again")).to_be_visible()
     expect(page.get_by_role("button", name="Resume")).to_have_count(0)

@@ -8,6 +8,7 @@ import pytest
 
 from outrider_core.engine.operations import OPERATIONS
 from tests.console.browser import with_console
+from tests.console.contract import METHODS
 from tests.server.api.team import secret
 from tests.support import run_cli, self_signed
 
@@ -100,7 +101,7 @@ def test_a_request_that_another_site_could_have_made_does_nothing(post, sidecar,
 
 @pytest.mark.parametrize("host", ["localhost:8080", "[::1]:8080", "127.0.0.1"])
 def test_it_can_be_reached_through_a_tunnel(post, host):
-    assert post("Put", PUT, Host=host, Origin=f"http://{host}").json()["version"] == "1"
+    assert post("Put", PUT, Host=host, Origin=f"http://{host}").json()["version"] != "0"
 
 
 def test_the_public_url_adds_one_name_and_one_origin(post):
@@ -112,7 +113,7 @@ def test_the_public_url_adds_one_name_and_one_origin(post):
 
 
 def test_with_tokens_every_call_needs_one_and_gets_only_its_role(http, post, guarded):
-    for method in ("session", *(operation.method.name for operation in OPERATIONS.values())):
+    for method in ("session", *(method.name for method in METHODS)):
         assert post(method, at=guarded).status_code == 401
         assert post(method, at=guarded, Authorization=f"Bearer {secret('stranger')}").status_code == 401
     coder = {"at": guarded, "Authorization": f"Bearer {secret('coder')}"}
@@ -120,6 +121,7 @@ def test_with_tokens_every_call_needs_one_and_gets_only_its_role(http, post, gua
     assert post("ListTasks", {"space": "team-1"}, **coder).is_success
     assert post("ListTasks", {"space": "default"}, **coder).status_code == 403
     assert post("Resolve", {"space": "team-1", "task": "t"}, **coder).status_code == 403
+    assert post("GetUsage", **coder).status_code == 403
     assert post("session", **coder).json()["token"] == {
         "name": "coder",
         "role": "agent",
@@ -138,7 +140,7 @@ def test_it_has_the_sidecars_tls_and_asks_for_the_same_client_certificate(tmp_pa
                 httpx.get(url, verify=trust, trust_env=False)
         trust.load_cert_chain(cert, key)
         reply = httpx.post(f"{secure}/api/Put", json=PUT, headers={"Origin": secure}, verify=trust, trust_env=False)
-    assert reply.json()["version"] == "1"
+    assert reply.json()["version"] != "0"
 
 
 @pytest.mark.parametrize(

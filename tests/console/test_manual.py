@@ -37,11 +37,13 @@ def running(command, folder):
 def test_serve_shows_an_empty_console(page, tmp_path):
     with running(SERVE, tmp_path) as console:
         page.goto(console)
-        expect(page.get_by_text("No tasks in space “default”")).to_be_visible()
+        expect(page.get_by_text("Nothing is stuck")).to_be_visible()
 
 
 def test_the_demo_fills_every_view_and_its_tasks_go_on_once_decided(page, tmp_path):
     views = {
+        "overview": "fix-rounding",
+        "usage?by=agent": "by day",
         "tasks": "refunds · CHECKED",
         "task/fix-rounding": "loop evidence",
         "task/market-study": "9 descendants",
@@ -62,7 +64,7 @@ def test_the_demo_fills_every_view_and_its_tasks_go_on_once_decided(page, tmp_pa
             if task == "refund-312":
                 page.get_by_label("Merge").fill('{"risk": 0.1}')
             page.get_by_role("button", name="Resume").click()
-            expect(page.locator(".heading .badge")).to_have_text("done")
+            expect(page.locator(".heading .dotted")).to_have_text("done")
 
 
 def test_the_screenshot_can_be_remade(tmp_path):

@@ -3,12 +3,14 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
 from outrider import Client
 from tests.console.browser import with_console
+from tests.console.steps import sign_in
 from tests.server.api.team import secret
 from tests.support import PLENTY
 
@@ -45,11 +47,13 @@ ATTEMPTS = """async ([target, body]) => {
 
 
 @pytest.fixture
-def views(sidecar):
+def views(sidecar, space):
     """Every view, each with markup wherever it shows a user's text."""
-    task = sidecar.open_task(MARKUP, labels={MARKUP: MARKUP}, **PLENTY)
+    task = sidecar.open_task(MARKUP, labels={MARKUP: MARKUP, "customer": MARKUP}, **PLENTY)
     agent = task.agent(MARKUP)
-    task.child(MARKUP).agent(MARKUP).charge(5, model=MARKUP)
+    task.child(MARKUP).agent(MARKUP).charge(5, model="small")
+    sidecar.open_task("plain").agent(MARKUP).charge(5, model=MARKUP)
+    sidecar.pause("idler", note=MARKUP)
     for version in (1, 2):
         agent.board.put(MARKUP, {MARKUP: version}, overwrite=True)
     agent.tool_call(MARKUP, MARKUP)
@@ -58,21 +62,27 @@ def views(sidecar):
         while agent.send(f"{MARKUP}2", MARKUP).allowed:
             pass
         yield [
-            ["tasks"],
-            ["task", MARKUP],
-            ["task", "flow", "workflow"],
-            ["escalations"],
-            ["escalations", MARKUP],
-            ["task", MARKUP, "board"],
+            (["overview"], ""),
+            (["usage"], f"?by=agent,model,label:customer&only={space}"),
+            (["tasks"], ""),
+            (["task", MARKUP], ""),
+            (["task", "plain"], ""),
+            (["task", "flow", "workflow"], ""),
+            (["escalations"], ""),
+            (["escalations", MARKUP], ""),
+            (["budgets"], ""),
+            (["controls"], f"?label=customer={quote(MARKUP)}"),
+            *((["task", MARKUP, tab], "") for tab in ("board", "mail", "limits")),
         ]
 
 
 @pytest.mark.parametrize("width", [1360, 360])
 def test_markup_shows_as_text_and_never_widens_the_page(visit, page, views, width):
     page.set_viewport_size({"width": width, "height": 800})
-    for view in views:
+    for view, query in views:
         page.goto("about:blank")
-        expect(visit(*view).locator("main")).to_contain_text("<img src=x onerror=alert(1)>")
+        shown = visit(*view, query=query).locator("main :is(.card, h1)", has_text="<img src=x onerror=alert(1)>")
+        expect(shown.first).to_be_visible()
         if "board" in view:
             page.locator("td a.name").click()
             expect(page.locator(".added")).to_contain_text("<img src=x")
@@ -85,9 +95,9 @@ def test_looking_changes_nothing(visit, page, views, served, space):
         return page.request.post(f"{served.console}/api/ListTasks", data={"space": space}).json()["revision"]
 
     before = revision()
-    for view in [*views, ["board"]]:
+    for view, query in [*views, (["board"], "")]:
         page.goto("about:blank")
-        expect(visit(*view).get_by_role("heading", level=1)).not_to_have_text("Cannot show this page")
+        expect(visit(*view, query=query).get_by_role("heading", level=1)).not_to_have_text("Cannot show this page")
     assert revision() == before
 
 
@@ -116,11 +126,6 @@ def test_another_sites_page_can_neither_read_nor_act(browser, served, sidecar, s
     assert sidecar.board.get("k") is None
 
 
-def sign_in(page, name):
-    page.get_by_label("Token").fill(secret(name))
-    page.keyboard.press("Enter")
-
-
 def test_with_tokens_it_asks_for_one_and_then_goes_where_the_link_led(visit, page, guarded, space):
     urls = []
     page.on("request", lambda sent: urls.append(sent.url))
@@ -145,6 +150,7 @@ def test_a_token_for_one_space_starts_there(page, tmp_path):
     with with_console("--tokens", tokens) as process:
         page.goto(process.console)
         sign_in(page, "ops")
+        page.get_by_role("link", name="Tasks").click()
         expect(page.get_by_text("No tasks in space “shop”")).to_be_visible()
 
 

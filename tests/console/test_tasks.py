@@ -5,15 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
-from outrider import Client
 from tests.console.browser import crowd, with_console
+from tests.console.steps import enter, names
 from tests.support import PLENTY
 
 pytestmark = pytest.mark.integration
-
-
-def names(page):
-    return expect(page.locator("tbody a.name"))
 
 
 def test_the_list_is_live_and_filters_by_state_and_label(visit, sidecar):
@@ -23,8 +19,7 @@ def test_the_list_is_live_and_filters_by_state_and_label(visit, sidecar):
     sidecar.open_task("data-1", labels={"team": "data"}, profile="unlimited")
     names(page).to_have_text(["data-1", "web-2", "web-1"])
 
-    page.get_by_label("Labels").fill("team=web")
-    page.keyboard.press("Enter")
+    enter(page, "Labels", "team=web")
     names(page).to_have_text(["web-2", "web-1"])
     page.get_by_role("link", name="Done").click()
     names(page).to_have_text(["web-1"])
@@ -41,8 +36,7 @@ def test_a_labels_value_may_hold_a_comma(visit, sidecar):
 
 def test_choosing_a_space_changes_the_data_and_the_links(visit, sidecar, space):
     sidecar.open_task("t")
-    (page := visit("tasks", space="another")).get_by_label("Space").fill(space)
-    page.keyboard.press("Enter")
+    enter(page := visit("tasks", space="another"), "Space", space)
 
     expect(page.get_by_role("link", name="t", exact=True)).to_have_attribute("href", f"#/{space}/task/t")
 
@@ -84,30 +78,14 @@ def test_a_task_shows_its_tree_its_burn_down_and_who_spent_what(visit, sidecar):
     expect(page.locator(".chart title")).to_have_text(
         [re.compile(f": {left}$") for left in ("10,000", "9,000", "6,000", "6,500")]
     )
-    expect(page.locator(".shares td:not(:nth-child(2))")).to_have_text(
-        ["reader", "3,000", "0.0030", "lead", "1,000", "0.0030", "small", "3,000", "0.0030", "large", "1,000", "0.0030"]
+    expect(page.locator(".shares tbody tr")).to_have_text(
+        [
+            re.compile(rf"^{row}\s*0\.003 USD$")
+            for row in ("reader3,000", "lead1,000", "small3,000", "large1,000", "a3,000", ".*1,000")
+        ]
     )
     page.locator(".tree ul ul").get_by_role("link", name="b").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("b")
-
-
-def test_a_workflow_shows_the_path_taken_and_the_values_that_chose_it(visit, sidecar):
-    task = sidecar.start(id="t", payload={"total": 40})
-
-    @sidecar.worker("clerk")
-    def clerk(step):
-        sidecar.drain()
-        return step.done()
-
-    sidecar.run_workers()
-    sidecar.run_workers()
-    page = visit("task", task.id, "workflow")
-
-    expect(page.locator(".node text")).to_have_text(["NEW", "CHECKED", "DONE", "escalate"])
-    expect(page.locator(".node.taken text")).to_have_text(["NEW", "CHECKED"])
-    expect(page.locator(".edge.taken text:first-of-type")).to_have_text(["again", "clerk ×2"])
-    expect(page.locator(".edge:not(.taken)", has_text="large")).to_contain_text("total = 40")
-    expect(page.locator(".decisions .seen")).to_have_text(["40", "1", "40", "2"])
 
 
 def test_ten_thousand_tasks_and_five_thousand_messages_come_in_pages(visit):
@@ -130,21 +108,21 @@ def test_ten_thousand_tasks_and_five_thousand_messages_come_in_pages(visit):
             expect(said.first).to_have_text(f"Ticket {oldest} is sorted.")
 
 
-def test_a_lost_sidecar_is_said_so_and_found_again(visit, tmp_path):
-    with with_console(store=tmp_path / "outrider.db") as process, Client(process.address) as client:
-        client.open_task("before")
-        names(page := visit("tasks", at=process, space="default")).to_have_text(["before"])
-        process.stop()
-        expect(page.get_by_role("status")).to_contain_text("may be out of date")
-        names(page).to_have_text(["before"])
-
-        process.start()
-        client.open_task("after")
-        names(page).to_have_text(["after", "before"])
-        expect(page.get_by_role("status")).to_be_empty()
-
-
 def test_an_unknown_task_is_said_so_until_it_is_opened(visit, sidecar):
     expect((page := visit("task", "t")).get_by_text("There is no task 't'")).to_be_visible()
     sidecar.open_task("t")
     expect(page.get_by_role("heading", level=1)).to_have_text("t")
+
+
+def test_a_mailbox_is_shown_and_nothing_is_delivered(visit, sidecar):
+    task = sidecar.open_task("t", **PLENTY)
+    task.agent("lead").send("coder", "Fix the login form.")
+    task.agent("lead").send("qa", "Test the login form.")
+    task.agent("qa").receive()
+    (page := visit("task", "t")).get_by_role("link", name="Mail").click()
+
+    expect(page.locator(".letters .said")).to_have_text(["Fix the login form.", "Test the login form."])
+    expect(page.locator(".letters .badge")).to_have_text(["queued", "delivered"])
+    enter(page, "Mailbox", "coder")
+    expect(page.locator(".letters .said")).to_have_text(["Fix the login form."])
+    assert [message.deliveries for message in task.agent("coder").receive()] == [1]

@@ -1,113 +1,169 @@
 // Shows the view that the address names, and keeps it up to date.
 //
 // A view is an async function from its page to elements. The page has the route, the caller's `grant`, `refresh`,
-// and a `state` that lasts until the reader goes to another page.
+// a `state` that lasts until the reader goes to another page, and in a space a promise of its `pauses`.
 
-import { call, token } from "./lib/api.js";
+import { ask, call, token, watchOverdue } from "./lib/api.js";
 import { h, show } from "./lib/dom.js";
-import { sentence } from "./lib/format.js";
-import { address, current } from "./lib/route.js";
-import { bar } from "./parts/bar.js";
+import { sentence, setCurrency } from "./lib/format.js";
+import { BadAddress, NoSuchPage, address, current, here, placeOf, requireSoundQuery } from "./lib/route.js";
+import { noteDeparture, returnToPosition } from "./lib/scrolling.js";
+import { ACROSS_SPACES, bar, seesAllSpaces } from "./parts/bar.js";
 import { empty } from "./parts/common.js";
+import { pauseBanners } from "./parts/pauses.js";
 import { board } from "./views/board.js";
+import { budgets } from "./views/budgets.js";
+import { controls } from "./views/controls.js";
 import { escalations, listEscalations } from "./views/escalations.js";
 import { lab } from "./views/lab.js";
+import { overview } from "./views/overview.js";
 import { signIn } from "./views/sign-in.js";
+import { spaces } from "./views/spaces.js";
 import { task } from "./views/task.js";
 import { tasks } from "./views/tasks.js";
+import { usage } from "./views/usage.js";
 
-const VIEWS = new Map(Object.entries({ tasks, task, escalations, board, lab }));
+const VIEWS = new Map(
+  Object.entries({ overview, usage, spaces, tasks, task, escalations, budgets, board, controls, lab }),
+);
 // After an update the page rests this many times as long as that took, so a busy sidecar is asked less often.
 const REST = { factor: 30, leastMs: 1000, mostMs: 10_000 };
+const PULSE_MS = 2000;
 const LOADING_AFTER_MS = 150;
 
 const [header, notice, main] = ["bar", "notice", "view"].map((id) => document.getElementById(id));
-let session = null;
-let waiting = 0;
+// What the bar and the notice show. `lost` is the failure of the last update, if that may pass.
+const frame = { grant: undefined, needsToken: false, waiting: 0, lost: null, isOverdue: false, isStale: false };
 let place = null;
 let shownAt = null;
+let shownHash = null;
 let state = {};
 let turn = 0;
-let timer;
+let timer, pulse;
 
 const refresh = () => update(false);
 
 function changeToken(secret) {
   if (secret) token.set(secret);
   else token.forget();
-  session = shownAt = null;
+  shownAt = shownHash = null;
   return refresh();
 }
 
-/** Where to start, for a token that names its spaces and not the default one. */
+/** Where an address with no page leads. A token that names its spaces, and not the default one, starts in its own. */
 function homeOf(grant) {
-  if (!grant || grant.spaces.some((name) => name === "*" || name === "default")) return null;
-  return grant.spaces.find((name) => !name.includes("*"));
+  const hasDefault = !grant || grant.spaces.some((name) => name === "*" || name === "default");
+  const own = !hasDefault && grant.spaces.find((name) => !name.includes("*"));
+  return address([seesAllSpaces(grant) ? "overview" : "tasks"], {}, own || "default");
+}
+
+function unlessForbidden(error) {
+  if (error.status !== 403) throw error;
 }
 
 async function render(page) {
-  if (!VIEWS.has(page.view)) throw new Error("there is no such page");
-  const counted = listEscalations(page, { page_size: 1 }).catch((error) => {
-    if (error.status !== 403) throw error; // not every token may list them
-  });
-  const [content, open] = await Promise.all([VIEWS.get(page.view)(page), counted]);
-  return { content, count: open?.total ?? 0 };
+  const view = VIEWS.get(page.view);
+  if (!view) throw new NoSuchPage();
+  requireSoundQuery(page.query);
+  // These must not wait for any one space, which may be the very thing that is stuck.
+  if (page.view in ACROSS_SPACES) return { content: await view(page) };
+  const waits = ask("ListWaits", { space: page.space, page_size: 1 }).catch(unlessForbidden);
+  const pauses = waits.then((reply) => reply?.pauses ?? []);
+  const counted = listEscalations(page, { page_size: 1 }).catch(unlessForbidden);
+  const [content, open, reply, standing] = await Promise.all([view({ ...page, pauses }), counted, waits, pauses]);
+  const banners = page.view !== "lab" && [reply?.revision === "0" && unknown(page.space), pauseBanners(page, standing)];
+  return { content: [banners, content], waiting: open?.total };
+}
+
+const unknown = (space) =>
+  space !== "default" &&
+  h("p.callout.warn", { key: "unknown" }, `There is no space “${space}”, until something is written to it.`);
+
+async function openSession() {
+  const session = await call("session");
+  frame.grant = session.token;
+  setCurrency(session.currency);
 }
 
 async function update(isRoutine) {
   clearTimeout(timer);
-  const [mine, began, route] = [++turn, performance.now(), current()];
-  const at = JSON.stringify([route.space, route.view, route.parts[0]]);
+  clearInterval(pulse);
+  const [mine, began, route, hash] = [++turn, performance.now(), current(), location.hash];
+  const at = placeOf(route);
   if (at !== place) {
     state.leave?.();
     [place, state] = [at, {}];
     timer = setTimeout(() => present(null, h("p.loading", "Loading…")), LOADING_AFTER_MS);
   }
-  let content, error, count;
+  let content, error, waiting;
   try {
-    session ??= await call("session");
-    const home = homeOf(session.token);
-    if (home && !location.hash) return location.replace(address(["tasks"], {}, home));
-    ({ content, count } = await render({ ...route, grant: session.token, state, refresh }));
+    if (!isRoutine || frame.lost || frame.needsToken || frame.grant === undefined) await openSession();
+    if (mine === turn && !hash.replace(/^#\/?/, "")) return location.replace(homeOf(frame.grant));
+    ({ content, waiting } = await render({ ...route, grant: frame.grant, state, refresh }));
   } catch (thrown) {
     error = thrown;
   }
   if (mine !== turn) return;
   clearTimeout(timer);
-  const needsToken = error?.status === 401;
-  if (needsToken) session = null;
-  if (!error?.isPassing) waiting = count ?? 0;
-  show(header, bar({ ...route, grant: session?.token, needsToken, waiting, isLive: !error?.isPassing, changeToken }));
-  const isStale = error?.isPassing && shownAt === at;
-  show(notice, isStale && h("p", `${sentence(error.message)}. This page may be out of date; trying again.`));
-  if (needsToken) return present("sign in", signIn(changeToken));
-  if (!error) present(at, content, isRoutine);
-  else if (!isStale) present(`${at} failed`, problem(error), isRoutine);
-  const rest = Math.min(Math.max(REST.factor * (performance.now() - began), REST.leastMs), REST.mostMs);
-  timer = setTimeout(() => document.hidden || update(true), isRoutine && !error?.isPassing ? rest : REST.leastMs);
+  frame.needsToken = error?.status === 401;
+  frame.lost = error?.isPassing ? error : null;
+  // What was shown for another address would pass for the answer to this one.
+  frame.isStale = frame.lost && shownHash === hash;
+  if (!frame.lost) frame.waiting = waiting ?? 0;
+  showFrame();
+  if (frame.needsToken) return present("sign in", signIn(changeToken));
+  if (!error) present(at, content, isRoutine, hash);
+  else if (!frame.isStale) present(`${at} failed`, problem(error), isRoutine);
+  const ms = Math.min(Math.max(REST.factor * (performance.now() - began), REST.leastMs), REST.mostMs);
+  rest(isRoutine && !frame.lost ? ms : REST.leastMs);
+}
+
+/** A long rest is broken by a call that costs next to nothing, so that "Live" is never long out of date. */
+function rest(ms) {
+  pulse = setInterval(() => call("session").catch(() => update(true)), PULSE_MS);
+  timer = setTimeout(() => (document.hidden ? clearInterval(pulse) : update(true)), ms);
+}
+
+function showFrame() {
+  const { lost, isOverdue, isStale, needsToken } = frame;
+  show(header, bar({ ...current(), ...frame, changeToken }));
+  const cause = isStale ? sentence(lost.message) : isOverdue && !lost && !needsToken && "The sidecar is not answering";
+  show(notice, cause && h("p", `${cause}. This page may be out of date; trying again.`));
 }
 
 function problem(error) {
   let advice = h("a", { href: address(["tasks"]) }, "Back to the tasks");
+  if (error instanceof BadAddress) advice = h("a", { href: here({ [error.field]: "" }) }, "Open the page without it");
   if (error.isPassing) advice = "Trying again.";
-  if (error.status === 403 && session?.token) advice = `This token’s spaces are ${session.token.spaces.join(", ")}.`;
+  if (error.status === 403 && frame.grant) advice = `This token’s spaces are ${frame.grant.spaces.join(", ")}.`;
   return [h("h1", "Cannot show this page"), h("div.card", empty(`${sentence(error.message)}.`, advice))];
 }
 
-function present(at, content, isRoutine = false) {
+/** `hash` is given with the content that its address asks for. */
+function present(at, content, isRoutine = false, hash = null) {
   const hadFocus = main.contains(document.activeElement);
   if (at !== shownAt) {
     main.replaceChildren();
     scrollTo(0, 0);
   }
+  const alreadyAsking = main.querySelector("[autofocus]");
   show(main, content, isRoutine);
-  shownAt = at;
+  [shownAt, shownHash] = [at, hash];
+  if (hash !== null) returnToPosition();
   document.title = [main.querySelector("h1")?.textContent, "Outrider"].filter(Boolean).join(" · ");
-  const first = main.querySelector("[autofocus]") ?? (hadFocus && main);
-  if (first && !main.contains(document.activeElement)) first.focus({ preventScroll: true });
+  const asking = main.querySelector("[autofocus]");
+  if (asking && asking !== alreadyAsking) asking.focus();
+  else if (hadFocus && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
 }
 
-addEventListener("hashchange", refresh);
+watchOverdue((isOverdue) => {
+  frame.isOverdue = isOverdue;
+  showFrame();
+});
+addEventListener("hashchange", () => {
+  noteDeparture();
+  refresh();
+});
 addEventListener("pagehide", () => state.leave?.());
 document.addEventListener("visibilitychange", () => document.hidden || update(true));
 refresh();

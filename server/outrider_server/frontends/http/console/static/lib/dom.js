@@ -1,6 +1,7 @@
 // Building and updating elements. Whatever is not a node becomes text, so users' words are never read as markup.
 
-const EVENTS = ["onclick", "onsubmit", "onchange"];
+const EVENTS = ["onclick", "onsubmit", "onchange", "oninput"];
+const END_SLACK = 8;
 
 function fill(element, classes, parts) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
@@ -29,12 +30,22 @@ export function svg(selector, ...parts) {
 
 /**
  * Makes `target` hold `content`, changing as little as it can, so that focus, selection, scrolling and typing survive.
- * With `gently`, even an element that has gone stays for as long as it has the keyboard's focus.
+ * With `gently`, even an element that has gone stays for as long as it has the keyboard's focus, and one that is
+ * marked `data-holds` is left as it is while it is being read.
  */
 export function show(target, content, gently = false) {
   const focused = gently && document.activeElement?.matches(":focus-visible") ? document.activeElement : null;
-  patchChildren(target, h("div", [content]), focused);
+  patchChildren(target, h("div", [content]), { focused, gently });
 }
+
+function isBeingRead(element) {
+  const selection = getSelection();
+  const hasSelection = !selection.isCollapsed && element.contains(selection.anchorNode);
+  return hasSelection || element.querySelector(".from-end")?.scrollTop < -END_SLACK;
+}
+
+/** For an input that is marked `data-applied`, whose `value` attribute is the text in force. */
+export const markIfUnapplied = (input) => input.toggleAttribute("data-edited", input.value !== input.defaultValue);
 
 function byIdentity(parent) {
   const found = new Map();
@@ -47,28 +58,32 @@ function byIdentity(parent) {
   return found;
 }
 
-function patchChildren(old, fresh, focused) {
+function patchChildren(old, fresh, manner) {
   const before = byIdentity(old);
   const after = byIdentity(fresh);
   let spared = null;
   for (const [identity, node] of before) {
     if (after.has(identity)) continue;
-    if (node.contains(focused)) spared = node;
+    if (node.contains(manner.focused)) spared = node;
     else node.remove();
   }
   let place = old.firstChild;
   for (const [identity, node] of after) {
     const kept = before.get(identity);
-    if (kept) patch(kept, node, focused);
+    if (kept) patch(kept, node, manner);
     if (kept && place === spared) place = place?.nextSibling ?? null;
     if (kept && kept === place) place = place.nextSibling;
     else old.insertBefore(kept ?? node, place);
   }
 }
 
-function patch(old, fresh, focused) {
+function patch(old, fresh, manner) {
   if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  if (manner.gently && old.hasAttribute("data-holds") && isBeingRead(old)) {
+    if (!old.isEqualNode(fresh)) old.classList.add("held");
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -80,7 +95,11 @@ function patch(old, fresh, focused) {
     if (name === "value") old.value = value ?? "";
   }
   for (const name of EVENTS) old[name] = fresh[name];
-  patchChildren(old, fresh, focused);
+  if (old.hasAttribute("data-applied")) {
+    if (old !== document.activeElement) old.value = old.defaultValue;
+    markIfUnapplied(old);
+  }
+  patchChildren(old, fresh, manner);
 }
 
 /** A form's `onsubmit`, which is given the form's fields. */

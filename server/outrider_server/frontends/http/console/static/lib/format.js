@@ -6,18 +6,15 @@ export const brief = new Intl.NumberFormat("en-US", { notation: "compact", maxim
 
 export const plural = (value, noun) => `${count(value)} ${noun}${Number(value) === 1 ? "" : "s"}`;
 
-/** Micro-units, in the currency of the config's `prices`. */
+export let currency = "";
+
+export const setCurrency = (name) => (currency = name);
+
+/** Millionths, as whole units with their currency. A small amount keeps the digits that tell it from nothing. */
 export function money(micros = 0) {
   const units = Number(micros) / 1e6;
-  const digits = units === 0 ? 0 : units >= 10 ? 2 : units >= 0.0001 ? 4 : 6;
-  return units.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-}
-
-/** Money that is not all from the provider's own counts, or leaves out a model, says so. */
-export function markedMoney(micros, estimatedTokens, unpricedTokens) {
-  if (Number(unpricedTokens) && !Number(micros)) return "unpriced";
-  const marks = [Number(estimatedTokens) && "estimated", Number(unpricedTokens) && "unpriced"].filter(Boolean);
-  return money(micros) + (marks.length ? ` (partly ${marks.join(" and ")})` : "");
+  const digits = units >= 1 ? 2 : units >= 0.001 ? 4 : 6;
+  return `${units.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: digits })} ${currency}`;
 }
 
 export function duration(seconds) {
@@ -44,15 +41,22 @@ export function moment(at) {
 /** "TASK_STATE_RUNNING" is "running", and "REASON_PING_PONG" is "ping pong". */
 export const words = (name) =>
   name
-    .replace(/^(TASK_STATE|REASON)_/, "")
+    .replace(/^(TASK_STATE|MESSAGE_STATE|REASON)_/, "")
     .replaceAll("_", " ")
     .toLowerCase();
+
+export const isFinished = (task) => ["done", "cancelled"].includes(words(task.state));
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
-export const named = (agent) => agent || "(no name)";
+/** Without its middle, since ids that start alike often end differently. */
+export const abridged = (text, most) =>
+  text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text;
+
+/** With its task, if that is given, since agents of many tasks may share a name. */
+export const named = (agent, task) => (agent || "(no name)") + (task ? ` in ${task}` : "");
 
 export const AMOUNTS = {
   tokens: { title: "Tokens", format: count },

@@ -1,27 +1,39 @@
-import { h, submitting } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { address, go } from "../lib/route.js";
+import { address } from "../lib/route.js";
+import { box } from "./filters.js";
 
-const SECTIONS = { tasks: "Tasks", escalations: "Escalations", board: "Board", lab: "Lab" };
+export const ACROSS_SPACES = { overview: "Overview", usage: "Usage", spaces: "Spaces" };
+export const IN_A_SPACE = {
+  tasks: "Tasks",
+  escalations: "Escalations",
+  budgets: "Budgets",
+  board: "Board",
+  controls: "Controls",
+};
 
-export function bar({ space, view, grant, needsToken, waiting, isLive, changeToken }) {
-  const brand = h("a.brand", { href: address(["tasks"]) }, h("img", { src: "icon.svg", alt: "" }), "Outrider");
+export const seesAllSpaces = (grant) => !grant || ["monitor", "supervisor"].includes(grant.role);
+
+export function bar({ space, view, grant, needsToken, waiting, lost, isOverdue, changeToken }) {
+  const home = address([seesAllSpaces(grant) ? "overview" : "tasks"]);
+  const brand = h("a.brand", { href: home }, h("img", { src: "icon.svg", alt: "" }), "Outrider");
   if (needsToken) return brand;
   const section = view === "task" ? "tasks" : view;
-  const links = Object.entries(SECTIONS).map(([name, title]) =>
+  const link = ([name, title]) =>
     h(
       "a",
       { href: address([name]), "aria-current": name === section && "page" },
       title,
       name === "escalations" && waiting > 0 && h("span.tally", count(waiting)),
-    ),
-  );
+    );
+  const trouble = lost ? "Disconnected" : isOverdue && "Not answering";
   return [
     h("button.skip", { onclick: () => document.getElementById("view").focus() }, "Skip to content"),
     brand,
-    h("nav", { "aria-label": "Sections" }, links),
-    spacePicker(space, section, grant),
-    h("span.pulse", { class: isLive ? "live" : "lost" }, h("span", isLive ? "Live" : "Disconnected")),
+    seesAllSpaces(grant) && h("nav.across", { "aria-label": "All spaces" }, Object.entries(ACROSS_SPACES).map(link)),
+    spacePicker(space, section in IN_A_SPACE ? section : "tasks", grant),
+    h("nav.within", { "aria-label": "This space" }, Object.entries({ ...IN_A_SPACE, lab: "Lab" }).map(link)),
+    h("span.pulse", { class: trouble ? "lost" : "live" }, h("span", trouble || "Live")),
     grant &&
       h("button.quiet", { onclick: () => changeToken(null), title: `${grant.name} (${grant.role})` }, "Sign out"),
   ];
@@ -30,9 +42,8 @@ export function bar({ space, view, grant, needsToken, waiting, isLive, changeTok
 function spacePicker(space, section, grant) {
   const known = new Set(["default", ...(grant?.spaces ?? []).filter((name) => !name.includes("*"))]);
   return h(
-    "form.space",
-    { onsubmit: submitting((fields) => go(address([section], {}, fields.space || "default"))) },
-    h("label", "Space", h("input", { name: "space", value: space, list: "spaces", autocomplete: "off" })),
+    "div.space",
+    box("Space", space, (text) => address([section], {}, text || "default"), { list: "spaces" }),
     h(
       "datalist",
       { id: "spaces" },

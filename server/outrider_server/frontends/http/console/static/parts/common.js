@@ -1,16 +1,36 @@
 import { h } from "../lib/dom.js";
-import { moment, words } from "../lib/format.js";
-import { address } from "../lib/route.js";
+import { count, moment, money, plural, words } from "../lib/format.js";
+import { address, here } from "../lib/route.js";
+import { labelText } from "../lib/typed.js";
 
+const PAGE = 100;
+const LONG_WORD = /\S{18}/;
 const STATE_TONES = { running: "info", suspended: "warn", done: "good", cancelled: "plain" };
 
 export const badge = (text, tone = "plain") => h("span.badge", { class: tone }, text);
 
 export const stateBadge = (state) => h("span.badge.dotted", { class: STATE_TONES[words(state)] }, words(state));
 
+/** A badge for each rule that stopped something in the task or beneath it, which leads to the evidence. */
+export const stopLinks = ({ id, stops }) =>
+  stops.map(({ reason, shadow, message }) =>
+    h(
+      "a.badge",
+      { class: shadow ? "plain" : "bad", href: address(["task", id], { show: "stops" }), title: message },
+      `${shadow ? "shadow: " : ""}${words(reason)}`,
+    ),
+  );
+
 export const taskLink = (id, text = id) => h("a.name", { href: address(["task", id]) }, text);
 
 export const time = (at) => h("time", { title: new Date(at * 1000).toISOString() }, moment(at));
+
+/** Money that is not all from the provider's own counts, or leaves out a model, says so. */
+export function markedCost(micros, estimatedTokens, unpricedTokens) {
+  if (Number(unpricedTokens) && !Number(micros)) return "unpriced";
+  const marks = [Number(estimatedTokens) && "estimated", Number(unpricedTokens) && "unpriced"].filter(Boolean);
+  return [money(micros), marks.length > 0 && h("small", `partly ${marks.join(" and ")}`)];
+}
 
 export const empty = (title, hint) => h("div.empty", h("strong", title), hint && h("p", hint));
 
@@ -19,6 +39,16 @@ export const heading = (title, lead) => h("div.heading", h("h1", title), lead &&
 export const card = (title, aside, ...body) =>
   h("section.card", { key: title }, h("header", h("h2", title), aside), body);
 
+export const field = (title, control) => h("label.field", { key: title }, h("span", title), control);
+
+/** A cell with a long word may break anywhere. If all could, a table would squeeze short words as well. */
+function cell(content, kind) {
+  const made = h("td", { class: kind }, content);
+  const texts = document.createTreeWalker(made, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) if (LONG_WORD.test(texts.currentNode.data)) made.toggleAttribute("data-long", true);
+  return made;
+}
+
 /** Columns are headings, or [heading, class]. Rows are [key, cells, class]. */
 export function table(columns, rows) {
   const specs = columns.map((column) => [column].flat());
@@ -26,7 +56,7 @@ export function table(columns, rows) {
     h(
       "tr",
       { key, class: tone },
-      cells.map((cell, index) => h("td", { class: specs[index][1] }, cell)),
+      cells.map((content, index) => cell(content, specs[index][1])),
     );
   const head = h(
     "tr",
@@ -48,6 +78,18 @@ export function pager(summary, links) {
   return h("footer.pager", h("span", summary), links.some(([, href]) => href) && links.map(link));
 }
 
+/** The page of a whole list that the address names, and the links to its other pages. */
+export function slicePager(query, items, noun) {
+  const offset = Number(query.offset ?? 0) < items.length ? Number(query.offset ?? 0) : 0;
+  const shown = items.slice(offset, offset + PAGE);
+  const links = [
+    ["Previous", offset > 0 && here({ offset: Math.max(offset - PAGE, 0) })],
+    ["Next", offset + PAGE < items.length && here({ offset: offset + PAGE })],
+  ];
+  const summary = `${count(offset + 1)}–${count(offset + shown.length)} of ${plural(items.length, noun)}`;
+  return [shown, shown.length < items.length && pager(summary, links)];
+}
+
 /** A bar that turns amber, and then red, as it fills. With a `tone` it keeps that. */
 export function meter(part, whole, tone) {
   const share = Number(whole) > 0 ? Math.min(Number(part) / Number(whole), 1) : tone ? 0 : 1;
@@ -64,4 +106,4 @@ export const facts = (pairs) =>
 export const labelChips = (labels) =>
   Object.entries(labels)
     .sort()
-    .map((pair) => h("a.chip", { href: address(["tasks"], { label: pair.join("=") }) }, pair.join("=")));
+    .map((pair) => h("a.chip", { href: address(["tasks"], { label: labelText(...pair) }) }, pair.join("=")));

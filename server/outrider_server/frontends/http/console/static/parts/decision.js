@@ -4,7 +4,8 @@ import { call } from "../lib/api.js";
 import { h, submitting } from "../lib/dom.js";
 import { AMOUNTS, sentence } from "../lib/format.js";
 import { address, go } from "../lib/route.js";
-import { card } from "./common.js";
+import { amountInput, amountTitle, amountsIn } from "./amounts.js";
+import { card, field } from "./common.js";
 
 const ACTIONS = {
   resume: { verb: "Resume the task", effect: "It carries on from where it stopped.", carriesOn: true },
@@ -22,8 +23,6 @@ const RAISED_BY = {
   max_tool_calls: "tool_calls",
   max_time: "time",
 };
-
-const field = (title, control) => h("label.field", { key: title }, h("span", title), control);
 
 export function decision(page, escalation, status, stages) {
   const { state, refresh } = page;
@@ -74,15 +73,8 @@ function additions({ cause, task }, status) {
   const reached = cause.limit?.task === task && RAISED_BY[cause.limit.name];
   const offer =
     reached && Math.ceil(Math.max(cause.limit.value / 2, cause.limit.used + cause.limit.requested - cause.limit.value));
-  const input = (name) => {
-    const isMoney = name === "cost_micros";
-    const value = name === reached ? offer / (isMoney ? 1e6 : 1) : null;
-    const title = name === "time" ? "Add seconds" : `Add ${AMOUNTS[name].title.toLowerCase()}`;
-    return field(
-      title,
-      h("input", { name, value, type: "number", min: 0, step: isMoney ? "any" : 1, placeholder: "0" }),
-    );
-  };
+  const input = (name) =>
+    field(`Add ${amountTitle(name)}`, amountInput(name, name === reached ? offer : null, { placeholder: "0" }));
   return h(
     "div.additions",
     Object.keys(AMOUNTS)
@@ -93,12 +85,6 @@ function additions({ cause, task }, status) {
 
 async function resolve({ space, agent, state, refresh }, { id, task }, fields) {
   if (state.isSending) return;
-  const amount = (name) => (name === "cost_micros" ? Math.round(fields[name] * 1e6) : Number(fields[name]));
-  const add = Object.fromEntries(
-    Object.keys(AMOUNTS)
-      .filter((name) => fields[name])
-      .map((name) => [name, amount(name)]),
-  );
   const { action, guidance, to, payload } = fields;
   const request = {
     space,
@@ -108,7 +94,7 @@ async function resolve({ space, agent, state, refresh }, { id, task }, fields) {
     action: `ACTION_${action.toUpperCase()}`,
     guidance,
     to,
-    add,
+    add: amountsIn(fields),
     payload_json: payload?.trim(),
   };
   state.isSending = true;

@@ -1,8 +1,8 @@
 import { h, svg } from "../lib/dom.js";
-import { shortened } from "../lib/format.js";
+import { abridged, shortened } from "../lib/format.js";
 import { layOut } from "../lib/layout.js";
 
-const LONGEST_LABEL = 30;
+const [LONGEST_NAME, LONGEST_LABEL] = [40, 30];
 // The labels are set in a monospaced font, so their widths need no measuring.
 const [NODE_CHARACTER, EDGE_CHARACTER, LINE_HEIGHT] = [7.3, 6.7, 14];
 const ARROW = 7;
@@ -10,7 +10,7 @@ const ARROW = 7;
 /** Nodes are {id, label, tone}, and edges are {from, to, lines, tone, title}. */
 export function graph(description, nodes, edges) {
   for (const node of nodes) {
-    node.text = shortened(node.label, LONGEST_LABEL);
+    node.text = abridged(node.label, LONGEST_NAME);
     Object.assign(node, { width: Math.max(node.text.length * NODE_CHARACTER + 28, 72), height: 30 });
   }
   for (const edge of edges) {

@@ -1,7 +1,7 @@
 // Why something was stopped or decided, as escalations, the timeline and the workflow all show it.
 
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { count, money } from "../lib/format.js";
 import { badge, meter } from "./common.js";
 
 export const route = (sender, recipient) => h("span.route", h("b", sender), recipient && [h("i", " → "), recipient]);
@@ -15,13 +15,14 @@ export function quotes(excerpts, endsRefused = false) {
 }
 
 export function limitReached(limit) {
+  const format = limit.name.endsWith("_micros") ? money : count;
   const figures = ["used", "held", "requested"]
     .filter((name) => limit[name])
-    .map((name) => `${count(limit[name])} ${name}`);
+    .map((name) => `${format(limit[name])} ${name}`);
   const text = h(
     "span",
-    h("code", limit.name),
-    ` is ${count(limit.value)}`,
+    h("code", limit.name.replace(/_micros$/, "")),
+    ` is ${format(limit.value)}`,
     figures.map((figure) => ` · ${figure}`),
   );
   return h("div.limit", text, limit.used > 0 && meter(limit.used + limit.held, limit.value));

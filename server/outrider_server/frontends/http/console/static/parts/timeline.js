@@ -3,12 +3,13 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural, words } from "../lib/format.js";
-import { here } from "../lib/route.js";
+import { address, here } from "../lib/route.js";
 import { badge, card, empty, pager, switcher, taskLink, time } from "./common.js";
 import { limitReached, pattern, quotes, route, rulesTried } from "./grounds.js";
 import { waitGraph } from "./waits.js";
 
 const PAGE = 100;
+const MOST_DESCENDANTS = 20; // that the sidecar names for each stop
 const STOPS = ["stop", "would_stop"];
 const FILTERS = new Map([
   ["", ["All", []]],
@@ -21,25 +22,41 @@ const TONES = {
   bad: ["stop", "attempt_failed", "breaker_opened", "dead_letter"],
   warn: ["would_stop", "warning", "suspended", "escalated", "unanswered", "overrun", "hold_expired", "lock_broken"],
   good: ["resolved", "done", "step_done"],
-  info: ["decision", "limits_raised", "retried"],
+  info: ["decision", "limits_raised", "limits_set", "retried"],
 };
 
-/** The trace's reply, with each entry's `details` parsed. Users' values are text within those, so none is rounded. */
+/** The trace's reply, with each entry's `task`, and its `details` parsed. Users' values are text, so none is rounded. */
 export async function readTrace(request) {
   const reply = await ask("GetTrace", request);
-  for (const entry of reply.entries) entry.details = JSON.parse(entry.details_json);
+  for (const entry of reply.entries)
+    Object.assign(entry, { task: request.task, details: JSON.parse(entry.details_json) });
   return reply;
 }
 
-export async function timeline({ space, query }, task) {
+async function stopsBeneath(space, status) {
+  const tasks = new Set(status.stops.flatMap((stop) => stop.descendants));
+  const traces = await Promise.all([...tasks].map((task) => readTrace({ space, task, kinds: STOPS })));
+  return traces.flatMap((trace) => trace.entries);
+}
+
+export async function timeline({ space, query, refresh }, status) {
+  const task = status.id;
   const [, kinds] = FILTERS.get(query.show ?? "") ?? FILTERS.get("");
+  const [onlyStops, isLatest] = [query.show === "stops", !query.before && !query.after];
   const bounds = query.after ? { after_sequence: query.after } : { before_sequence: query.before, newest_first: true };
-  const [trace, stops] = await Promise.all([
+  const [trace, stops, beneath] = await Promise.all([
     readTrace({ space, task, kinds, page_size: PAGE, ...bounds }),
     readTrace({ space, task, kinds: STOPS }),
+    onlyStops && isLatest ? stopsBeneath(space, status) : [],
   ]);
-  const entries = query.after ? trace.entries : trace.entries.reverse();
-  const evidence = new Set(stops.entries.flatMap((stop) => stop.details.entries ?? []).map(String));
+  const own = query.after ? trace.entries : trace.entries.reverse();
+  const entries = beneath.length ? [...own, ...beneath].sort((a, b) => a.at - b.at) : own;
+  const context = {
+    task,
+    onlyStops,
+    shown: new Set(onlyStops ? [] : own.map((entry) => entry.sequence)),
+    evidence: new Set(stops.entries.flatMap((stop) => stop.details.entries ?? []).map(String)),
+  };
   const filters = [...FILTERS].map(([name, [title]]) => [
     title,
     here({ show: name, before: "", after: "" }),
@@ -47,20 +64,34 @@ export async function timeline({ space, query }, task) {
   ]);
   const list = h(
     "ol.timeline",
-    entries.map((entry) => row(entry, evidence.has(entry.sequence))),
+    entries.map((entry) => row(entry, context)),
   );
   // Reversed, so that it starts at its end and stays there as entries arrive.
   const frame = { key: JSON.stringify([query.show, query.before, query.after]), class: !query.after && "from-end" };
-  return card(
+  const follow = () => {
+    document.querySelector(".from-end").scrollTop = 0;
+    getSelection().removeAllRanges();
+    refresh();
+  };
+  const whole = card(
     "Timeline",
     switcher("Entries to show", filters),
     trace.dropped !== "0" &&
       h("p.note", `${count(trace.dropped)} older entries are no longer kept. Spending and stops still count them.`),
+    onlyStops &&
+      status.stops.some((stop) => stop.descendants.length >= MOST_DESCENDANTS) &&
+      h(
+        "p.note",
+        `Each rule’s stops are shown for ${MOST_DESCENDANTS} descendants. The tree leads to those of the rest.`,
+      ),
     entries.length
       ? h("div.scroller", { ...frame, tabindex: 0, role: "log", "aria-label": "Timeline" }, list)
       : empty("No such entries"),
-    pages(query, trace, entries),
+    h("button.follow.primary", { onclick: follow }, "Show the newest"),
+    pages(query, trace, own),
   );
+  whole.toggleAttribute("data-holds", isLatest);
+  return whole;
 }
 
 function pages(query, trace, entries) {
@@ -75,17 +106,18 @@ function pages(query, trace, entries) {
   ]);
 }
 
-function row(entry, isEvidence) {
+function row(entry, context) {
+  const isEvidence = entry.task === context.task && context.evidence.has(entry.sequence);
   const tone = Object.keys(TONES).find((name) => TONES[name].includes(entry.kind));
   const isTalk = ["chat", "tool_call", "tool_result"].includes(entry.kind);
   return h(
     "li",
     {
-      key: entry.sequence,
+      key: `${entry.sequence} ${entry.task}`,
       class: [isTalk ? entry.kind : "event", tone, isEvidence && "evidence"].filter(Boolean).join(" "),
     },
     time(entry.at),
-    h("div", isTalk ? talk(entry, isEvidence) : event(entry, tone)),
+    h("div", isTalk ? talk(entry, isEvidence) : event(entry, tone, context)),
   );
 }
 
@@ -103,13 +135,16 @@ function talk({ kind, agent, text, details }, isEvidence) {
   ];
 }
 
-function event({ kind, agent, text, details }, tone) {
-  // The loop's other messages are marked where they stand. The refused one stands nowhere else.
-  const unseen = details.evidence?.slice(details.entries?.length ?? 0) ?? [];
+function event({ kind, agent, text, details, task, sequence }, tone, context) {
+  // A loop's messages are marked where they stand, if they are all on this page. The refused one stands nowhere else.
+  const isMarked = details.entries?.every((it) => context.shown.has(String(it)));
+  const unseen = details.evidence?.slice(isMarked ? details.entries.length : 0) ?? [];
+  const inPlace = address(["task", task], { before: BigInt(sequence) + 1n });
   return [
     h(
       "div.line",
       badge(details.reason ? `${words(kind)}: ${words(details.reason)}` : words(kind), tone),
+      task !== context.task && taskLink(task),
       !text.includes(agent) && h("b", agent),
       text !== kind && h("span.what", details.child ? taskLink(details.child) : text),
     ),
@@ -118,5 +153,6 @@ function event({ kind, agent, text, details }, tone) {
     details.limit && limitReached(details.limit),
     unseen.length > 0 && quotes(unseen, kind === "stop" && agent !== ""),
     details.cycle && waitGraph([], details.cycle, kind === "would_stop"),
+    context.onlyStops && STOPS.includes(kind) && h("a.onward", { href: inPlace }, "See it in the timeline"),
   ];
 }

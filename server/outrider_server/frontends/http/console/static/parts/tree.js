@@ -1,18 +1,16 @@
 // The tree that a task belongs to.
 
-import { ask, statusOf } from "../lib/api.js";
+import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+import { count, money, plural } from "../lib/format.js";
 import { here } from "../lib/route.js";
-import { card, pager, stateBadge, taskLink } from "./common.js";
+import { card, pager, stateBadge, stopLinks, taskLink } from "./common.js";
 
 const PAGE = 100;
 
-export async function tree({ space, query }, status) {
-  const task = status.id.split("/")[0];
-  const root = task === status.id ? status : await statusOf(space, task);
+export async function tree({ space, query }, status, root) {
   if (!root.descendants) return null;
-  const listed = await ask("ListTasks", { space, task, page_size: PAGE, page_token: query.tree });
+  const listed = await ask("ListTasks", { space, task: root.id, page_size: PAGE, page_token: query.tree });
   const shown = new Set([root.id, ...listed.tasks.map((member) => member.id)]);
   // A child whose parent is on another page hangs from its nearest ancestor on this one.
   const parentOf = (id) => {
@@ -21,6 +19,7 @@ export async function tree({ space, query }, status) {
     return id;
   };
   const children = Map.groupBy(listed.tasks.toReversed(), (member) => parentOf(member.id));
+  const hasMoney = root.spent.cost_micros > 0;
   const branch = (member, name) =>
     h(
       "li",
@@ -29,7 +28,12 @@ export async function tree({ space, query }, status) {
         "div",
         member.id === status.id ? h("b", name) : taskLink(member.id, name),
         stateBadge(member.state),
-        h("span.aside", plural(member.spent.tokens, "token")),
+        member !== root && stopLinks(member),
+        h(
+          "span.aside",
+          plural(member.spent.tokens, "token"),
+          hasMoney && [" · ", h("b", money(member.spent.cost_micros))],
+        ),
       ),
       children.has(member.id) &&
         h(

@@ -9,27 +9,43 @@ const MOST_DRAWN = 40;
 const awaited = ({ kind, target }) => (kind === "reply" ? "a reply" : `${kind} ${target}`);
 const identity = (wait) => JSON.stringify([wait.task, wait.agent, wait.kind, wait.target]);
 
-const inWords = (wait) =>
-  `${named(wait.agent)} waits for ${awaited(wait)}${wait.blocked_by && `, blocked by ${wait.blocked_by}`}`;
+/** The task of whoever blocks a wait. In a cycle that is the agent of the `next` wait. */
+function blockersTask(wait, next) {
+  if (next?.agent === wait.blocked_by) return next.task;
+  return wait.kind === "lock" ? (wait.blocked_by_task ?? wait.task) : wait.task;
+}
+
+/** Names an agent with its task if the waits involve more than one. */
+function namer(waits) {
+  const tasks = new Set(waits.flatMap((wait) => [wait.task, blockersTask(wait)]));
+  return (agent, task) => named(agent, tasks.size > 1 && task);
+}
+
+export function cycleInWords(cycle) {
+  const [name, last] = [namer(cycle), cycle.at(-1)];
+  const agents = cycle.map((wait) => name(wait.agent, wait.task));
+  return [...agents, name(last.blocked_by, blockersTask(last, cycle[0]))].join(" → ");
+}
 
 /** `cycle` is marked among the `waits`, and its first wait is the refused one. */
 export function waitGraph(waits, cycle = [], shadow = false) {
   const marked = new Set(cycle.map(identity));
   const all = [...cycle, ...waits.filter((wait) => !marked.has(identity(wait)))];
+  const name = namer(all);
   const nodes = new Map();
   const node = (id, label, tone) => (nodes.has(id) || nodes.set(id, { id, label, tone })) && id;
   const edges = all.slice(0, MOST_DRAWN).map((wait, index) => {
     const tone = index < cycle.length ? "cycle" : "";
     const isRefused = tone && index === 0;
-    const agent = (name, task) => node(JSON.stringify([task, name]), named(name), tone);
+    const agent = (who, task) => node(JSON.stringify([task, who]), name(who, task), tone);
     const from = agent(wait.agent, wait.task);
-    // In a cycle, the blocker is the agent of the next wait, which may be in another task.
-    const next = tone ? cycle[(index + 1) % cycle.length] : null;
-    const home = next?.agent === wait.blocked_by ? next.task : wait.task;
+    const home = blockersTask(wait, tone ? cycle[(index + 1) % cycle.length] : null);
     const to =
       wait.kind === "task" && !wait.blocked_by ? node(wait.target, wait.target, "end") : agent(wait.blocked_by, home);
     const lines = [awaited(wait), isRefused && (shadow ? "would be refused" : "refused")];
-    return { from, to, lines, tone: isRefused ? "cycle refused" : tone, title: inWords(wait) };
+    const blocker = wait.blocked_by && `, blocked by ${name(wait.blocked_by, home)}`;
+    const title = `${name(wait.agent, wait.task)} waits for ${awaited(wait)}${blocker}`;
+    return { from, to, lines, tone: isRefused ? "cycle refused" : tone, title };
   });
   return [
     graph(edges.map((edge) => edge.title).join("; "), [...nodes.values()], edges),

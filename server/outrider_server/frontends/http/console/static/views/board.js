@@ -1,17 +1,20 @@
 // A board, the space's or a task's: its values and their history, its locks, and who waits for whom.
 
 import { ask } from "../lib/api.js";
-import { h, submitting } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { count, duration, named, plural } from "../lib/format.js";
-import { go, here } from "../lib/route.js";
-import { badge, card, empty, heading, pager, table, taskLink, time } from "../parts/common.js";
+import { here } from "../lib/route.js";
+import { badge, card, empty, heading, pager, switcher, table, taskLink, time } from "../parts/common.js";
+import { queryBox } from "../parts/filters.js";
 import { readTrace } from "../parts/timeline.js";
 import { changeOf, preview, valueOf } from "../parts/values.js";
-import { waitGraph } from "../parts/waits.js";
+import { cycleInWords, waitGraph } from "../parts/waits.js";
 
 const PAGE = 50;
 const MOST_VERSIONS = 20;
 const MOST_WAITERS = 8;
+
+const inTask = (agent, task) => h("span.what", named(agent), task && [" in ", taskLink(task)]);
 
 export async function board(page) {
   return [
@@ -33,32 +36,30 @@ async function values({ space, query }, task) {
     task,
     prefix: query.prefix,
     after_key: query.from,
+    with_deleted: Boolean(query.deleted),
     page_size: PAGE,
   });
   const row = (entry) => [
     entry.key,
     [
-      h("a.name", { href: here({ key: entry.key, older: "" }) }, entry.key),
-      h("code.clipped", preview(entry)),
-      named(entry.writer),
-      count(entry.version),
+      h("a.name", { href: here({ key: entry.key, older: "", whole: "" }) }, entry.key),
+      entry.deleted ? badge("deleted", "bad") : h("code.clipped", preview(entry)),
+      inTask(entry.writer, entry.writer_task),
+      time(entry.written_at),
     ],
     entry.key === query.key && "chosen",
   ];
-  const input = {
-    name: "prefix",
-    type: "search",
-    value: query.prefix,
-    placeholder: "Key prefix",
-    "aria-label": "Key prefix",
-  };
+  const keys = [
+    ["Present", here({ deleted: "" }), !query.deleted],
+    ["With deleted", here({ deleted: "yes" }), Boolean(query.deleted)],
+  ];
   return card(
     "Values",
-    h("form.filter", { onsubmit: submitting(({ prefix }) => go(here({ prefix, from: "" }))) }, h("input", input)),
+    [switcher("Keys to list", keys), queryBox("Key prefix", "prefix", query.prefix)],
     entries.length
       ? h(
           "div.scroller.short",
-          table(["Key", ["Value", "fill"], ["Writer", "whole wide-only"], ["Version", "number"]], entries.map(row)),
+          table(["Key", ["Value", "fill"], ["Writer", "whole wide-only"], ["Written", "number"]], entries.map(row)),
         )
       : empty(query.prefix ? "No key starts with that" : "This board is empty"),
     (more || query.from) &&
@@ -82,12 +83,14 @@ async function history({ space, query, state }, task) {
   entries = entries.slice(0, MOST_VERSIONS);
   const shown = more ? entries.slice(0, -1) : entries;
   // Versions never change, so they are compared again only when there are new ones.
-  const signature = JSON.stringify([key, entries.map((entry) => entry.version)]);
+  const signature = JSON.stringify([location.hash, entries.map((entry) => entry.version)]);
   if (state.signature !== signature) {
-    const changes = shown.map((entry, index) =>
-      entries[index + 1] ? changeOf(entries[index + 1], entry) : valueOf(entry),
-    );
-    Object.assign(state, { signature, changes, present: valueOf(entries[0]) });
+    const wholeHref = (which) => query.whole !== which && here({ whole: which });
+    const changes = shown.map((entry, index) => {
+      const [earlier, href] = [entries[index + 1], wholeHref(entry.version)];
+      return earlier ? changeOf(earlier, entry, href) : valueOf(entry, href);
+    });
+    Object.assign(state, { signature, changes, present: valueOf(entries[0], wholeHref("now")) });
   }
   const version = (entry, index) =>
     h(
@@ -95,8 +98,8 @@ async function history({ space, query, state }, task) {
       { key: entry.version },
       h(
         "div.line",
-        h("b", `Version ${count(entry.version)}`),
-        h("span", `by ${named(entry.writer)}`),
+        h("b", `Version ${entry.version}`),
+        h("span", "by ", inTask(entry.writer, entry.writer_task)),
         entry.deleted && badge("deleted", "bad"),
         !entries[index + 1] && badge("oldest kept"),
         entry.expires_in > 0 && index === 0 && badge(`expires in ${duration(entry.expires_in)}`),
@@ -125,20 +128,20 @@ async function history({ space, query, state }, task) {
 
 async function leases({ space, query }, task) {
   const { locks, more } = await ask("ListLocks", { space, task, after_key: query.lock, page_size: PAGE });
-  const queue = (waiters) => {
+  const queue = ({ waiters, waiter_tasks: tasks }) => {
+    if (waiters.length === 0) return h("span.muted", "none");
     const rest = waiters.length - MOST_WAITERS;
-    return (
-      waiters.slice(0, MOST_WAITERS).map(named).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "") ||
-      h("span.muted", "none")
-    );
+    const first = waiters
+      .slice(0, MOST_WAITERS)
+      .map((agent, index) => [index > 0 && ", ", inTask(agent, tasks[index])]);
+    return [first, rest > 0 && ` and ${count(rest)} more`];
   };
   const row = (lock) => [
     lock.key,
     [
-      h("code", lock.key),
-      h("b", named(lock.holder)),
-      queue(lock.waiters),
-      count(lock.token),
+      [h("code", lock.key), h("small.wide-only", `token ${lock.token}`)],
+      h("b", inTask(lock.holder, lock.holder_task)),
+      queue(lock),
       duration(lock.expires_in),
     ],
   ];
@@ -146,7 +149,7 @@ async function leases({ space, query }, task) {
     "Locks",
     null,
     locks.length
-      ? table(["Key", "Holder", "Waiters", ["Token", "number wide-only"], ["Lapses in", "number"]], locks.map(row))
+      ? table(["Key", "Holder", "Waiters", ["Lapses in", "number"]], locks.map(row))
       : empty("No lock is held on this board"),
     (more || query.lock) &&
       pager("", [
@@ -171,8 +174,8 @@ async function waiting({ space, query }, task) {
   const marked = cycles.find((found) => String(found.at) === query.cycle) ?? cycles[0];
   const row = (found) => {
     const [first] = found.cycle;
-    const agents = [...found.cycle.map((wait) => named(wait.agent)), named(found.cycle.at(-1).blocked_by)].join(" → ");
-    const link = h("div.line", h("a", { href: here({ cycle: found.at }) }, agents), found.shadow && badge("shadow"));
+    const agents = h("a", { href: here({ cycle: found.at }) }, cycleInWords(found.cycle));
+    const link = h("div.line", agents, found.shadow && badge("shadow"));
     return [
       `${found.at} ${first.agent}`,
       [link, first.task ? taskLink(first.task) : h("span.muted", "none"), time(found.at)],

@@ -115,7 +115,10 @@ function over(status, newer) {
       h("a", { href: address(["escalations", newer.task, newer.id]) }, "The task has been suspended again"),
     );
   if (words(status.state) === "suspended") return empty("This escalation is with someone else");
-  return empty("This escalation is over", `The task is ${words(status.state)}${status.note && `: ${status.note}`}.`);
+  return empty("This escalation is over", [
+    `The task is ${words(status.state)}${status.note && `: ${status.note}`}. `,
+    status.stops.length > 0 && h("a", { href: address(["task", status.id], { show: "stops" }) }, "See the evidence"),
+  ]);
 }
 
 function evidence(found, lastDecision) {

@@ -1,62 +1,75 @@
 import { statusOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { AMOUNTS, sentence, words } from "../lib/format.js";
-import { address } from "../lib/route.js";
-import { labelChips, meter, stateBadge, switcher, taskLink, time } from "../parts/common.js";
+import { AMOUNTS, count, sentence, words } from "../lib/format.js";
+import { NoSuchPage, address } from "../lib/route.js";
+import { findTasks } from "../lib/search.js";
+import { tighterBound } from "../parts/bounds.js";
+import { badge, labelChips, meter, stateBadge, stopLinks, switcher, taskLink, time } from "../parts/common.js";
 import { spending } from "../parts/spending.js";
 import { timeline } from "../parts/timeline.js";
 import { tree } from "../parts/tree.js";
 import { boardOf } from "./board.js";
+import { limits } from "./limits.js";
+import { mail } from "./mail.js";
 import { workflow } from "./workflow.js";
 
+const MOST_NAMED = 5;
+const TABS = new Map([
+  ["story", ["Story", story]],
+  ["workflow", ["Workflow", workflow]],
+  ["board", ["Board and locks", (page, status) => boardOf(page, status.id)]],
+  ["mail", ["Mail", mail]],
+  ["limits", ["Limits", limits]],
+]);
+
 export async function task(page) {
-  const [id, tab = "story"] = page.parts;
+  const [id, tab] = [page.parts[0], page.parts[1] || "story"];
+  if (!id || !TABS.has(tab)) throw new NoSuchPage();
   const status = await statusOf(page.space, id);
-  const tabs = [["story", "Story"], status.workflow && ["workflow", "Workflow"], ["board", "Board and locks"]].filter(
-    Boolean,
-  );
-  const body = await (tab === "workflow"
-    ? workflow(page, status)
-    : tab === "board"
-      ? boardOf(page, id)
-      : story(page, status));
+  const above = [...id.matchAll("/")].map((slash) => id.slice(0, slash.index));
+  const ancestors = await Promise.all(above.map((ancestor) => statusOf(page.space, ancestor)));
+  const [, view] = TABS.get(tab);
+  const [body, below] = await Promise.all([view(page, status, ancestors), suspendedBelow(page.space, status)]);
+  const tabs = [...TABS].filter(([name]) => name !== "workflow" || status.workflow);
   return [
-    title(status),
+    title(status, ancestors),
     callout(status),
+    below,
     h(
       "dl.totals",
-      Object.keys(AMOUNTS).map((name) => total(status, name)),
+      Object.keys(AMOUNTS).map((name) => total(status, name, tighterBound(status, ancestors, name))),
     ),
     switcher(
       "About this task",
-      tabs.map(([name, text]) => [text, address(["task", id, name]), name === tab]),
+      tabs.map(([name, [text]]) => [text, address(["task", id, name]), name === tab]),
       "tabs",
     ),
     h("div", { key: tab }, body),
   ];
 }
 
-async function story(page, status) {
+async function story(page, status, ancestors) {
   const [entries, [budget, cost], family] = await Promise.all([
-    timeline(page, status.id),
-    spending(page, status),
-    tree(page, status),
+    timeline(page, status),
+    spending(page, status, ancestors),
+    tree(page, status, ancestors[0] ?? status),
   ]);
   return h("div.columns", entries, h("div.stack", budget, family, cost));
 }
 
-function title(status) {
-  const names = status.id.split("/");
-  const ancestors = names
-    .slice(0, -1)
-    .map((name, depth) => [taskLink(names.slice(0, depth + 1).join("/"), name), " / "]);
+const lastName = (id) => id.split("/").at(-1);
+
+function title(status, ancestors) {
+  const crumbs = ancestors.map(({ id }) => [taskLink(id, lastName(id)), " / "]);
   return h(
     "div.heading",
-    h("nav.crumbs", { "aria-label": "Ancestors" }, h("a", { href: address(["tasks"]) }, "Tasks"), " / ", ancestors),
+    h("nav.crumbs", { "aria-label": "Ancestors" }, h("a", { href: address(["tasks"]) }, "Tasks"), " / ", crumbs),
     h(
       "div.line",
-      h("h1", names.at(-1)),
+      h("h1", lastName(status.id)),
       stateBadge(status.state),
+      status.pauses.length > 0 && h("span", { title: status.pauses.join("\n") }, badge("paused", "warn")),
+      stopLinks(status),
       labelChips(status.labels),
       h("span.aside", "Opened ", time(status.opened_at), ` · profile ${status.profile}`),
     ),
@@ -72,9 +85,17 @@ function callout({ id, state, note }) {
   );
 }
 
-function total({ spent, limits, held }, name) {
+async function suspendedBelow(space, { id, suspended_descendants: all }) {
+  if (!all) return null;
+  const [found] = await findTasks({ space, task: id, state: "TASK_STATE_SUSPENDED" }, MOST_NAMED);
+  const link = (it, index) => [index > 0 && ", ", h("a.name", { href: address(["escalations", it.id]) }, it.id)];
+  const rest = all > found.length && ` and ${count(all - found.length)} more`;
+  return h("p.callout.warn", { key: "below" }, h("span", h("b", "Suspended beneath it: "), found.map(link), rest));
+}
+
+function total({ spent, limits: own, held }, name, bound) {
   const { title, format } = AMOUNTS[name];
-  const limit = limits[name];
+  const limit = own[name];
   const rest = [
     limit === undefined ? "" : ` of ${format(limit)}`,
     Number(held[name]) > 0 && ` · ${format(held[name])} held`,
@@ -82,6 +103,12 @@ function total({ spent, limits, held }, name) {
   return h(
     "div",
     h("dt", title),
-    h("dd", h("b", format(spent[name])), h("span.muted", rest), limit !== undefined && meter(spent[name], limit)),
+    h(
+      "dd",
+      h("b", format(spent[name])),
+      h("span.muted", rest),
+      limit !== undefined && meter(spent[name], limit),
+      bound && h("small", bound),
+    ),
   );
 }

@@ -1,24 +1,28 @@
-import { ask } from "../lib/api.js";
-import { h, submitting } from "../lib/dom.js";
-import { count, duration, markedMoney, plural, sentence, words } from "../lib/format.js";
-import { go, here } from "../lib/route.js";
+import { Refused } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, isFinished, moment, plural, sentence } from "../lib/format.js";
+import { address, here } from "../lib/route.js";
+import { findTasks } from "../lib/search.js";
+import { labelsIn, timeIn } from "../lib/typed.js";
 import {
   badge,
   empty,
   heading,
   labelChips,
+  markedCost,
   meter,
   pager,
   stateBadge,
+  stopLinks,
   switcher,
   table,
   taskLink,
   time,
 } from "../parts/common.js";
+import { queryBox, timeBoxes, unlessMistaken } from "../parts/filters.js";
+import { holds } from "../parts/pauses.js";
 
 const PAGE = 50;
-// The sidecar searches the archive 500 tasks at a time. Beyond this many calls, the reader asks for more.
-const MOST_CALLS = 20;
 const STATES = ["", "running", "suspended", "done", "cancelled"];
 const COLUMNS = [
   "Task",
@@ -26,91 +30,107 @@ const COLUMNS = [
   ["Labels", "wide-only"],
   ["Tokens", "budget"],
   ["Cost", "number wide-only"],
-  ["Turns", "number wide-only"],
-  ["Time", "number wide-only"],
+  ["Turns", "number widest-only"],
+  ["Time", "number widest-only"],
   ["Opened", "number wide-only"],
 ];
 
-function labelsIn(text = "") {
-  const pairs = text
-    .split(/,(?=[^,]*=|\s*$)/) // a value may have commas of its own
-    .map((pair) => pair.trim())
-    .filter(Boolean)
-    .map((pair) => pair.split("="));
-  return Object.fromEntries(pairs.map(([name, ...value]) => [name, value.join("=")]));
-}
-
-async function search(space, query, token) {
-  const state = query.state && `TASK_STATE_${query.state.toUpperCase()}`;
-  const found = [];
-  for (let calls = 0; calls < MOST_CALLS && found.length < PAGE && token !== "0"; calls++) {
-    const reply = await ask("ListTasks", {
-      space,
-      state,
-      labels: labelsIn(query.label),
-      page_token: token,
-      page_size: PAGE - found.length,
-    });
-    found.push(...reply.tasks);
-    token = reply.next_page_token;
-  }
-  return [found, token !== "0" && token];
-}
-
-export async function tasks({ space, query }) {
-  // The tokens of the pages that led here, since a listing only runs one way.
-  const trail = query.page?.split(".") ?? [];
-  const [found, next] = await search(space, query, trail.at(-1));
+export async function tasks(page) {
+  const { query } = page;
   const states = STATES.map((state) => [
     sentence(state || "all"),
     here({ state, page: "" }),
     state === (query.state ?? ""),
   ]);
-  const input = {
-    name: "label",
-    type: "search",
-    value: query.label,
-    placeholder: "Labels, as team=web",
-    "aria-label": "Labels",
-  };
-  const filter = h(
-    "form.filter",
-    { onsubmit: submitting(({ label }) => go(here({ label, page: "" }))) },
-    h("input", input),
-    h("button", "Filter"),
-  );
-  const nothing =
-    query.state || query.label || query.page
-      ? empty("No task matches", next && "Older ones have not been searched yet.")
-      : empty(`No tasks in space “${space}”`, "A task appears here once it is opened.");
+  const controls =
+    query.label && h("a.button", { href: address(["controls"], { label: query.label }) }, "Pause, cancel or purge");
   return [
     heading("Tasks", "Root tasks, newest first. Each one’s spending covers its whole tree."),
     h(
       "section.card",
-      h("header", switcher("State", states), filter),
-      found.length ? table(COLUMNS, found.map(row)) : nothing,
-      (found.length > 0 || next || query.page) &&
-        pager(`Page ${trail.length + 1} · ${plural(found.length, "task")}`, [
-          ["Newer", trail.length > 0 && here({ page: trail.slice(0, -1).join(".") })],
-          ["Older", next && here({ page: [...trail, next].join(".") })],
-        ]),
+      h("header", switcher("State", states), controls),
+      h(
+        "div.filters",
+        queryBox("Id", "id", query.id, "any part of it"),
+        queryBox("Labels", "label", query.label, "team=web, env=prod"),
+        timeBoxes(query),
+      ),
+      await unlessMistaken(() => results(page)),
     ),
   ];
 }
 
-function row(task) {
+function filterOf(space, query) {
+  const id = query.id?.trim() ?? "";
+  return {
+    space,
+    task: id.includes("/") ? id.split("/")[0] : "", // a child is looked for beneath its root
+    id_contains: id,
+    state: query.state && `TASK_STATE_${query.state.toUpperCase()}`,
+    with_descendants: true,
+    labels: labelsIn(query.label),
+    since: timeIn(query.since),
+    until: timeIn(query.until),
+  };
+}
+
+function nothingFound({ space, id_contains: id, labels, since, until }, query, hasMore) {
+  const wanted = [
+    query.state && `the state ${query.state}`,
+    id && `“${id}” in its id`,
+    ...Object.entries(labels).map((pair) => `the label ${pair.join("=")}`),
+    since && `a start after ${moment(since)}`,
+    until && `a start before ${moment(until)}`,
+  ].filter(Boolean);
+  if (wanted.length === 0 && !query.page)
+    return empty(`No tasks in space “${space}”`, "A task appears here once it is opened.");
+  return empty("No task matches", [
+    wanted.length > 0 && `None in space “${space}” has ${wanted.join(" and ")}. `,
+    hasMore && "Older ones have not been searched yet.",
+  ]);
+}
+
+function noneIfNoSuchRoot(error) {
+  if (error instanceof Refused) return [[], false];
+  throw error;
+}
+
+async function results({ space, query, pauses }) {
+  // The tokens of the pages that led here, since a listing only runs one way.
+  const trail = query.page?.split(".") ?? [];
+  const filter = filterOf(space, query);
+  const [[found, next], standing] = await Promise.all([
+    findTasks(filter, PAGE, trail.at(-1)).catch(noneIfNoSuchRoot),
+    pauses,
+  ]);
+  const rows = found.map((task) => row(task, !isFinished(task) && standing.some((pause) => holds(pause, task.labels))));
+  return [
+    found.length ? table(COLUMNS, rows) : nothingFound(filter, query, next),
+    (found.length > 0 || next || query.page) &&
+      pager(`Page ${trail.length + 1} · ${plural(found.length, "task")}`, [
+        ["Newer", trail.length > 0 && here({ page: trail.slice(0, -1).join(".") })],
+        ["Older", next && here({ page: [...trail, next].join(".") })],
+      ]),
+  ];
+}
+
+function row(task, isPaused) {
   const { id, spent, limits = {} } = task;
   const about = [
     task.workflow && `${task.workflow} · ${task.stage}`,
     task.descendants > 0 && plural(task.descendants, "descendant"),
   ];
-  const stops = task.stops.map((stop) =>
-    badge(`${stop.shadow ? "shadow: " : ""}${words(stop.reason)}`, stop.shadow ? "plain" : "bad"),
-  );
+  const below = task.suspended_descendants;
+  const state = [
+    stateBadge(task.state),
+    isPaused && badge("paused", "warn"),
+    below > 0 && badge(`${count(below)} suspended below`, "warn"),
+    stopLinks(task),
+  ];
   const tokens = h(
     "span",
     count(spent.tokens),
-    limits.tokens && h("span.muted.wide-only", ` of ${count(limits.tokens)}`),
+    limits.tokens && h("span.muted.widest-only", ` of ${count(limits.tokens)}`),
   );
   const cells = [
     h(
@@ -118,10 +138,10 @@ function row(task) {
       taskLink(id),
       about.filter(Boolean).map((text) => h("span.muted", text)),
     ),
-    h("div.line", stateBadge(task.state), stops),
+    h("div.line", state),
     h("div.line", labelChips(task.labels)),
     [tokens, limits.tokens && meter(spent.tokens, limits.tokens)],
-    markedMoney(spent.cost_micros, task.estimated_tokens, task.unpriced_tokens),
+    markedCost(spent.cost_micros, task.estimated_tokens, task.unpriced_tokens),
     count(spent.turns),
     duration(spent.time),
     time(task.opened_at),

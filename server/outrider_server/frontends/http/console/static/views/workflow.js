@@ -3,12 +3,14 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { KINDS, pathOf } from "../lib/path.js";
 import { badge, card, time } from "../parts/common.js";
 import { graph } from "../parts/graph.js";
 import { rulesTried } from "../parts/grounds.js";
 import { readTrace } from "../parts/timeline.js";
 
-const MOST_ENTRIES = 500;
+const MOST_ENTRIES = 2000;
+const MOST_LISTED = 500;
 
 export const stagesOf = (flow) => [
   ...new Set([flow.start, ...flow.rules.flatMap((rule) => [rule.stage, ...rule.next]), ...flow.terminal]),
@@ -18,54 +20,48 @@ export async function workflow({ space }, status) {
   const task = status.id;
   const [flow, trace] = await Promise.all([
     ask("GetWorkflow", { space, task }),
-    readTrace({ space, task, kinds: ["decision", "resolved", "retried"], newest_first: true, page_size: MOST_ENTRIES }),
+    readTrace({ space, task, kinds: KINDS, newest_first: true, page_size: MOST_ENTRIES }),
   ]);
   const entries = trace.entries.reverse();
+  const listed = entries.filter(({ kind }) => kind !== "step_done");
   const item = ({ sequence, kind, at, text, details }) =>
     h(
       "li",
       { key: sequence },
-      h("div.line", kind !== "decision" && badge(kind, "good"), h("b.what", text), h("span.aside", time(at))),
+      h(
+        "div.line",
+        kind !== "decision" && badge(kind, kind === "fallback" ? "warn" : "good"),
+        h("b.what", text),
+        h("span.aside", time(at)),
+      ),
       details.tried && rulesTried(details.tried),
     );
   return h(
     "div.columns.even",
     card(
       status.workflow,
-      h("span.aside", `version ${status.workflow_version} · at ${status.stage}`),
-      drawing(flow, status, moves(entries, status)),
+      h("span.aside", `version ${status.workflow_version} · at ${trace.stage}`),
+      drawing(flow, trace.stage, status.state, pathOf(entries, trace.stage)),
     ),
     card(
       "Decisions",
       null,
-      trace.more && h("p.note", "Only the latest decisions are shown and drawn. The timeline has the earlier ones."),
-      h("ol.decisions", entries.map(item)),
+      (trace.more || listed.length > MOST_LISTED) &&
+        h("p.note", "Only the latest decisions are shown and drawn. The timeline has the earlier ones."),
+      h("ol.decisions", listed.slice(-MOST_LISTED).map(item)),
     ),
   );
 }
 
-/** Each decision, with the stage that the task was at next. A person's say may come between the two. */
-function moves(entries, status) {
-  const found = [];
-  for (const { kind, details } of entries) {
-    if (kind === "decision") found.push({ from: details.from_stage, rule: details.rule, tried: details.tried });
-    else if (found.length) found.at(-1).intervention = kind;
-  }
-  return found.map((move, index) => {
-    const to = found[index + 1]?.from ?? status.stage;
-    const hasStayed = to === move.from && (index === found.length - 1 || move.intervention);
-    return { ...move, to: hasStayed ? null : to };
-  });
-}
-
-function drawing(flow, status, taken) {
-  const visited = new Set([status.stage, ...taken.map((move) => move.from)]);
-  const now = words(status.state) === "suspended" ? "current warn" : "current";
+function drawing(flow, present, state, taken) {
+  const stages = [...taken.map((move) => move.from), present];
+  const visited = new Set(stages);
+  const now = words(state) === "suspended" ? "current warn" : "current";
   const stage = (name) => `stage ${name}`;
   const nodes = [...new Set([...stagesOf(flow), ...visited])].map((name) => ({
     id: stage(name),
     label: name,
-    tone: [flow.terminal.includes(name) && "end", visited.has(name) && "taken", name === status.stage && now]
+    tone: [flow.terminal.includes(name) && "end", visited.has(name) && "taken", name === present && now]
       .filter(Boolean)
       .join(" "),
   }));
@@ -90,15 +86,10 @@ function drawing(flow, status, taken) {
       edges.push(edge(rule, stage(rule.stage), id, rule.escalate ? chosen : [], taken));
     }
   }
-  for (const { from, to, intervention } of unexplained) {
-    edges.push({
-      from: stage(from),
-      to: stage(to),
-      lines: [intervention === "retried" ? "retried" : "rerouted"],
-      tone: "taken detour",
-    });
-  }
-  return graph(`Stages visited: ${[...taken.map((move) => move.from), status.stage].join(", ")}`, nodes, edges);
+  // What no rule explains is a person's doing, or else a rule of the version that the task followed before a retry.
+  for (const { from, to, detour, rule } of unexplained)
+    edges.push({ from: stage(from), to: stage(to), lines: [detour ?? rule], tone: "taken detour" });
+  return graph(`Stages visited: ${stages.join(", ")}`, nodes, edges);
 }
 
 /** `ctx.payload['total']` is `total` on an arrow, where there is little room. */
@@ -106,16 +97,21 @@ const tersely = (expression) => expression.replace(/ctx\.payload\[['"](\w+)['"]\
 
 /** Its label has what the rule's condition saw when it last led this way, or else when it was last tried. */
 function edge(rule, from, to, along, taken) {
-  const tries = (along.length ? along : taken.filter((move) => move.from === rule.stage)).flatMap((move) => move.tried);
+  const tries = (along.length ? along : taken.filter((move) => move.from === rule.stage)).flatMap(
+    (move) => move.tried ?? [],
+  );
   const seen = Object.entries(tries.findLast((tried) => tried.rule === rule.id)?.values ?? {}).map((pair) =>
     pair.join(" = "),
   );
-  const what = rule.agents.join(" + ") || rule.id;
+  const planned = rule.agents.join(" + ") || rule.id;
+  const doers = [...Map.groupBy(along, (move) => [...move.agents].sort().join(" + ") || rule.id)].map(([who, times]) =>
+    times.length > 1 ? `${who} ×${times.length}` : who,
+  );
   return {
     from,
     to,
     lines: [
-      along.length > 1 ? `${what} ×${along.length}` : what,
+      ...(doers.length ? doers : [planned]),
       rule.condition && `if ${tersely(rule.condition)}`,
       ...seen.slice(0, 2).map(tersely),
     ],
