@@ -16,7 +16,19 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 ROOT = Path(__file__).resolve().parent.parent
 CLIENT = ROOT / "clients/python/outrider"
 GENERATED = ("v1", "_sync")
-CLASSES = ("Agent", "Board", "Client", "Escalation", "Hold", "Lock", "ReceivedMessage", "Step", "Task", "Worker")
+CLASSES = (
+    "Agent",
+    "Approval",
+    "Board",
+    "Client",
+    "Escalation",
+    "Hold",
+    "Lock",
+    "ReceivedMessage",
+    "Step",
+    "Task",
+    "Worker",
+)
 SYNC_NAMES = {
     "_async": "_sync",
     "aio": "blocking",

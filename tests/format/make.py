@@ -36,6 +36,10 @@ workflows:
       READ:
         - {<<: *patient, condition: "ctx.payload['ok']", target: checker, for_each: "ctx.payload['lines']",
            into: checked, max_parallel: 1, next: DONE}
+  gated:
+    stages:
+      NEW: [{approval: "Go on?", next: [COOLING, DONE], deadline: 30d, default: DONE}]
+      COOLING: [{delay: 30d, goto: DONE}]
   hasty:
     stages:
       NEW: [{target: reader, lease: 250ms, attempts: 1, fallback: [spare], next: DONE}]
@@ -156,6 +160,13 @@ def labelled_work(core, era):
     core.space.configure(core.settings)
 
 
+def runs_that_wait(core, era):
+    for task in (f"{era}-delayed", f"{era}-asking"):
+        core.start_workflow(workflow="gated", id=task)
+    approval = core.get_task(task=f"{era}-delayed").status.escalation
+    core.resolve(escalation=approval, action="ACTION_CHOOSE", to="COOLING", decided_by="a tester")
+
+
 def deadlines_about_to_pass(core):
     core.configure("escalation", chain=(Link(timeout=MOMENT),))
     core.get_stuck("stuck")
@@ -173,7 +184,7 @@ def views(core):
     """Every read that shows something, with the reply of the space that wrote the store."""
     roots = [status.id for status in core.list_tasks().tasks]
     tasks = [*roots, *(f"{root}/child" for root in roots if root.endswith(("-done", "-purged")))]
-    reads = [("list_tasks", {}), ("list_escalations", {})]
+    reads = [("list_tasks", {}), ("list_escalations", {}), ("list_escalations", {"approvals": True})]
     for task in ["", *tasks]:
         reads += [("list_entries", {"task": task}), ("list_locks", {"task": task})]
     for task in tasks:
@@ -197,6 +208,7 @@ async def make(folder, scratch):
         core.get_stuck(f"{era}-stuck")
         core.pause(agent=f"{era}-idler", note="on leave")
         labelled_work(core, era)
+        runs_that_wait(core, era)
         core.advance(2 * HOUR)
         if era == "old":
             core.take_checkpoint()

@@ -23,7 +23,7 @@ from tests.support import eventually, run_cli
 HERE = Path(__file__).parent
 FIXTURES = sorted(store.parent for store in HERE.glob("*/store.sqlite"))
 # These move on while the copy is served.
-RUNNING_CLOCKS = ("expires_in", "time")
+RUNNING_CLOCKS = ("expires_in", "delay_ends_in", "time")
 # The end of a budget's period follows the day on which the test runs.
 FROM_THE_CALENDAR = ("ends_at",)
 either_era = pytest.mark.parametrize("era", ["old", "new"], ids=["checkpoint", "journal"])

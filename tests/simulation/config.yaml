@@ -34,9 +34,17 @@ workflows:
       NEW:
         - {<<: *step, condition: "ctx.payload['n'] < 2", target: ann, attempts: 3, fallback: [bo, cy], next: READ}
         - {<<: *step, condition: "ctx.payload['n'] < 4", parallel: [ann, bo], fallback: [cy], next: READ}
+        - {<<: *step, condition: "ctx.payload['n'] == 6", parallel: [ann, bo, cy], join: first, next: READ}
+        - {<<: *step, condition: "ctx.payload['n'] == 7", parallel: [ann, bo, cy], join: 2, next: READ}
+        - {<<: *step, condition: "ctx.payload['n'] == 8", target: cy, for_each: "ctx.payload['items']", into: results,
+           max_parallel: 2, join: 2, next: READ}
+        - {condition: "ctx.payload['n'] == 9", approval: "Go on?", next: [READ, COOLING], deadline: 19, default: COOLING}
+        - {condition: "ctx.payload['n'] == 10", approval: "Sure?", next: [COOLING, DONE], deadline: 29}
         - {<<: *step, target: cy, for_each: "ctx.payload['items']", into: results, max_parallel: 2, next: READ}
       READ:
         - {condition: "ctx.payload['n'] == 0", escalate: true}
         - {condition: "ctx.payload['n'] % 2 == 1", goto: NEW}
         - {condition: "ctx.payload['a'] < 3", goto: DONE}
         - {<<: *step, condition: "ctx.payload['a'] < 5", target: bo, next: DONE}
+      COOLING:
+        - {delay: 7.5, goto: READ}

@@ -96,7 +96,14 @@ class Simulator:
         command = command_of(OPERATIONS[name], request)
         return self.core.space.apply(command, self.lookup([command]))
 
+    def catch_up(self, request):
+        """An archived task's deadlines pass when it is named, which must not be taken for the work of this request."""
+        task = self.model.tasks.get(getattr(request, "task", "")) if getattr(request, "request_id", "") else None
+        if task and task.lineage[-1].ended:
+            self.send_alone("get_task", OPERATIONS["get_task"].request_type(task=task.id, with_result=True))
+
     def send_alone(self, name, request):
+        self.catch_up(request)
         self.operations += 1
         before, outcome = self.revision, self.apply_alone(name, request)
         waits = isinstance(outcome, Waiter)
@@ -159,8 +166,8 @@ class Simulator:
     def retry(self):
         if not self.sent:
             return
-        sent, before = self.rng.choice(self.sent), self.revision
-        latest = self.lanes.get(sent.request.serial.lane, sent)
+        self.catch_up((sent := self.rng.choice(self.sent)).request)
+        before, latest = self.revision, self.lanes.get(sent.request.serial.lane, sent)
         superseded = latest.request.serial.number > sent.request.serial.number
         lapsed = self.has_lapsed(sent.request, sent.reply)
         if lapsed or (latest if superseded else sent).until <= self.model.now:

@@ -40,14 +40,14 @@ WEIGHTS = {
     "resend_dead_letters": 0.5,
     "pause": 0.3,
     "unpause": 1.5,
-    "start_workflow": 0.8,
+    "start_workflow": 1.2,
     "claim_steps": 6,
     "complete_step": 4,
     "fail_step": 2,
     "renew_step": 1.5,
     "retry_task": 0.3,
     "resolve": 2,
-    "list_escalations": 1,
+    "list_escalations": 2,
 }
 
 
@@ -222,7 +222,7 @@ class Workload:
         return {"agent": self.pick(sorted(self.model.paused) or ["", "ann"])}
 
     def start_workflow(self):
-        payload = {"n": self.rng.randrange(6), "items": list(range(self.rng.randrange(5)))}
+        payload = {"n": self.rng.randrange(11), "items": list(range(self.rng.randrange(5)))}
         return {"id": self.root_name("run"), "payload_json": json.dumps(payload)}
 
     def claim_steps(self):
@@ -252,7 +252,7 @@ class Workload:
         return {"task": self.pick(runs), "from_stage": self.pick(["", "NEW"])} if runs else None
 
     def list_escalations(self):
-        return {"agent": self.pick(["", "judge"])}
+        return self.pick([{"agent": ""}, {"agent": "judge"}, {"approvals": True}, {"approvals": True}])
 
     def resolve(self):
         if not self.model.escalated or self.chance(0.05):
@@ -260,9 +260,22 @@ class Workload:
         escalation = self.pick(self.model.escalated)
         task, action = escalation.task, self.pick(["RESUME"] * 6 + ["REROUTE", "FINISH", "CANCEL", "PASS_ON"])
         fields = {"task": task.id, "agent": self.pick(["", "", "judge"]), "action": f"ACTION_{action}"}
+        if self.chance(0.7 if escalation.choices else 0.03):
+            choice = {
+                "to": self.pick([*escalation.choices, "COOLING", "NEW"]),
+                "escalation": getattr(escalation, "id", 0),
+            }
+            return {**fields, "action": "ACTION_CHOOSE", **choice}
+        if escalation.choices:
+            return {**fields, "to": "DONE"}
         if action == "REROUTE":
             return {**fields, "to": self.pick(["NEW", "DONE"])} if task.stage else None
         if action == "RESUME":
             fields |= {"add": self.more(), "guidance": "" if escalation.agents is None else self.pick(["", "Ship it."])}
-            fields |= {"payload_json": '{"n": 2, "a": 4}'} if task.stage and self.chance(0.5) else {}
+            unfinished = [index for index, step in enumerate(task.steps) if step.state != "done"]
+            if unfinished and task.rule.keys() & {"parallel", "for_each"} and self.chance(0.4):
+                item = self.pick(["", str(100 + self.rng.randrange(999))]) if "for_each" in task.rule else ""
+                fields["mends"] = [{"index": self.pick(unfinished), "item_json": item}]
+            elif task.stage and self.chance(0.6):
+                fields["payload_json"] = self.pick(['{"n": 2, "a": 4}', '{"items": [2, 7, 0]}'])
         return fields

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from outrider._async.agent import AsyncAgent, AsyncReceivedMessage
     from outrider._async.board import AsyncBoard, AsyncLock
     from outrider._async.client import AsyncClient
-    from outrider._async.escalation import AsyncEscalation
+    from outrider._async.escalation import AsyncApproval, AsyncEscalation
     from outrider._async.hold import AsyncHold
     from outrider._async.task import AsyncTask
     from outrider._async.worker import AsyncStep
     from outrider._sync.agent import Agent, ReceivedMessage
     from outrider._sync.board import Board, Lock
     from outrider._sync.client import Client
-    from outrider._sync.escalation import Escalation
+    from outrider._sync.escalation import Approval, Escalation
     from outrider._sync.hold import Hold
     from outrider._sync.task import Task
     from outrider._sync.worker import Step
@@ -37,7 +37,9 @@ __all__ = [
     "DEFAULT_ADDRESS",
     "AccessDenied",
     "Agent",
+    "Approval",
     "AsyncAgent",
+    "AsyncApproval",
     "AsyncBoard",
     "AsyncClient",
     "AsyncEscalation",
@@ -69,6 +71,7 @@ _MODULES = {
     "Agent": "agent",
     "Board": "board",
     "Client": "client",
+    "Approval": "escalation",
     "Escalation": "escalation",
     "Hold": "hold",
     "Lock": "board",

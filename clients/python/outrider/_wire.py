@@ -216,6 +216,7 @@ def status(message: tasks_pb2.TaskStatus) -> models.TaskStatus:
             plain(models.PeriodBudget, it, **_figures(it, "limits", "spent", "remaining")) for it in message.budgets
         ),
         pauses=tuple(message.pauses),
+        delay_ends_in=message.delay_ends_in if message.HasField("delay_ends_in") else None,
         **_figures(message, "limits", "spent", "held", "remaining"),
     )
 

@@ -205,10 +205,23 @@ class TaskStatus:
     budgets: tuple[PeriodBudget, ...] = ()
     pauses: tuple[str, ...] = ()
     suspended_descendants: int = 0
+    escalation: int = 0
+    awaits_approval: bool = False
+    delay_ends_in: float | None = None
 
     @property
     def tokens_spent(self) -> int:
         return self.spent.tokens or 0
+
+
+@dataclass(frozen=True, slots=True)
+class FailedBranch:
+    """A branch with no attempt left. `index` counts from 0, and `is_cut` tells that `item_json` is only its start."""
+
+    index: int
+    agent: str
+    item_json: str
+    is_cut: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@ import { setMaxListeners } from "node:events";
 import { Board } from "./board.js";
 import { type Credentials, metadataFor, openChannel } from "./connection.js";
 import { InvalidCall, OutriderError } from "./errors.js";
+import { Approval, Escalation } from "./escalation.js";
 import { toJson } from "./json.js";
-import type { TaskOptions } from "./models.js";
+import type { TaskOptions, Waiting } from "./models.js";
+import * as questions from "./outrider/v1/escalations.js";
 import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
 import { WorkflowServiceService as workflows } from "./outrider/v1/workflows.js";
 import type { Handler } from "./step.js";
@@ -66,6 +68,29 @@ export class Client {
     const { id, payload = {}, labels } = only(options, "id", "payload", "labels");
     const fields = { workflow, id, payloadJson: toJson(payload), labels: mapOf(labels) };
     return this.task((await this.#transport.call(workflows.startWorkflow, fields)).id);
+  }
+
+  /** Open escalations, oldest first. An `arbiter` gets only its own, and decides them within its allowance. */
+  async escalations(options: Waiting & { arbiter?: string } = {}): Promise<Escalation[]> {
+    const { arbiter = "", ...waiting } = only(options, "arbiter", "wait", "signal");
+    const found = await this.#questions({ agent: arbiter }, waiting);
+    return found.map((message) => new Escalation(this.#transport, message, arbiter));
+  }
+
+  /** The questions that workflows are asking people, oldest first. They are not among the `escalations`. */
+  async approvals(options: Waiting = {}): Promise<Approval[]> {
+    const found = await this.#questions({ approvals: true }, only(options, "wait", "signal"));
+    return found.map((message) => new Approval(this.#transport, message));
+  }
+
+  async #questions(fields: Partial<questions.ListEscalationsRequest>, waiting: Waiting) {
+    let found: questions.Escalation[] = [];
+    for (let more = true; more; waiting = { signal: waiting.signal }) {
+      const request = { ...fields, afterId: found.at(-1)?.id };
+      const page = await this.#transport.call(questions.EscalationServiceService.listEscalations, request, waiting);
+      [found, more] = [found.concat(page.escalations), page.more];
+    }
+    return found;
   }
 
   /** Registers a handler for an agent's steps. It returns `step.done(...)`; throwing fails the attempt. */

@@ -13,6 +13,7 @@ export {
   TimeoutError,
   Unavailable,
 } from "./errors.js";
+export type { Approval, Escalation } from "./escalation.js";
 export type { Hold } from "./hold.js";
 export type { Lock, LockOptions } from "./lock.js";
 export type * from "./models.js";

@@ -7,7 +7,7 @@ import { BudgetServiceService as budgets } from "./outrider/v1/budgets.js";
 import { Reason, Refusal } from "./outrider/v1/common.js";
 import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
 import type { Transport } from "./transport.js";
-import { type Caller, only, refused, status, taskFields } from "./wire.js";
+import { AMOUNTS, type Caller, only, refused, status, taskFields } from "./wire.js";
 
 /** A handle on a task. It prints as its id. */
 export class Task {
@@ -80,13 +80,13 @@ export class Task {
   }
 
   async raiseLimits(add: Amounts): Promise<void> {
-    only(add, "tokens", "turns", "toolCalls", "costMicros", "time");
+    only(add, ...AMOUNTS);
     await this.#transport.call(budgets.raiseLimits, { task: this.id, add });
   }
 
   /** Raises or lowers the limits that are given. What is held already may still be spent. */
   async setLimits(to: Amounts): Promise<void> {
-    only(to, "tokens", "turns", "toolCalls", "costMicros", "time");
+    only(to, ...AMOUNTS);
     await this.#transport.call(budgets.raiseLimits, { task: this.id, to });
   }
 

@@ -47,6 +47,7 @@ export function only<Options extends object>(options: Options, ...names: (keyof 
   return options;
 }
 
+export const AMOUNTS = ["tokens", "turns", "toolCalls", "costMicros", "time"] as const;
 export const USAGE = ["tokens", "inputTokens", "outputTokens", "cachedTokens", "model", "billing"] as const;
 
 export function usageFields<Given extends Usage>({ billing, ...counts }: Given) {
@@ -95,8 +96,9 @@ export function named<Enum extends Record<number, string>>(names: Enum, value: n
   return (names[value]?.toLowerCase() ?? "unknown") as Named<Enum>;
 }
 
-export function entry<T>({ json, data, expiresIn, ...rest }: common.Entry): Entry<T> {
-  return { ...rest, value: (json === undefined ? data : fromJson(json)) as T, expiresIn: expiresIn || undefined };
+export function entry<T>({ json, data, expiresIn, writerTask, ...rest }: common.Entry): Entry<T> {
+  const value = (json === undefined ? data : fromJson(json)) as T;
+  return { ...rest, value, expiresIn: expiresIn || undefined, ...(writerTask && { writerTask }) };
 }
 
 export function refusal(message: common.Refusal): Refusal {

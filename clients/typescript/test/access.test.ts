@@ -48,7 +48,7 @@ test("credentials come from the environment", async (t) => {
   };
   Object.assign(process.env, variables);
   t.after(() => Object.keys(variables).forEach((name) => delete process.env[name]));
-  assert.equal((await sidecar.connect().board.put("key", 1)).version, 1);
+  assert.equal((await sidecar.connect().board.put("key", 1)).value, 1);
 });
 
 test("with no token, calls and workers are denied at once", async () => {

@@ -11,7 +11,7 @@ from outrider._contract import METHODS
 from outrider_core.engine import receipts
 from outrider_core.rules.board import board, locks
 from outrider_core.rules.budgets import budgets, costs, periods, settlement
-from outrider_core.rules.escalation import escalations
+from outrider_core.rules.escalation import escalations, listing
 from outrider_core.rules.messaging import deltas, gateway, mail
 from outrider_core.rules.shared import Call, trace
 from outrider_core.rules.spaces import deletion
@@ -28,7 +28,7 @@ _SUBJECTS = (
     (tasks, funding, status, trace, purge, watchdog, deadlock, pauses),
     (gateway, mail, deltas),
     (workflows, steps),
-    (escalations,),
+    (escalations, listing),
     (deletion,),
 )
 

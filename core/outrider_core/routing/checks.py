@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from outrider_core.routing.conditions import ConditionError, compile_expression, suggestion
 from outrider_core.routing.graph import reachable_stages, stages_that_end
-from outrider_core.routing.table import Rule, Workflow
+from outrider_core.routing.table import ACTIONS, Rule, Workflow
 
 Path = tuple[str | int, ...]
 
@@ -67,16 +67,23 @@ def _structure(workflow: Workflow) -> Iterator[Finding]:
 
 
 def _shape(path: Path, rule: Rule) -> Iterator[Finding]:
-    actions = [key for key in ("target", "parallel", "goto", "escalate") if getattr(rule, key)]
+    actions = [key for key in ACTIONS if getattr(rule, key)]
+    if rule.delay and not rule.goto:
+        yield Finding((*path, "delay"), "delay needs goto, the stage to move to afterwards")
+        return
     if len(actions) != 1:
         found = " and ".join(actions) or "none"
-        yield Finding(path, f"a rule needs exactly one of target, parallel, goto and escalate; this has {found}")
+        yield Finding(
+            path, f"a rule needs exactly one of {', '.join(ACTIONS[:-1])} and {ACTIONS[-1]}; this has {found}"
+        )
         return
-    if rule.goto or rule.escalate:
-        for key in ("next", "fallback"):
+    yield from _approval(path, rule)
+    yield from _join(path, rule)
+    if not rule.runs_agents:
+        for key in ("fallback",) if rule.approval else ("next", "fallback"):
             if getattr(rule, key):
                 yield Finding((*path, key), f"{key} does not go with {actions[0]}, which runs no agent")
-    elif (rule.parallel or rule.for_each) and len(rule.next) != 1:
+    elif rule.has_branches and len(rule.next) != 1:
         fan_out = "parallel" if rule.parallel else "for_each"
         yield Finding((*path, "next"), f"{fan_out} needs exactly one next stage, where its branches join")
     if rule.for_each and not rule.target:
@@ -87,6 +94,26 @@ def _shape(path: Path, rule: Rule) -> Iterator[Finding]:
         yield Finding((*path, "into"), "into goes only with for_each")
     if len(set(rule.parallel)) < len(rule.parallel):
         yield Finding((*path, "parallel"), "parallel names an agent twice; use for_each to run one many times")
+
+
+def _approval(path: Path, rule: Rule) -> Iterator[Finding]:
+    if not rule.approval:
+        for key in ("deadline", "default"):
+            if getattr(rule, key):
+                yield Finding((*path, key), f"{key} goes only with approval")
+    elif not rule.next or len(set(rule.next)) < len(rule.next):
+        yield Finding((*path, "next"), "approval needs next, the different stages that a person picks from")
+    elif rule.default and rule.default not in rule.next:
+        yield Finding((*path, "default"), f"the default must be one of the choices: {', '.join(rule.next)}")
+    elif rule.default and not rule.deadline:
+        yield Finding((*path, "default"), "default needs deadline, the time after which it applies")
+
+
+def _join(path: Path, rule: Rule) -> Iterator[Finding]:
+    if rule.quorum and not rule.has_branches:
+        yield Finding((*path, "join"), "join goes only with parallel or for_each")
+    elif rule.quorum > len(rule.parallel) > 0:
+        yield Finding((*path, "join"), f"join waits for {rule.quorum} branches, and parallel has {len(rule.parallel)}")
 
 
 def _expressions(path: Path, rule: Rule) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """What is suspect in a workflow that `checks` has passed."""
 
 import ast
+import math
 import unicodedata
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -21,7 +22,7 @@ def find_warnings(workflow: Workflow) -> Iterator[Finding]:
     yield from _stages(workflow)
     yield from _cycles(workflow)
     for path, rule in each_rule(workflow):
-        yield from _options(path, rule)
+        yield from _options(workflow, path, rule)
         yield from _visited_stages(workflow, path, rule)
         yield from _accents(path, rule)
 
@@ -53,13 +54,16 @@ def _stages(workflow: Workflow) -> Iterator[Finding]:
                 yield Finding(("terminal", index), f"terminal stage {stage!r} is unreachable from {workflow.start!r}")
 
 
-def _options(path: Path, rule: Rule) -> Iterator[Finding]:
+def _options(workflow: Workflow, path: Path, rule: Rule) -> Iterator[Finding]:
     if is_open(rule):
         yield Finding(path, f"rule {rule.id} has no next, so {rule.target} chooses the route")
-    if rule.goto or rule.escalate:
+    if rule.delay and rule.delay >= (workflow.limits.time or math.inf):
+        yield Finding((*path, "delay"), "a delay counts as running time, and this one uses up limits.time")
+    if not rule.runs_agents:
+        hint = "; an approval has a deadline" if rule.approval else ""
         for key in _STEP_OPTIONS:
             if getattr(rule, key) != getattr(Rule, key):
-                yield Finding((*path, key), f"{key} has no effect in a rule that runs no agent")
+                yield Finding((*path, key), f"{key} has no effect in a rule that runs no agent{hint}")
 
 
 def _visited_stages(workflow: Workflow, path: Path, rule: Rule) -> Iterator[Finding]:
@@ -92,6 +96,8 @@ def _uncounted_moves(rules: tuple[Rule, ...]) -> dict[str, int]:
     undiverted: set[str] | None = None
     for index, rule in enumerate(rules):
         leads_to = destinations(rule)
+        if rule.approval and len(leads_to) > 1:
+            continue  # a person can end the cycle
         if _counts(rule):
             undiverted = set(leads_to) if undiverted is None else undiverted.intersection(leads_to)
         else:

@@ -9,7 +9,7 @@ from outrider_core.routing.conditions import ConditionError, Result, compile_exp
 from outrider_core.routing.context import BudgetView, Context
 from outrider_core.routing.table import Rule, Workflow
 
-__all__ = ["BudgetView", "Choice", "Context", "Tried", "choose"]
+__all__ = ["BudgetView", "Choice", "Context", "Tried", "choose", "items_of"]
 
 _WORK_FOR_A_RULE = 50  # for trying it and recording that
 
@@ -50,7 +50,7 @@ def choose(workflow: Workflow, context: Context, earlier: Sequence[Tried] = (), 
         matched, items, values, failed = bool(result.value), None, result.values, "condition"
         work += result.work + _WORK_FOR_A_RULE
         if matched and rule.for_each is not None:
-            result = _evaluate(rule.for_each, context, as_items=True)
+            result = items_of(rule, context)
             items, values, failed, work = result.value, values | result.values, "for_each", work + result.work
         tried.append(Tried(rule.id, rule.condition or "", matched, values, result.error))
         if result.error:
@@ -58,6 +58,10 @@ def choose(workflow: Workflow, context: Context, earlier: Sequence[Tried] = (), 
         if matched:
             return Choice(rule, items, tuple(tried), work=work)
     return Choice(None, None, tuple(tried), work=work)
+
+
+def items_of(rule: Rule, context: Context) -> Result:
+    return _evaluate(rule.for_each or "", context, as_items=True)
 
 
 def _evaluate(text: str, context: Context, *, as_items: bool = False) -> Result:

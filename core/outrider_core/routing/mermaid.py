@@ -5,7 +5,7 @@ import re
 from outrider_core.routing.graph import destinations, is_open
 from outrider_core.routing.table import Rule, Workflow
 
-_MAX_CONDITION = 80
+_LONGEST_TEXT = 80
 # Mermaid reads quotes, HTML, Markdown and its own directives inside a label.
 _SPECIAL = re.compile(r"[^\w ,.'=()-]|(?<!\w)_|_(?!\w)|__")
 
@@ -27,24 +27,36 @@ def flowchart(workflow: Workflow) -> list[str]:
             elif is_open(rule):
                 ends = ["chosen"]
                 special["chosen"] = 'chosen{"the stage that the worker names"}'
-            label = "<br>".join(map(_escape, _describe(rule)))
-            arrow = f'-->|"{label}"|' if label else "-->"
-            lines.extend(f"{nodes[stage]} {arrow} {end}" for end in ends)
+            for end in ends:
+                is_default = rule.default is not None and end == nodes[rule.default]
+                parts = _describe(rule) + ([f"the default after {rule.deadline:g} s"] if is_default else [])
+                arrow = f'-->|"{label}"|' if (label := "<br>".join(map(_escape, parts))) else "-->"
+                lines.append(f"{nodes[stage]} {arrow} {end}")
     return ["flowchart TD", *(f"    {line}" for line in (*lines, *special.values()))]
 
 
 def _describe(rule: Rule) -> list[str]:
     parts = []
     if rule.condition:
-        condition = " ".join(rule.condition.split())
-        parts.append(f"if {condition[:_MAX_CONDITION]}{'...' if len(condition) > _MAX_CONDITION else ''}")
+        parts.append(f"if {_shortened(rule.condition)}")
+    if rule.approval:
+        parts.append(f"a person decides: {_shortened(rule.approval)}")
+    if rule.delay:
+        parts.append(f"after {rule.delay:g} s")
     if rule.target:
         parts.append(f"{rule.target}, for each item" if rule.for_each else rule.target)
     if rule.parallel:
         parts.append(" and ".join(rule.parallel))
+    if rule.quorum:
+        parts.append(f"join {rule.join}")
     if rule.fallback:
         parts.append(f"fallback {', '.join(rule.fallback)}")
     return parts
+
+
+def _shortened(text: str) -> str:
+    line = " ".join(text.split())
+    return line[:_LONGEST_TEXT] + "..." * (len(line) > _LONGEST_TEXT)
 
 
 def _escape(text: str) -> str:

@@ -4,16 +4,17 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from outrider_core.units import Amount, Count, Seconds
 
-SOURCE_FORMAT = 1
+SOURCE_FORMAT = 2
+ACTIONS = ("target", "parallel", "goto", "escalate", "approval")
 
 
 @dataclass(frozen=True)
 class Rule:
-    """If `condition` holds, or there is none, do exactly one of `target`, `parallel`, `goto` and `escalate`."""
+    """If `condition` holds, or there is none, do exactly one of `ACTIONS`."""
 
     id: str
     condition: str | None = None
@@ -32,6 +33,24 @@ class Rule:
     lease: Seconds = 30.0
     backoff: Seconds = 1.0
     fallback: tuple[str, ...] = ()
+    join: Literal["all", "first"] | Count = "all"
+    delay: Seconds | None = None
+    approval: str | None = None
+    deadline: Seconds | None = None
+    default: str | None = None
+
+    @property
+    def runs_agents(self) -> bool:
+        return bool(self.target or self.parallel)
+
+    @property
+    def has_branches(self) -> bool:
+        return bool(self.parallel or self.for_each)
+
+    @property
+    def quorum(self) -> int:
+        """How many branches must finish, or 0 for all."""
+        return self.join if isinstance(self.join, int) else int(self.join == "first")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ Captured = events.Event | list[Entry]
 
 def capture_world(world: World) -> list[Captured]:
     captured: list[Captured] = [world.numbering]
-    for table in (world.pauses, world.label_pauses, world.definitions, world.breakers, world.receipts):
+    for table in (world.pauses, world.label_pauses, world.definitions, world.breakers, world.receipts, world.decisions):
         captured += table.values()
     captured += (*world.contexts.values(), *world.accounts.values(), *world.alerts.values(), *unreported(world))
     _capture_scope(world.shared, captured)

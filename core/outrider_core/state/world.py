@@ -75,7 +75,7 @@ class Task(Scope):
         self.tallies: dict[tuple[int, bool], events.Tally] = {}
         self.run: events.Run | None = None
         self.steps: dict[int, events.Step] = {}
-        self.waiting_steps: dict[int, None] = {}
+        self.waiting_steps: OrderedDict[int, None] = OrderedDict()  # which finds its first key at once
         self.active_steps: dict[int, None] = {}
 
     @property
@@ -158,6 +158,7 @@ class World:
         self.workers = Presence()
         self.names: dict[str, None] = {}  # agents that have called lately, in any task
         self.escalations: dict[str, events.Escalation] = {}
+        self.decisions: dict[int, events.Decided] = {}  # oldest first
         self.unannounced: dict[str, None] = {}
         # Finished roots, which leave memory when the present command ends.
         self.finished: dict[str, None] = {}
@@ -226,6 +227,14 @@ class World:
         scope.size += by
         self.size += by
         return old
+
+    def keep_latest(self, table: dict[Key, Record], key: Key, record: Record, most: int) -> None:
+        """For a table of the space's that drops its oldest records."""
+        if key in table:
+            self.forget(self.shared, table, key)
+        self.keep(self.shared, table, key, record)
+        while len(table) > most:
+            self.forget(self.shared, table, next(iter(table)))
 
     def forget(self, scope: Scope, table: dict[Key, Record], key: Key) -> Record:
         old = table.pop(key)

@@ -13,7 +13,7 @@ from outrider_core.engine.dispatch import Command, Forbidden, command_at
 from outrider_core.engine.operations import OPERATIONS, Handler, Operation
 from outrider_core.fastpath.wire import FastCall
 from outrider_core.patterns import matches
-from outrider_core.rules.escalation.escalations import GUIDANCE_SENDER
+from outrider_core.rules.escalation.escalations import GUIDANCE_SENDER, resolve
 from outrider_core.rules.shared.call import Call
 from outrider_core.rules.shared.outcomes import quoted
 from outrider_server.api.auth import Grant, Role
@@ -43,6 +43,7 @@ class Permit:
     def __init__(self, grant: Grant) -> None:
         self.grant = grant
         self._is_unbound = grant.role is Role.supervisor and "*" in grant.agents and not grant.labels
+        self._signed_resolve = replace(OPERATIONS["resolve"], handler=partial(resolve, token=grant.name))
         self._guarded = {
             name: replace(OPERATIONS[name], handler=partial(self._guard, guard, OPERATIONS[name].handler))
             for name, guard in _GUARDS.items()
@@ -62,6 +63,8 @@ class Permit:
 
     def vet(self, operation: Operation, request: Any) -> Operation:
         """Raises `Forbidden`, or returns the operation to run, which may yet raise it."""
+        if operation.name == "resolve":
+            operation = self._signed_resolve
         if self._is_unbound:
             return operation
         role, name = self.grant.role, operation.name

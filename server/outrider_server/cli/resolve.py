@@ -1,14 +1,16 @@
 """`outrider resolve`: decide what becomes of suspended tasks."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import msgspec
 import typer
 
-from outrider import DEFAULT_ADDRESS
+from outrider import DEFAULT_ADDRESS, Approval, Client
 from outrider.models import TaskStatus
+from outrider.v1.escalations_pb2 import ACTION_CHOOSE
 from outrider_server.cli import _amounts
+from outrider_server.cli._amounts import flag
 from outrider_server.cli._client import Address, Json, Label, Since, Space, StateFilter, Until, connect
 from outrider_server.cli._output import fail
 from outrider_server.cli._selection import (
@@ -45,7 +47,15 @@ _CARRIES_ON = (Action.resume, Action.reroute)
 
 def command(
     id: TaskId = None,
+    escalation: Annotated[
+        int | None,
+        typer.Option(
+            metavar="ID", min=1, max=2**63, help="The escalation or approval, by its id in `outrider escalations`."
+        ),
+    ] = None,
+    choice: Annotated[str | None, typer.Option(metavar="STAGE", help="The answer to an approval.")] = None,
     action: Annotated[Action, typer.Option(envvar="OUTRIDER_ACTION", help="The decision.")] = Action.resume,
+    name: Annotated[str, flag("name", "Your name, for the trace.")] = "",
     guidance: Annotated[
         str, typer.Option(envvar="OUTRIDER_GUIDANCE", help="Advice for the agents, or the reason for ending the task.")
     ] = "",
@@ -60,6 +70,12 @@ def command(
         str | None,
         typer.Option(envvar="OUTRIDER_PAYLOAD", metavar="JSON", help="An object to merge into a workflow's payload."),
     ] = None,
+    mend: Annotated[
+        list[str] | None, typer.Option(metavar="INDEX=JSON", help="Run this item in a branch instead; repeatable.")
+    ] = None,
+    skip: Annotated[
+        list[int] | None, typer.Option(metavar="INDEX", min=0, help="Leave a branch out; repeatable.")
+    ] = None,
     state: StateFilter = None,
     label: Label = None,
     since: Since = None,
@@ -73,31 +89,77 @@ def command(
     space: Space = "default",
     as_json: Json = False,
 ) -> None:
-    """Resume, reroute, finish, cancel or pass on suspended tasks. Exits 1 if any is refused."""
-    selection = Selection(id, state, label, since, until, workflow, stage, reason)
+    """Answer an approval, or resume, reroute, finish, cancel or pass on suspended tasks. Exits 1 if any is refused."""
+    filters = (state, label, since, until, workflow, stage, reason)
+    selection = None if escalation else Selection(id, *filters)
+    if escalation and any(filters):
+        fail("--escalation names one decision, so it takes no filters")
     arbiter = deciding_as(arbiter)
     more = _amounts.given(
         "--add-cost", cost, tokens=tokens, turns=turns, tool_calls=tool_calls, cost_micros=cost_micros, time=time
     )
-    options = _options(action, to, payload, more)
+    options = {**_options(action, to, payload, more), **_mends(action, mend, skip, bool(id or escalation)), "by": name}
+    if choice is not None and (not escalation or action is not Action.resume or more or mend or skip or arbiter):
+        fail("--choice needs --escalation, and goes only with --guidance, --payload and --name")
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
-        escalations = {escalation.task.id: escalation for escalation in client.escalations(arbiter=arbiter)}
+        escalations = {each.task.id: each for each in client.escalations(arbiter=arbiter)}
+        approvals = {} if arbiter else {each.task.id: each for each in client.approvals()}
 
         def resolve(status: TaskStatus) -> None:
-            if (escalation := escalations.get(status.id)) is None:
+            if approval := approvals.get(status.id):
+                _require_choice(approval, choice)
+                if not dry_run:
+                    approval.choose(choice or "", guidance, **options)
+            elif (found := escalations.get(status.id)) is None:
                 raise Unfit(f"it is {status.state}, and has no escalation" + (arbiter and f" with arbiter {arbiter}"))
-            if not dry_run:
-                getattr(escalation, action.name)(*([to] if to else []), guidance, **options)
-            elif action in _CARRIES_ON and not escalation.resumes_left:
+            elif choice is not None:
+                raise Unfit("that is no approval, so it has no choices; decide it with --action")
+            elif not dry_run:
+                getattr(found, action.name)(*([to] if to else []), guidance, **options)
+            elif action in _CARRIES_ON and not found.resumes_left:
                 raise Unfit("it has used up escalation.max_resumes")
             elif "payload" in options and not status.workflow:
                 raise Unfit("it runs no workflow, so it has no payload to change")
             elif to and status.workflow:
                 client.task(status.id).retry(to, dry_run=True)  # asks whether its version has that stage
 
-        tasks = selection.tasks(client, eligible=lambda status: status.id in escalations, arbiter=arbiter)
-        act_on_each(client, tasks, resolve, _DONE[action], dry_run, as_json)
+        if selection:
+            tasks = selection.tasks(client, eligible=lambda status: status.id in escalations, arbiter=arbiter)
+        else:
+            open_ids = {each.id: each.task for each in (*escalations.values(), *approvals.values())}
+            if escalation not in open_ids or id not in (None, open_ids[escalation].id):
+                _say_why_not(client, id or "", escalation or 0, arbiter)
+            tasks = [open_ids[escalation].status()]
+        act_on_each(client, tasks, resolve, "answered" if choice else _DONE[action], dry_run, as_json)
+
+
+def _require_choice(approval: Approval, choice: str | None) -> None:
+    if choice not in approval.choices:
+        wanted = f"--escalation {approval.id} --choice {' or '.join(approval.choices)}"
+        raise Unfit(f"it asks {approval.question!r}; answer with {wanted}")
+
+
+def _say_why_not(client: Client, task: str, escalation: int, arbiter: str) -> NoReturn:
+    """The sidecar knows who decided it. A choice of nothing is always refused, so this changes nothing."""
+    client._transport.call(
+        "resolve", {"task": task, "escalation": escalation, "agent": arbiter, "action": ACTION_CHOOSE}
+    )
+    fail(f"escalation {escalation} is not open")
+
+
+def _mends(action: Action, mend: list[str] | None, skip: list[int] | None, is_one_task: bool) -> dict[str, Any]:
+    if not (mend or skip):
+        return {}
+    if action is not Action.resume or not is_one_task:
+        fail("--mend and --skip go with resuming one task")
+    items = {}
+    for index, _, item in (given.partition("=") for given in mend or ()):
+        try:
+            items[int(index)] = msgspec.json.decode(item)
+        except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+            fail(f'--mend takes a branch\'s index and its new item, such as 3=\'{{"url": "..."}}\': {error}')
+    return {"mend": items, "skip": skip or ()}
 
 
 def _options(action: Action, to: str, payload: str | None, more: dict[str, Any]) -> dict[str, Any]:

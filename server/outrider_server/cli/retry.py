@@ -48,5 +48,5 @@ def command(
         def retry(status: TaskStatus) -> None:
             client.task(status.id).retry(from_stage, latest_workflow=latest_workflow, dry_run=dry_run)
 
-        tasks = selection.tasks(client, eligible=lambda status: bool(status.workflow))
+        tasks = selection.tasks(client, eligible=lambda status: bool(status.workflow) and not status.awaits_approval)
         act_on_each(client, tasks, retry, "retried", dry_run, as_json)

@@ -71,6 +71,7 @@ def _facts(choice: Choice) -> dict[str, Any]:
         "target": rule.target,
         "rule": rule.id or None,
         **{key: getattr(rule, key) for key in ("parallel", "next", "goto", "escalate", "fallback", "into")},
+        **{key: getattr(rule, key) for key in ("join", "delay", "approval", "deadline", "default")},
         "items": choice.items,
         "tried": [asdict(tried) for tried in choice.tried],
     }
@@ -90,10 +91,14 @@ def _action(rule: Rule, items: list[Any] | None) -> str:
     if rule.escalate:
         return "escalate"
     if rule.goto:
-        return f"go to {rule.goto}"
+        return f"wait {rule.delay:g} s, then go to {rule.goto}" if rule.delay else f"go to {rule.goto}"
+    if rule.approval:
+        return f"ask a person {rule.approval!r}, then {' or '.join(rule.next)}"
     who = rule.target or f"{' and '.join(rule.parallel)} in parallel"
     if items is not None:
         who += f" for each of {len(items)} items"
+    if rule.quorum:
+        who += f" (join: {rule.join})"
     if rule.fallback:
         who += f" (fallback: {', '.join(rule.fallback)})"
     return f"{who}, then {' or '.join(rule.next) or 'the stage that the worker names'}"

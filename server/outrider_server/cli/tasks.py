@@ -71,6 +71,7 @@ def _cells(task: TaskStatus) -> dict[str, str]:
         else "",
         "children": f"{task.descendants:,}" if task.descendants else "",
         "stage": task.stage,
+        "awaits": f"{'approval' if task.awaits_approval else 'escalation'} {task.escalation}" * bool(task.escalation),
         "labels": " ".join(f"{name}={value}" for name, value in task.labels.items()),
         "note": task.note if len(task.note) <= NOTE_LENGTH else task.note[: NOTE_LENGTH - 1] + "…",
     }

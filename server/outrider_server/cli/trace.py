@@ -55,9 +55,12 @@ def _line(entry: TraceEntry) -> str:
 def _grounds(entry: TraceEntry) -> Iterator[str]:
     details = entry.details
     if "from_stage" in details:
-        undecided = "the stage that its worker names" if details.get("agents") else "nowhere"
+        chooser = "its worker" if details.get("agents") else "a person" if "approval" in details else ""
+        undecided = f"the stage that {chooser} names" if chooser else "nowhere"
         attempt = f", on attempt {details['attempt']}" if "attempt" in details else ""
         yield f"from {details['from_stage']} to {details.get('to_stage') or undecided}{attempt}"
+    if "escalation" in details:
+        yield f"escalation {details['escalation']}"
     for tried in details.get("tried", ()):
         yield from _rule(tried)
     if limit := details.get("limit"):

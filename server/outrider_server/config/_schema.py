@@ -19,7 +19,7 @@ _MICROS = "_micros"
 Money = Annotated[Decimal, Field(ge=0, le=9_000_000_000, decimal_places=6)]
 
 # These turn up in the paths of pydantic's errors.
-WORD_TAG, LIST_TAG = "[word]", "[list]"
+WORD_TAG, LIST_TAG, NUMBER_TAG = TAGS = "[word]", "[list]", "[number]"
 
 # Fields that the core requires and a file may leave out. A workflow's name is its key, so it may not be written.
 _IMPLIED: dict[type, dict[str, Any]] = {Rule: {"id": ""}, Workflow: {"name": "", "start": "", "terminal": ("DONE",)}}
@@ -84,6 +84,12 @@ def _union(members: tuple[Any, ...]) -> Any:
     kinds = [member for member in members if member is not NoneType]
     if len(kinds) == 1:
         form = _form(kinds[0])
+    elif get_origin(kinds[0]) is Literal and get_origin(kinds[1]) is Annotated:
+        either = _annotated[_form(kinds[0]), Tag(WORD_TAG)] | _annotated[_form(kinds[1]), Tag(NUMBER_TAG)]
+        form = _annotated[
+            either,
+            Discriminator(lambda value: NUMBER_TAG if str(scalars.bare(value)).lstrip("-").isdigit() else WORD_TAG),
+        ]
     else:
         # A word or a list, told apart by shape, so that a mistake gets one message rather than one for each.
         words, many = sorted(kinds, key=lambda kind: get_origin(kind) in _SEQUENCES)

@@ -12,7 +12,7 @@ from outrider_core.routing.conditions import suggestion
 from outrider_server.config._document import Document
 from outrider_server.config._problems import MAX_PROBLEMS, ConfigError
 from outrider_server.config._scalars import describe
-from outrider_server.config._schema import LIST_TAG, WORD_TAG, adapter, keys_of
+from outrider_server.config._schema import TAGS, WORD_TAG, adapter, keys_of
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def _written_path(data: Any, location: Path) -> Iterator[str | int]:
     for step in location:
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and step in range(len(data))):
             data = data[cast(Any, step)]
-        elif step in (WORD_TAG, LIST_TAG, "[key]"):
+        elif step in (*TAGS, "[key]"):
             continue
         yield step
 
@@ -58,8 +58,9 @@ def _explain(cls: type, data: Any, error: Any) -> Finding:
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
     elif error["type"] == "literal_error":
-        or_list = " or a list" if WORD_TAG in error["loc"] else ""
-        cause = f"expected {error['ctx']['expected']}{or_list}, not {describe(error['input'])}"
+        other = "a count" if path[-1] == "join" else "a list"
+        or_other = f" or {other}" if WORD_TAG in error["loc"] else ""
+        cause = f"expected {error['ctx']['expected']}{or_other}, not {describe(error['input'])}"
     else:
         cause = f"{error['msg'].replace('Input should', 'it must')}, not {describe(error['input'])}"
     return Finding(path, f"{_dotted(path)}: {cause}")

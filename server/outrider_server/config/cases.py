@@ -10,6 +10,7 @@ from outrider_core.routing.graph import agents, destinations, is_open
 from outrider_core.routing.matching import choose
 from outrider_core.routing.table import Rule, Workflow
 from outrider_core.settings import Settings
+from outrider_core.units import Seconds
 from outrider_server.config._problems import Problem
 from outrider_server.config._validation import validate_document
 from outrider_server.config._yaml import read
@@ -26,12 +27,19 @@ class Transition:
     next: tuple[str, ...] = ()
     goto: tuple[str, ...] = ()
     escalate: bool | None = None
+    approval: bool | None = None
+    delay: Seconds | None = None
+    join: tuple[str, ...] = ()
     no_match: bool | None = None
 
     def stated(self) -> dict[str, set[str]]:
         values = {key.name: getattr(self, key.name) for key in fields(self)}
         return {
-            key: _flag(value) if isinstance(value, bool) else set(value)
+            key: set(value)
+            if isinstance(value, tuple)
+            else _flag(value)
+            if isinstance(value, bool)
+            else _seconds(value)
             for key, value in values.items()
             if value not in (None, ())
         }
@@ -109,6 +117,9 @@ def _mismatches(case: Case, workflow: Workflow, rule: Rule | None) -> Iterator[s
         "next": set(destinations(chosen)),
         "goto": {chosen.goto or ""} - {""},
         "escalate": _flag(chosen.escalate),
+        "approval": _flag(bool(chosen.approval)),
+        "delay": _seconds(chosen.delay),
+        "join": {str(chosen.join)} if chosen.has_branches else set(),
         "no_match": _flag(rule is None),
     }
     for key, wanted in case.expect.stated().items():
@@ -125,6 +136,10 @@ def _mismatches(case: Case, workflow: Workflow, rule: Rule | None) -> Iterator[s
 
 def _flag(value: bool) -> set[str]:
     return {"true" if value else "false"}
+
+
+def _seconds(value: float | None) -> set[str]:
+    return {f"{value:g} s"} if value else set()
 
 
 def _listed(names: set[str]) -> str:

@@ -132,11 +132,11 @@ def _new_client() -> "httpx.AsyncClient":
 def _body(space: str, delivery: str, escalation: Escalation, console_url: str | None) -> bytes:
     reason = reason_name(escalation.cause.reason)
     deadline = f" Decide within {escalation.expires_in:.0f} s." if escalation.HasField("expires_in") else ""
-    text = (
-        f"Outrider suspended task {escalation.task} in space {space} ({reason}): "
-        f"{escalation.cause.message[:1000].rstrip('.')}."
-        f"{deadline}"
-    )
+    task, message = f"task {escalation.task} in space {space}", escalation.cause.message[:1000]
+    if escalation.choices:
+        text = f"Outrider needs an approval for {task}: {message} Choose {' or '.join(escalation.choices)}.{deadline}"
+    else:
+        text = f"Outrider suspended {task} ({reason}): {message.rstrip('.')}.{deadline}"
     place = f"{quote(space, safe='')}/escalations/{quote(escalation.task, safe='')}/{escalation.id}"
     url = console_url and f"{console_url}/#/{place}"
     body = {

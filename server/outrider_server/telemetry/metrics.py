@@ -41,7 +41,8 @@ GAUGES = {
     "queued_steps": ("Steps that wait for a worker.", "space", "agent"),
     "unacknowledged_messages": ("Messages in mailboxes, dead letters included.", "space"),
     "waiting_calls": ("Calls that are waiting.", "space"),
-    "open_escalations": ("Suspended tasks that await a decision.", "space"),
+    "open_escalations": ("Suspended tasks that await a decision, apart from approvals.", "space"),
+    "open_approvals": ("Workflows that await a planned approval.", "space"),
     "tasks": ("Tasks in memory.", "space"),
     "space_bytes": ("Live state, as limits.space_bytes counts it.", "space"),
     "space_bytes_by_use": ("The same, by what holds it: the space's `board`, its `tasks`, or `other`.", "space", "use"),
@@ -117,7 +118,9 @@ class Metrics:
         boxes = (box for task in world.tasks.values() for box in task.mailboxes.values())
         yield "unacknowledged_messages", (space,), sum(len(box.mail) for box in boxes)
         yield "waiting_calls", (space,), world.waits.count
-        yield "open_escalations", (space,), len(world.escalations)
+        approvals = sum(bool(it.choices) for it in world.escalations.values())
+        yield "open_escalations", (space,), len(world.escalations) - approvals
+        yield "open_approvals", (space,), approvals
         yield "tasks", (space,), len(world.tasks)
         yield "space_bytes", (space,), world.size
         yield "space_bytes_by_use", (space, "board"), world.shared.board.size

@@ -29,7 +29,7 @@ def warnings(**stages):
 @pytest.mark.parametrize(
     ("rule", "cause"),
     [
-        ({}, "exactly one of target, parallel, goto and escalate; this has none"),
+        ({}, "exactly one of target, parallel, goto, escalate and approval; this has none"),
         ({"target": "a", "goto": "DONE"}, "this has target and goto"),
         ({"goto": "DONE", "next": ("DONE",)}, "next does not go with goto"),
         ({"parallel": ("a", "b")}, "exactly one next"),

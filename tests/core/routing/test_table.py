@@ -31,8 +31,8 @@ def test_a_source_that_lacks_a_newer_field_keeps_its_bytes():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(ValueError, match="format 2"):
-        Workflow.from_source(STORED.replace(b'"format":1', b'"format":2'))
+    with pytest.raises(ValueError, match="format 3"):
+        Workflow.from_source(STORED.replace(b'"format":1', b'"format":3'))
 
 
 def test_the_version_follows_the_order_of_rules_but_not_of_stages():

@@ -1,6 +1,7 @@
 """`escalations`, and the three commands that take an ID or filters."""
 
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -57,7 +58,7 @@ def test_escalations_shows_the_reason_the_evidence_who_has_it_and_the_deadline(r
     while chat.agent("coder").send("qa", "Please look at [bold]this\x1b[0m again.").allowed:
         pass
     text = run("escalations").stdout
-    assert "unmatched: no_rule_matched\n    no rule of stage 'A' matched" in text
+    assert re.search(r"unmatched: no_rule_matched, escalation \d+\n    no rule of stage 'A' matched", text)
     assert "> coder to qa: Please look at [bold]this" in text
     assert "with arbiter judge, " in text
     assert "\x1b" not in text

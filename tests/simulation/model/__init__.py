@@ -59,5 +59,7 @@ class Model(Boards, Budgets, Mail, Tasks, Workflows, Escalations):
             if task.due:
                 found.append((task, self.run_out_of_time))
             if task.escalation and task.escalation.due:
-                found.append((task.escalation, self.pass_down))
+                found.append((task.escalation, self.miss_deadline if task.escalation.choices else self.pass_down))
+            if task.delay:
+                found.append((task.delay, self.end_delay))
         return found

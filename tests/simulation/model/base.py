@@ -35,7 +35,7 @@ class Task:
         self.seconds_used, self.running_since = 0.0, None
         self.spent, self.lines = Counter(), defaultdict(Counter)
         self.mailboxes, self.sent, self.seen, self.minutes = defaultdict(list), Counter(), Counter(), {}
-        self.stage, self.payload, self.steps, self.guidance = "", None, [], ""
+        self.stage, self.payload, self.steps, self.guidance, self.delay = "", None, [], "", None
 
     @property
     def ended(self):

@@ -52,7 +52,11 @@ class Tasks(Base):
             self.set_state(task, state if task is top else "cancelled")
             self.unended.remove(task)
             self.close_escalation(task)
-            self.clear_steps(task)
+            task.delay = None
+            if task.state == "done":
+                self.keep_finished(task)
+            for step in task.steps:  # a retry from another stage still takes their results
+                self.move(step, "gone")
             self.boards[task.id].leases.clear()
             self.open_holds = [hold for hold in self.open_holds if hold.task is not task]
         if not top.parent:

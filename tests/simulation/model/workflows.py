@@ -13,6 +13,15 @@ class Step(Thing):
         self.must_end += seconds
 
 
+def new_step(task, agent, item):
+    return Step(task=task, target=agent, agent=agent, item=item, state="waiting", id=0, result=None)
+
+
+def needed(task):
+    join = task.rule.get("join", "all")
+    return min({"all": len(task.steps), "first": 1}.get(join, join), len(task.steps))
+
+
 class Workflows(Base):
     @property
     def workflow(self):
@@ -32,7 +41,7 @@ class Workflows(Base):
 
     def enter(self, task, stage):
         self.clear_steps(task)
-        task.stage = stage
+        task.stage, task.delay = stage, None
         task.visits[stage] += 1
         self.route(task)
 
@@ -52,6 +61,11 @@ class Workflows(Base):
             return self.suspend(task, "condition_failed")
         if rule is None or "escalate" in rule:
             return self.suspend(task, "rule_escalated" if rule else "no_rule_matched")
+        if "delay" in rule:
+            task.delay = Thing(task=task, stage=rule["goto"], due=self.now + rule["delay"])
+            return None
+        if "approval" in rule:
+            return self.ask(task, rule)
         if "goto" in rule:
             return self.enter(task, rule["goto"])
         if "for_each" in rule:
@@ -61,32 +75,77 @@ class Workflows(Base):
         if task.taken >= limits["steps"] * task.grants:
             return self.suspend(task, "step_limit")
         task.taken, task.rule = task.taken + 1, rule
-        task.steps = [Step(task=task, target=agent, item=item, state="waiting", id=0) for agent, item in branches]
+        task.steps = [new_step(task, agent, item) for agent, item in branches]
+        task.older = {*self.open_holds, *self.boards[task.id].leases.values(), *task.descendants}
         return self.go_on(task)
 
-    def go_on(self, task):
-        """Lets out the branches whose turn has come, or merges their results if all are done."""
+    def end_delay(self, delay):
+        self.enter(delay.task, delay.stage)
+
+    def go_on(self, task, room=None):
+        """Merges the branches' results if enough are done, or else lets out those whose turn has come."""
         rule, steps = task.rule, task.steps
-        for step in steps:
-            out = sum(other.state not in ("waiting", "done") for other in steps)
-            if step.state == "waiting" and out < rule.get("max_parallel", 16):
+        done = [step for step in steps if step.state == "done"]
+        if len(done) < needed(task):
+            out = sum(step.state not in ("waiting", "done") for step in steps)
+            room = max(rule.get("max_parallel", 16) - out, 0) if room is None else room
+            for step in [step for step in steps if step.state == "waiting"][:room]:
                 self.begin(step)
-        if any(step.state != "done" for step in steps):
             return None
-        results = [{rule["into"]: [step.result for step in steps]}] if "into" in rule else [s.result for s in steps]
-        if len({key for result in results for key in result}) < sum(map(len, results)):
-            self.clear_steps(task)
+        keys = [] if "into" in rule else [key for step in done for key in step.result or ()]
+        if clashes := [key for key in keys if keys.count(key) > 1]:
+            writers = [step for step in done if clashes[0] in (step.result or ())]
+            for step in writers:
+                self.move(step, "failed")
             return (
-                self.suspend(task, "merge_conflict", list({step.agent: 0 for step in steps}))
-                if task.state == "running"
-                else None
+                self.suspend(task, "merge_conflict", [it.agent for it in writers]) if task.state == "running" else None
             )
-        for result in results:
-            task.payload |= result
+        self.merge(task, [step.result if step in done else None for step in steps])
+        self.call_off(task, {name for step in steps if step not in done for name in (step.target, step.agent)})
         return self.enter(task, rule["next"])
+
+    def merge(self, task, results):
+        if "into" in task.rule:
+            task.payload[task.rule["into"]] = results
+        else:
+            for result in reversed(results):
+                task.payload |= result or {}
+
+    def keep_finished(self, task):
+        if any(results := [step.result for step in task.steps]):
+            self.merge(task, results)
+        self.clear_steps(task)
+
+    def call_off(self, task, agents):
+        children = [it for it in task.descendants if it.parent is task and it.opener in agents and it not in task.older]
+        for hold in list(self.open_holds):
+            is_theirs = hold.task is task and hold.agent in agents and hold not in task.older
+            if is_theirs or any(child in hold.task.lineage for child in children):
+                self.expire_hold(hold)
+        for lease in list(self.boards[task.id].leases.values()):
+            if lease.agent in agents and lease not in task.older:
+                self.expire_lease(lease)
+        for child in children:
+            self.end(child, "cancelled")
+
+    def mend(self, task, mends):
+        for mend in mends:
+            step = task.steps[mend.index]
+            self.move(step, "failed" if mend.item_json else "done")
+            step.agent, step.item, step.result = step.target, mend.item_json or step.item, None
+
+    def follow_items(self, task):
+        """After the payload's list has changed."""
+        done = {step.item: step for step in task.steps if step.state == "done"}
+        self.clear_steps(task)
+        task.steps = [done.get(item) or new_step(task, "cy", item) for item in map(json.dumps, task.payload["items"])]
+        for step in done.values():
+            step.state = "done"
+        task.older = {*self.open_holds, *self.boards[task.id].leases.values(), *task.descendants}
 
     def begin(self, step):
         step.agent, step.fallbacks, step.attempt = step.target, list(step.task.rule.get("fallback", ())), 0
+        step.result = None
         self.move(step, "queued")
 
     def move(self, step, state, seconds=None):
@@ -116,7 +175,9 @@ class Workflows(Base):
         task.grants += reason in ("step_limit", "visit_limit")
         if stage:
             return self.enter(task, stage)
-        for step in task.steps:
+        if task.delay:
+            return None
+        for step in task.steps if task.steps and sum(it.state == "done" for it in task.steps) < needed(task) else ():
             if step.state == "failed":
                 self.begin(step)
             elif step.state == "parked":
@@ -154,7 +215,7 @@ class Workflows(Base):
         step.result = json.loads(request.result_json)
         self.breakers.pop(step.agent, None)
         self.move(step, "done")
-        self.go_on(step.task)
+        self.go_on(step.task, 1)
 
     def fail_step(self, request):
         step = self.leased(request)
@@ -187,7 +248,9 @@ class Workflows(Base):
             self.move(step, "queued")
         else:
             self.move(step, "failed")
-            if task.state == "running":
+            if "join" in rule and sum(other.state != "failed" for other in task.steps) >= needed(task):
+                self.go_on(task, 1)
+            elif task.state == "running":
                 self.suspend(task, "step_failed", [step.agent])
 
     def retry_task(self, request):
@@ -201,4 +264,6 @@ class Workflows(Base):
         self.close_escalation(task)
         self.set_state(task, "running")
         task.exports = task.guidance = ""
+        if request.from_stage not in ("", task.stage):
+            self.keep_finished(task)
         self.start_run(task, request.from_stage or task.stage)

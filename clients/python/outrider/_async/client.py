@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 from outrider import DEFAULT_ADDRESS, _wire
 from outrider._async.board import AsyncBoard
-from outrider._async.escalation import AsyncEscalation
+from outrider._async.escalation import AsyncApproval, AsyncEscalation
 from outrider._async.task import AsyncTask
 from outrider._async.worker import AsyncWorker, Handler
 from outrider._background.aio import Flag, Job, on_sigterm
@@ -99,11 +99,18 @@ class AsyncClient:
 
     async def escalations(self, *, wait: float = 0, arbiter: str = "") -> list[AsyncEscalation]:
         """Open escalations, oldest first. An `arbiter` gets only its own, and decides them within its allowance."""
-        found: list[AsyncEscalation] = []
+        return [AsyncEscalation(self._transport, it, arbiter) for it in await self._questions({"agent": arbiter}, wait)]
+
+    async def approvals(self, *, wait: float = 0) -> list[AsyncApproval]:
+        """The questions that workflows are asking people, oldest first. They are not among the `escalations`."""
+        return [AsyncApproval(self._transport, it) for it in await self._questions({"approvals": True}, wait)]
+
+    async def _questions(self, fields: dict[str, Any], wait: float) -> list[Any]:
+        found: list[Any] = []
         while True:
-            fields = {"agent": arbiter, "after_id": found[-1].id if found else 0}
-            response = await self._transport.call("list_escalations", fields, 0 if found else wait)
-            found += (AsyncEscalation(self._transport, message, arbiter) for message in response.escalations)
+            after = {"after_id": found[-1].id if found else 0}
+            response = await self._transport.call("list_escalations", fields | after, 0 if found else wait)
+            found += response.escalations
             if not response.more:
                 return found
 

@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 from outrider import DEFAULT_ADDRESS, _wire
 from outrider._sync.board import Board
-from outrider._sync.escalation import Escalation
+from outrider._sync.escalation import Approval, Escalation
 from outrider._sync.task import Task
 from outrider._sync.worker import Worker, Handler
 from outrider._background.blocking import Flag, Job, on_sigterm
@@ -100,11 +100,18 @@ class Client:
 
     def escalations(self, *, wait: float = 0, arbiter: str = "") -> list[Escalation]:
         """Open escalations, oldest first. An `arbiter` gets only its own, and decides them within its allowance."""
-        found: list[Escalation] = []
+        return [Escalation(self._transport, it, arbiter) for it in self._questions({"agent": arbiter}, wait)]
+
+    def approvals(self, *, wait: float = 0) -> list[Approval]:
+        """The questions that workflows are asking people, oldest first. They are not among the `escalations`."""
+        return [Approval(self._transport, it) for it in self._questions({"approvals": True}, wait)]
+
+    def _questions(self, fields: dict[str, Any], wait: float) -> list[Any]:
+        found: list[Any] = []
         while True:
-            fields = {"agent": arbiter, "after_id": found[-1].id if found else 0}
-            response = self._transport.call("list_escalations", fields, 0 if found else wait)
-            found += (Escalation(self._transport, message, arbiter) for message in response.escalations)
+            after = {"after_id": found[-1].id if found else 0}
+            response = self._transport.call("list_escalations", fields | after, 0 if found else wait)
+            found += response.escalations
             if not response.more:
                 return found
 

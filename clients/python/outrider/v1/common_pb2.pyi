@@ -130,6 +130,8 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
     REASON_LABEL_BUDGET: _Reason.ValueType  # 49
     """The budget of one of the task's labels is spent. See `limit` and `retry_after`."""
+    REASON_APPROVAL: _Reason.ValueType  # 50
+    """A workflow asks a person to choose. As a refusal: that needs its id and a choice."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why the rules said no. Programs branch on this, never on the sentence."""
@@ -234,6 +236,8 @@ REASON_REPLY_CUT: Reason.ValueType  # 48
 """Never a refusal: among a task's stops, a reply that reached a cap of Outrider's."""
 REASON_LABEL_BUDGET: Reason.ValueType  # 49
 """The budget of one of the task's labels is spent. See `limit` and `retry_after`."""
+REASON_APPROVAL: Reason.ValueType  # 50
+"""A workflow asks a person to choose. As a refusal: that needs its id and a choice."""
 global___Reason = Reason
 
 @typing.final

@@ -25,25 +25,29 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1doutrider/v1/escalations.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xc5\x01\n\nEscalation\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04task\x18\x02 \x01(\t\x12#\n\x05\x63\x61use\x18\x03 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x11\n\topened_at\x18\x04 \x01(\x01\x12\x0f\n\x07\x61rbiter\x18\x05 \x01(\t\x12\x16\n\x0e\x61llowance_task\x18\x06 \x01(\t\x12\x17\n\nexpires_in\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cresumes_left\x18\x08 \x01(\rB\r\n\x0b_expires_in\"\x7f\n\x16ListEscalationsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x10\n\x08\x61\x66ter_id\x18\x03 \x01(\x04\x12\x14\n\x0cwait_seconds\x18\x04 \x01(\x01\x12\x0c\n\x04task\x18\x05 \x01(\t\x12\x11\n\tpage_size\x18\x06 \x01(\r\"\x9d\x01\n\x17ListEscalationsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12,\n\x0b\x65scalations\x18\x03 \x03(\x0b\x32\x17.outrider.v1.Escalation\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\r\n\x05total\x18\x05 \x01(\r\"\x85\x02\n\x0eResolveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x12\n\nescalation\x18\x06 \x01(\x04\x12#\n\x06\x61\x63tion\x18\x07 \x01(\x0e\x32\x13.outrider.v1.Action\x12\x10\n\x08guidance\x18\x08 \x01(\t\x12!\n\x03\x61\x64\x64\x18\t \x01(\x0b\x32\x14.outrider.v1.Amounts\x12\n\n\x02to\x18\n \x01(\t\x12\x14\n\x0cpayload_json\x18\x0b \x01(\t\"J\n\x0fResolveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal*\x81\x01\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_RESUME\x10\x01\x12\x12\n\x0e\x41\x43TION_REROUTE\x10\x02\x12\x11\n\rACTION_FINISH\x10\x03\x12\x11\n\rACTION_CANCEL\x10\x04\x12\x12\n\x0e\x41\x43TION_PASS_ON\x10\x05\x32\xb7\x01\n\x11\x45scalationService\x12\\\n\x0fListEscalations\x12#.outrider.v1.ListEscalationsRequest\x1a$.outrider.v1.ListEscalationsResponse\x12\x44\n\x07Resolve\x12\x1b.outrider.v1.ResolveRequest\x1a\x1c.outrider.v1.ResolveResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1doutrider/v1/escalations.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xf1\x02\n\nEscalation\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04task\x18\x02 \x01(\t\x12#\n\x05\x63\x61use\x18\x03 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x11\n\topened_at\x18\x04 \x01(\x01\x12\x0f\n\x07\x61rbiter\x18\x05 \x01(\t\x12\x16\n\x0e\x61llowance_task\x18\x06 \x01(\t\x12\x17\n\nexpires_in\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cresumes_left\x18\x08 \x01(\r\x12\r\n\x05stage\x18\t \x01(\t\x12\x0f\n\x07\x63hoices\x18\n \x03(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_choice\x18\x0b \x01(\t\x12\'\n\tallowance\x18\x0c \x01(\x0b\x32\x14.outrider.v1.Amounts\x12\x15\n\rhas_next_link\x18\r \x01(\x08\x12\x32\n\x0f\x66\x61iled_branches\x18\x0e \x03(\x0b\x32\x19.outrider.v1.FailedBranchB\r\n\x0b_expires_in\"O\n\x0c\x46\x61iledBranch\x12\r\n\x05index\x18\x01 \x01(\r\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x11\n\titem_json\x18\x03 \x01(\t\x12\x0e\n\x06is_cut\x18\x04 \x01(\x08\"(\n\x04Mend\x12\r\n\x05index\x18\x01 \x01(\r\x12\x11\n\titem_json\x18\x02 \x01(\t\"\x92\x01\n\x16ListEscalationsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x10\n\x08\x61\x66ter_id\x18\x03 \x01(\x04\x12\x14\n\x0cwait_seconds\x18\x04 \x01(\x01\x12\x0c\n\x04task\x18\x05 \x01(\t\x12\x11\n\tpage_size\x18\x06 \x01(\r\x12\x11\n\tapprovals\x18\x07 \x01(\x08\"\x9d\x01\n\x17ListEscalationsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12,\n\x0b\x65scalations\x18\x03 \x03(\x0b\x32\x17.outrider.v1.Escalation\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\r\n\x05total\x18\x05 \x01(\r\"\xbb\x02\n\x0eResolveRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x12\n\nescalation\x18\x06 \x01(\x04\x12#\n\x06\x61\x63tion\x18\x07 \x01(\x0e\x32\x13.outrider.v1.Action\x12\x10\n\x08guidance\x18\x08 \x01(\t\x12!\n\x03\x61\x64\x64\x18\t \x01(\x0b\x32\x14.outrider.v1.Amounts\x12\n\n\x02to\x18\n \x01(\t\x12\x14\n\x0cpayload_json\x18\x0b \x01(\t\x12\x12\n\ndecided_by\x18\x0c \x01(\t\x12 \n\x05mends\x18\r \x03(\x0b\x32\x11.outrider.v1.Mend\"X\n\x0fResolveResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\x0c\n\x04task\x18\x03 \x01(\t*\x94\x01\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_RESUME\x10\x01\x12\x12\n\x0e\x41\x43TION_REROUTE\x10\x02\x12\x11\n\rACTION_FINISH\x10\x03\x12\x11\n\rACTION_CANCEL\x10\x04\x12\x12\n\x0e\x41\x43TION_PASS_ON\x10\x05\x12\x11\n\rACTION_CHOOSE\x10\x06\x32\xb7\x01\n\x11\x45scalationService\x12\\\n\x0fListEscalations\x12#.outrider.v1.ListEscalationsRequest\x1a$.outrider.v1.ListEscalationsResponse\x12\x44\n\x07Resolve\x12\x1b.outrider.v1.ResolveRequest\x1a\x1c.outrider.v1.ResolveResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'outrider.v1.escalations_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTION']._serialized_start=902
-  _globals['_ACTION']._serialized_end=1031
+  _globals['_ACTION']._serialized_start=1285
+  _globals['_ACTION']._serialized_end=1433
   _globals['_ESCALATION']._serialized_start=73
-  _globals['_ESCALATION']._serialized_end=270
-  _globals['_LISTESCALATIONSREQUEST']._serialized_start=272
-  _globals['_LISTESCALATIONSREQUEST']._serialized_end=399
-  _globals['_LISTESCALATIONSRESPONSE']._serialized_start=402
-  _globals['_LISTESCALATIONSRESPONSE']._serialized_end=559
-  _globals['_RESOLVEREQUEST']._serialized_start=562
-  _globals['_RESOLVEREQUEST']._serialized_end=823
-  _globals['_RESOLVERESPONSE']._serialized_start=825
-  _globals['_RESOLVERESPONSE']._serialized_end=899
-  _globals['_ESCALATIONSERVICE']._serialized_start=1034
-  _globals['_ESCALATIONSERVICE']._serialized_end=1217
+  _globals['_ESCALATION']._serialized_end=442
+  _globals['_FAILEDBRANCH']._serialized_start=444
+  _globals['_FAILEDBRANCH']._serialized_end=523
+  _globals['_MEND']._serialized_start=525
+  _globals['_MEND']._serialized_end=565
+  _globals['_LISTESCALATIONSREQUEST']._serialized_start=568
+  _globals['_LISTESCALATIONSREQUEST']._serialized_end=714
+  _globals['_LISTESCALATIONSRESPONSE']._serialized_start=717
+  _globals['_LISTESCALATIONSRESPONSE']._serialized_end=874
+  _globals['_RESOLVEREQUEST']._serialized_start=877
+  _globals['_RESOLVEREQUEST']._serialized_end=1192
+  _globals['_RESOLVERESPONSE']._serialized_start=1194
+  _globals['_RESOLVERESPONSE']._serialized_end=1282
+  _globals['_ESCALATIONSERVICE']._serialized_start=1436
+  _globals['_ESCALATIONSERVICE']._serialized_end=1619
 # @@protoc_insertion_point(module_scope)

@@ -38,6 +38,8 @@ class _ActionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """End it as cancelled."""
     ACTION_PASS_ON: _Action.ValueType  # 5
     """Hand the decision to the next link of the chain."""
+    ACTION_CHOOSE: _Action.ValueType  # 6
+    """Answer an approval. It is the only action that does, and needs `escalation` and `to`."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper):
     """What to do with a suspended task."""
@@ -54,6 +56,8 @@ ACTION_CANCEL: Action.ValueType  # 4
 """End it as cancelled."""
 ACTION_PASS_ON: Action.ValueType  # 5
 """Hand the decision to the next link of the chain."""
+ACTION_CHOOSE: Action.ValueType  # 6
+"""Answer an approval. It is the only action that does, and needs `escalation` and `to`."""
 global___Action = Action
 
 @typing.final
@@ -70,6 +74,12 @@ class Escalation(google.protobuf.message.Message):
     ALLOWANCE_TASK_FIELD_NUMBER: builtins.int
     EXPIRES_IN_FIELD_NUMBER: builtins.int
     RESUMES_LEFT_FIELD_NUMBER: builtins.int
+    STAGE_FIELD_NUMBER: builtins.int
+    CHOICES_FIELD_NUMBER: builtins.int
+    DEFAULT_CHOICE_FIELD_NUMBER: builtins.int
+    ALLOWANCE_FIELD_NUMBER: builtins.int
+    HAS_NEXT_LINK_FIELD_NUMBER: builtins.int
+    FAILED_BRANCHES_FIELD_NUMBER: builtins.int
     id: builtins.int
     """Tells this suspension from the task's others."""
     task: builtins.str
@@ -84,9 +94,27 @@ class Escalation(google.protobuf.message.Message):
     """Seconds until it moves down the chain, or the default applies."""
     resumes_left: builtins.int
     """How many more times the task can be resumed."""
+    stage: builtins.str
+    """The stage that its workflow is at."""
+    default_choice: builtins.str
+    """What an approval's deadline picks. Without one, the deadline cancels the task."""
+    has_next_link: builtins.bool
+    """Passing it on would give it to another link of the chain."""
     @property
     def cause(self) -> outrider.v1.common_pb2.Refusal:
         """Why it was suspended, with the evidence."""
+
+    @property
+    def choices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Only for an approval: the stages that a person picks from. The first is "yes"."""
+
+    @property
+    def allowance(self) -> outrider.v1.common_pb2.Amounts:
+        """The most that its arbiter may add."""
+
+    @property
+    def failed_branches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FailedBranch]:
+        """The first 20 that have no attempt left."""
 
     def __init__(
         self,
@@ -99,12 +127,70 @@ class Escalation(google.protobuf.message.Message):
         allowance_task: builtins.str = ...,
         expires_in: builtins.float | None = ...,
         resumes_left: builtins.int = ...,
+        stage: builtins.str = ...,
+        choices: collections.abc.Iterable[builtins.str] | None = ...,
+        default_choice: builtins.str = ...,
+        allowance: outrider.v1.common_pb2.Amounts | None = ...,
+        has_next_link: builtins.bool = ...,
+        failed_branches: collections.abc.Iterable[global___FailedBranch] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expires_in", b"_expires_in", "cause", b"cause", "expires_in", b"expires_in"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expires_in", b"_expires_in", "allowance_task", b"allowance_task", "arbiter", b"arbiter", "cause", b"cause", "expires_in", b"expires_in", "id", b"id", "opened_at", b"opened_at", "resumes_left", b"resumes_left", "task", b"task"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expires_in", b"_expires_in", "allowance", b"allowance", "cause", b"cause", "expires_in", b"expires_in"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expires_in", b"_expires_in", "allowance", b"allowance", "allowance_task", b"allowance_task", "arbiter", b"arbiter", "cause", b"cause", "choices", b"choices", "default_choice", b"default_choice", "expires_in", b"expires_in", "failed_branches", b"failed_branches", "has_next_link", b"has_next_link", "id", b"id", "opened_at", b"opened_at", "resumes_left", b"resumes_left", "stage", b"stage", "task", b"task"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_expires_in", b"_expires_in"]) -> typing.Literal["expires_in"] | None: ...
 
 global___Escalation = Escalation
+
+@typing.final
+class FailedBranch(google.protobuf.message.Message):
+    """A branch of a `parallel` or `for_each` rule that could not be finished."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: builtins.int
+    AGENT_FIELD_NUMBER: builtins.int
+    ITEM_JSON_FIELD_NUMBER: builtins.int
+    IS_CUT_FIELD_NUMBER: builtins.int
+    index: builtins.int
+    """Its place among the rule's items or agents, from 0."""
+    agent: builtins.str
+    """The last to try it."""
+    item_json: builtins.str
+    """Its item, cut to 2,000 characters; empty under `parallel`."""
+    is_cut: builtins.bool
+    """The item is longer than that."""
+    def __init__(
+        self,
+        *,
+        index: builtins.int = ...,
+        agent: builtins.str = ...,
+        item_json: builtins.str = ...,
+        is_cut: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "index", b"index", "is_cut", b"is_cut", "item_json", b"item_json"]) -> None: ...
+
+global___FailedBranch = FailedBranch
+
+@typing.final
+class Mend(google.protobuf.message.Message):
+    """A change to one unfinished branch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: builtins.int
+    ITEM_JSON_FIELD_NUMBER: builtins.int
+    index: builtins.int
+    """Its place among the rule's items or agents, from 0."""
+    item_json: builtins.str
+    """The item to run instead. Empty skips the branch."""
+    def __init__(
+        self,
+        *,
+        index: builtins.int = ...,
+        item_json: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["index", b"index", "item_json", b"item_json"]) -> None: ...
+
+global___Mend = Mend
 
 @typing.final
 class ListEscalationsRequest(google.protobuf.message.Message):
@@ -116,6 +202,7 @@ class ListEscalationsRequest(google.protobuf.message.Message):
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
+    APPROVALS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     agent: builtins.str
@@ -128,6 +215,8 @@ class ListEscalationsRequest(google.protobuf.message.Message):
     """Only that of this task."""
     page_size: builtins.int
     """At most this many; 0 for as many as fit a reply."""
+    approvals: builtins.bool
+    """List the approvals that workflows ask for, which are otherwise left out, and nothing else."""
     def __init__(
         self,
         *,
@@ -137,8 +226,9 @@ class ListEscalationsRequest(google.protobuf.message.Message):
         wait_seconds: builtins.float = ...,
         task: builtins.str = ...,
         page_size: builtins.int = ...,
+        approvals: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "agent", b"agent", "page_size", b"page_size", "space", b"space", "task", b"task", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "agent", b"agent", "approvals", b"approvals", "page_size", b"page_size", "space", b"space", "task", b"task", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___ListEscalationsRequest = ListEscalationsRequest
 
@@ -194,12 +284,14 @@ class ResolveRequest(google.protobuf.message.Message):
     ADD_FIELD_NUMBER: builtins.int
     TO_FIELD_NUMBER: builtins.int
     PAYLOAD_JSON_FIELD_NUMBER: builtins.int
+    DECIDED_BY_FIELD_NUMBER: builtins.int
+    MENDS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
     """Optional. Once a call with this id has taken effect, a repeat gets its reply."""
     task: builtins.str
-    """The task's id."""
+    """The task's id. It may be empty if `escalation` is given."""
     agent: builtins.str
     """The arbiter deciding, which binds it to its allowance; empty for a person."""
     escalation: builtins.int
@@ -209,9 +301,11 @@ class ResolveRequest(google.protobuf.message.Message):
     guidance: builtins.str
     """Sent to the agents involved, or recorded as the reason for ending the task."""
     to: builtins.str
-    """The stage or agent to reroute to."""
+    """The stage or agent to reroute to, or an approval's choice."""
     payload_json: builtins.str
     """An object to merge into a workflow's payload first."""
+    decided_by: builtins.str
+    """A person's name, for the trace, which also records the name of the token."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
@@ -219,6 +313,10 @@ class ResolveRequest(google.protobuf.message.Message):
     @property
     def add(self) -> outrider.v1.common_pb2.Amounts:
         """What to add to the task's limits on resuming or rerouting."""
+
+    @property
+    def mends(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mend]:
+        """Branches to mend or skip on resuming."""
 
     def __init__(
         self,
@@ -234,9 +332,11 @@ class ResolveRequest(google.protobuf.message.Message):
         add: outrider.v1.common_pb2.Amounts | None = ...,
         to: builtins.str = ...,
         payload_json: builtins.str = ...,
+        decided_by: builtins.str = ...,
+        mends: collections.abc.Iterable[global___Mend] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["add", b"add", "serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "add", b"add", "agent", b"agent", "escalation", b"escalation", "guidance", b"guidance", "payload_json", b"payload_json", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "to", b"to"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "add", b"add", "agent", b"agent", "decided_by", b"decided_by", "escalation", b"escalation", "guidance", b"guidance", "mends", b"mends", "payload_json", b"payload_json", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "to", b"to"]) -> None: ...
 
 global___ResolveRequest = ResolveRequest
 
@@ -246,8 +346,11 @@ class ResolveResponse(google.protobuf.message.Message):
 
     REVISION_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The revision of the space that this reply saw."""
+    task: builtins.str
+    """The task that was decided on."""
     @property
     def refusal(self) -> outrider.v1.common_pb2.Refusal:
         """Set if the rules said no."""
@@ -257,8 +360,9 @@ class ResolveResponse(google.protobuf.message.Message):
         *,
         revision: builtins.int = ...,
         refusal: outrider.v1.common_pb2.Refusal | None = ...,
+        task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["refusal", b"refusal", "revision", b"revision", "task", b"task"]) -> None: ...
 
 global___ResolveResponse = ResolveResponse

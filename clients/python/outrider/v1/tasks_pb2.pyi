@@ -135,6 +135,9 @@ class TaskStatus(google.protobuf.message.Message):
     BUDGETS_FIELD_NUMBER: builtins.int
     PAUSES_FIELD_NUMBER: builtins.int
     SUSPENDED_DESCENDANTS_FIELD_NUMBER: builtins.int
+    ESCALATION_FIELD_NUMBER: builtins.int
+    AWAITS_APPROVAL_FIELD_NUMBER: builtins.int
+    DELAY_ENDS_IN_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A child's id is its parent's, a slash, and its name."""
     state: global___TaskState.ValueType
@@ -169,6 +172,12 @@ class TaskStatus(google.protobuf.message.Message):
     """The unit of its money, such as "USD"."""
     suspended_descendants: builtins.int
     """How many tasks beneath it await a decision."""
+    escalation: builtins.int
+    """The id of the escalation or approval that it awaits."""
+    awaits_approval: builtins.bool
+    """It is suspended only for a question that its workflow planned."""
+    delay_ends_in: builtins.float
+    """Seconds until its workflow goes on from a `delay`. Only GetTask gives it."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """As given when it was opened."""
@@ -229,9 +238,13 @@ class TaskStatus(google.protobuf.message.Message):
         budgets: collections.abc.Iterable[global___PeriodBudget] | None = ...,
         pauses: collections.abc.Iterable[builtins.str] | None = ...,
         suspended_descendants: builtins.int = ...,
+        escalation: builtins.int = ...,
+        awaits_approval: builtins.bool = ...,
+        delay_ends_in: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["held", b"held", "limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["budgets", b"budgets", "currency", b"currency", "descendants", b"descendants", "ended_at", b"ended_at", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "pauses", b"pauses", "profile", b"profile", "remaining", b"remaining", "shadow", b"shadow", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "suspended_descendants", b"suspended_descendants", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_delay_ends_in", b"_delay_ends_in", "delay_ends_in", b"delay_ends_in", "held", b"held", "limits", b"limits", "remaining", b"remaining", "spent", b"spent"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_delay_ends_in", b"_delay_ends_in", "awaits_approval", b"awaits_approval", "budgets", b"budgets", "currency", b"currency", "delay_ends_in", b"delay_ends_in", "descendants", b"descendants", "ended_at", b"ended_at", "escalation", b"escalation", "estimated_tokens", b"estimated_tokens", "held", b"held", "id", b"id", "labels", b"labels", "limits", b"limits", "note", b"note", "opened_at", b"opened_at", "overrun_tokens", b"overrun_tokens", "pauses", b"pauses", "profile", b"profile", "remaining", b"remaining", "shadow", b"shadow", "spent", b"spent", "stage", b"stage", "state", b"state", "stops", b"stops", "suspended_descendants", b"suspended_descendants", "unconfirmed_tokens", b"unconfirmed_tokens", "unpriced_tokens", b"unpriced_tokens", "workflow", b"workflow", "workflow_version", b"workflow_version"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_delay_ends_in", b"_delay_ends_in"]) -> typing.Literal["delay_ends_in"] | None: ...
 
 global___TaskStatus = TaskStatus
 

@@ -535,6 +535,9 @@ class WorkflowRule(google.protobuf.message.Message):
     AGENTS_FIELD_NUMBER: builtins.int
     NEXT_FIELD_NUMBER: builtins.int
     ESCALATE_FIELD_NUMBER: builtins.int
+    APPROVAL_FIELD_NUMBER: builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: builtins.int
+    JOIN_FIELD_NUMBER: builtins.int
     stage: builtins.str
     """The stage that it belongs to."""
     id: builtins.str
@@ -543,6 +546,12 @@ class WorkflowRule(google.protobuf.message.Message):
     """When it applies; empty for always."""
     escalate: builtins.bool
     """It asks for a decision."""
+    approval: builtins.str
+    """The question that it asks a person, whose choices are `next`."""
+    delay_seconds: builtins.float
+    """How long it waits before it moves on."""
+    join: builtins.int
+    """How many branches must finish; 0 for all."""
     @property
     def agents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Who gets the work; empty if it only moves on, or escalates."""
@@ -560,8 +569,11 @@ class WorkflowRule(google.protobuf.message.Message):
         agents: collections.abc.Iterable[builtins.str] | None = ...,
         next: collections.abc.Iterable[builtins.str] | None = ...,
         escalate: builtins.bool = ...,
+        approval: builtins.str = ...,
+        delay_seconds: builtins.float = ...,
+        join: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agents", b"agents", "condition", b"condition", "escalate", b"escalate", "id", b"id", "next", b"next", "stage", b"stage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agents", b"agents", "approval", b"approval", "condition", b"condition", "delay_seconds", b"delay_seconds", "escalate", b"escalate", "id", b"id", "join", b"join", "next", b"next", "stage", b"stage"]) -> None: ...
 
 global___WorkflowRule = WorkflowRule
 

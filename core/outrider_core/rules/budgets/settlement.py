@@ -129,9 +129,12 @@ def _unconfirmed(hold: Hold, sign: int) -> tuple[int, ...]:
 
 
 def expire(call: Call, task_id: str, hold_id: int) -> None:
-    """The caller may have died after the model answered, so by default the hold is taken as spent."""
     task = call.world.tasks[task_id]
-    hold = task.holds[hold_id]
+    lapse(call, task, task.holds[hold_id], "expired")
+
+
+def lapse(call: Call, task: Task, hold: Hold, cause: str) -> None:
+    """The caller may have gone after the model answered, so by default the hold is taken as spent."""
     if call.profile(task).expired_holds == "release":
         call.emit(replace(hold, state="released"))
         outcome = "released"
@@ -139,4 +142,4 @@ def expire(call: Call, task_id: str, hold_id: int) -> None:
         call.emit(replace(hold, state="charged", charged_at=call.space.wall))
         limits.spend(call, task, hold.agent, hold.model, _unconfirmed(hold, 1))
         outcome = "charged as unconfirmed"
-    trace.note(call, task, "hold_expired", f"a hold of {hold.tokens:,} tokens expired and was {outcome}", hold.agent)
+    trace.note(call, task, "hold_expired", f"a hold of {hold.tokens:,} tokens {cause} and was {outcome}", hold.agent)

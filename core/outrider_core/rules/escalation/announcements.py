@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outrider.v1 import escalations_pb2 as pb
-from outrider_core.rules.escalation import escalations
+from outrider_core.rules.escalation import listing
 from outrider_core.rules.shared import Call
 from outrider_core.rules.tasks import suspension
 from outrider_core.settings import Link
@@ -19,7 +19,7 @@ def unannounced(call: Call) -> list[tuple[str, int, int]]:
 def describe(call: Call, task_id: str, escalation_id: int, link: int) -> tuple[pb.Escalation, Link] | None:
     escalation = _still_at(call, task_id, escalation_id, link)
     hook = _hook(call, escalation) if escalation else None
-    return (escalations.describe(call, escalation), hook) if escalation and hook else None
+    return (listing.describe(call, escalation), hook) if escalation and hook else None
 
 
 def mark_accepted(call: Call, task_id: str, escalation_id: int, link: int) -> None:

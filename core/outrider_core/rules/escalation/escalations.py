@@ -1,16 +1,20 @@
 """Deciding what becomes of a suspended task: by an arbiter, a person, or the chain's default."""
 
+from typing import Literal
+
 import msgspec
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import escalations_pb2 as pb
 from outrider_core.rules.budgets import limits, remaining
+from outrider_core.rules.escalation import approvals
+from outrider_core.rules.escalation.deciders import Decider
+from outrider_core.rules.escalation.listing import resumes_left
 from outrider_core.rules.messaging import mail
-from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, over_limit, quoted, stops, trace
-from outrider_core.rules.shared.paging import page, weighed
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, over_limit, quoted, results, stops, trace
 from outrider_core.rules.tasks import lifecycle, suspension, watchdog
-from outrider_core.rules.workflows import runs
+from outrider_core.rules.workflows import branches, mending, runs
 from outrider_core.state import counters
 from outrider_core.state.events import Escalation, Remembered, Run
 from outrider_core.state.observation import short_name
@@ -20,68 +24,76 @@ GUIDANCE_SENDER = "outrider"
 CLOCK_SLACK = 1e-6  # for the rounding of floats
 
 
-def list_escalations(call: Call, request: pb.ListEscalationsRequest, response: pb.ListEscalationsResponse) -> None:
-    after, agent, task_id = request.after_id, call.agent, call.task_id
-    wanted = [it for it in call.world.escalations.values() if agent in ("", it.arbiter) and task_id in ("", it.task)]
-    later = sorted((found for found in wanted if found.id > after), key=lambda found: found.id)
-    escalations, response.more = page(weighed(later), request.page_size)
-    response.total = len(wanted)
-    if not escalations and call.may_wait:
-        raise Park(("escalations",))
-    response.escalations.extend(describe(call, escalation) for escalation in escalations)
-
-
-def describe(call: Call, escalation: Escalation) -> pb.Escalation:
-    return pb.Escalation(
-        id=escalation.id,
-        task=escalation.task,
-        cause=common.Refusal.FromString(escalation.cause),
-        opened_at=escalation.opened_at,
-        arbiter=escalation.arbiter,
-        allowance_task=escalation.allowance_task,
-        expires_in=max(escalation.due - call.world.now, 0.0) if escalation.due else None,
-        resumes_left=min(_resumes_left(call, call.world.tasks[escalation.task]), 2**32 - 1),
-    )
-
-
-def _resumes_left(call: Call, task: Task) -> int:
-    return max(call.space.settings.escalation.max_resumes - task.record.resumes, 0)
-
-
-def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse) -> None:
+def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse, token: str = "") -> None:
+    """`token` is the name of the caller's, if the sidecar has tokens."""
     action = request.action
     if action == pb.ACTION_UNSPECIFIED or action not in pb.Action.values():
-        raise Invalid("action is required: resume, reroute, finish, cancel or pass on")
+        raise Invalid("action is required: resume, reroute, finish, cancel, pass on or choose")
+    if request.mends and action != pb.ACTION_RESUME:
+        raise Invalid("branches are mended or skipped only on resuming")
     guidance = inputs.value(call, "guidance", request.guidance.encode()).decode()
-    task = call.task()
-    escalation = call.world.escalations.get(task.id)
-    if escalation is None or request.escalation not in (0, escalation.id):
-        which = f"escalation {request.escalation} is over" if request.escalation else "it has no escalation"
-        raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(task.id)} is {task.record.state}, and {which}")
+    decider = Decider(call.agent, inputs.optional_name(call, "decided_by", request.decided_by), token)
+    task, escalation = _find(call, request.escalation)
+    response.task = task.id
+    if escalation.choices or action == pb.ACTION_CHOOSE:
+        approvals.require_choice(call, escalation, request)
+        approvals.choose(call, task, _patched(call, task, task.run, request), request.to, decider, guidance)
+        return
     if call.agent:
         _require_allowance(call, task, escalation, request.add)
-    run = _patched_run(call, task, request.payload_json)
-    who = f"arbiter {quoted(call.agent)}" if call.agent else "a person"
-    why = f": {guidance}" if guidance else ""
+    to = inputs.name(call, "to", request.to) if action == pb.ACTION_REROUTE else ""
+    is_leaving = task.run and (action == pb.ACTION_FINISH or to not in ("", task.run.stage))
+    run, kept = results.with_finished_work(call, task) if is_leaving else (task.run, 0)
+    run = _patched(call, task, run, request)
     if action == pb.ACTION_PASS_ON:
-        trace.note(call, task, "passed_on", f"passed on by {who}{why}", call.agent)
+        decider.note(call, task, escalation, "passed_on", "passed on", guidance)
         suspension.hand_to_link(call, task, escalation, escalation.link + 1)
     elif action in (pb.ACTION_FINISH, pb.ACTION_CANCEL):
+        what = "finished" if action == pb.ACTION_FINISH else "cancelled"
         if run:
-            call.emit(run)
-        finished = action == pb.ACTION_FINISH
-        note = f"{'finished' if finished else 'cancelled'} by {who}{why}"
-        lifecycle.end(call, task, "done" if finished else "cancelled", note, call.agent)
+            results.leave_stage(call, task, run, kept) if is_leaving else call.emit(run)
+        lifecycle.close_escalation(call, task, decider.did(what))
+        state: Literal["done", "cancelled"] = "done" if action == pb.ACTION_FINISH else "cancelled"
+        lifecycle.end(call, task, state, decider.did(what, guidance), call.agent)
     else:
-        to = inputs.name(call, "to", request.to) if action == pb.ACTION_REROUTE else ""
         _require_resumable(call, task, to, inputs.amounts("add", request.add)[1] or 0.0)
-        if run and task.steps and not to:
-            runs.require_claimable(call, replace(run, guidance=guidance), (step.item for step in task.steps.values()))
+        mended = mending.plan(call, task, run, request.mends) if run and not to else None
+        if request.mends and not run:
+            raise Invalid(f"task {quoted(task.id)} runs no workflow, so it has no branch to mend or skip")
+        if run and mended and mended.branches:
+            runs.require_claimable(call, replace(run, guidance=guidance), (step.item for step in mended.branches))
         if guidance:
             call.require_room(len(guidance) * len(_involved(call, task, escalation)))
         limits.add_to_limits(call, task, request.add)
-        note = f"rerouted to {to} by {who}{why}" if to else f"resumed by {who}{why}"
-        _resume(call, task, escalation, run, note, guidance, to)
+        what, move = (
+            (f"rerouted to {to}", {"from_stage": run.stage, "to_stage": to} if run else {}) if to else ("resumed", {})
+        )
+        decider.note(call, task, escalation, "resolved", what, guidance, **move)
+        if mended:
+            mending.apply(call, task, mended)
+        elif run and is_leaving:
+            results.leave_stage(call, task, run, kept)
+        _resume(call, task, escalation, run, decider.did(what), guidance, to)
+
+
+def _find(call: Call, id: int) -> tuple[Task, Escalation]:
+    world = call.world
+    if call.task_id or not id:
+        found = world.escalations.get(call.task().id)
+    else:
+        found = next((it for it in world.escalations.values() if it.id == id), None)
+    if found and id in (0, found.id):
+        return world.tasks[found.task], found
+    if (over := world.decisions.get(id)) and call.task_id in ("", over.task):
+        message = (
+            f"escalation {id} of task {quoted(over.task)} is over, so this decision was not applied: {over.outcome}"
+        )
+    elif call.task_id:
+        which = f"escalation {id} is over, so this decision was not applied" if id else "it has no escalation"
+        message = f"task {quoted(call.task_id)} is {call.task().record.state}, and {which}"
+    else:
+        message = f"no escalation {id} is open in this space; `outrider escalations` lists those that are"
+    raise Refuse(common.REASON_NOT_FOUND, message)
 
 
 def _require_allowance(call: Call, task: Task, escalation: Escalation, add: common.Amounts) -> None:
@@ -96,7 +108,7 @@ def _require_allowance(call: Call, task: Task, escalation: Escalation, add: comm
 
 
 def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> None:
-    if not _resumes_left(call, task):
+    if not resumes_left(call, task):
         most = call.space.settings.escalation.max_resumes
         what = f"with this one, the number of resumes of task {quoted(task.id)}"
         raise over_limit(common.REASON_RESUME_LIMIT, what, task.record.resumes + 1, "escalation.max_resumes", most)
@@ -106,7 +118,7 @@ def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> 
         raise Refuse(common.REASON_TIME_LIMIT, message, limit=limit)
     agents, groups = call.space.settings.agents, call.space.settings.groups
     if to and task.run:
-        runs.require_stage(runs.workflow_of(call, task.run), to, common.REASON_NOT_FOUND)
+        runs.require_stage(results.workflow_of(call, task.run), to, common.REASON_NOT_FOUND)
     elif to and agents is not None and to not in {*agents, *groups}:
         raise Refuse(common.REASON_UNKNOWN_RECIPIENT, f"there is no agent {quoted(to)} to reroute to")
 
@@ -118,20 +130,20 @@ def _is_out_of_time(call: Call, task: Task, more_seconds: float = 0.0) -> bool:
     return remaining.elapsed(call, task) + CLOCK_SLACK >= most + more_seconds
 
 
-def _patched_run(call: Call, task: Task, patch_json: str) -> Run | None:
-    if not patch_json:
-        return task.run
-    if task.run is None:
+def _patched(call: Call, task: Task, run: Run | None, request: pb.ResolveRequest) -> Run | None:
+    if not request.payload_json:
+        return run
+    if run is None:
         raise Invalid(f"task {quoted(task.id)} runs no workflow, so it has no payload to change")
-    payload = msgspec.json.decode(task.run.payload) | inputs.json_object(call, "the payload", patch_json)
-    return replace(task.run, payload=inputs.value(call, "the payload", msgspec.json.encode(payload)))
+    payload = msgspec.json.decode(run.payload) | inputs.json_object(call, "the payload", request.payload_json)
+    return replace(run, payload=inputs.value(call, "the payload", msgspec.json.encode(payload)))
 
 
-def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, note: str, guidance: str, to: str) -> None:
+def _resume(
+    call: Call, task: Task, escalation: Escalation, run: Run | None, outcome: str, guidance: str, to: str
+) -> None:
     cause = common.Refusal.FromString(escalation.cause)
-    lifecycle.close_escalation(call, task)
-    move = {"from_stage": run.stage, "to_stage": to} if run and to else {}
-    trace.note(call, task, "resolved", note, call.agent, **move)
+    lifecycle.close_escalation(call, task, outcome)
     suspension.set_running(call, task, replace(task.record, resumes=task.record.resumes + 1))
     call.emit(Remembered(task.id, None))
     letters = dict.fromkeys(_involved(call, task, escalation), guidance)
@@ -148,7 +160,7 @@ def _resume(call: Call, task: Task, escalation: Escalation, run: Run | None, not
         if to:
             runs.route(call, task, runs.arrive(run, to))
         else:
-            runs.carry_on(call, task, run)
+            branches.carry_on(call, task, run)
 
 
 def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task, str]]:
@@ -171,6 +183,9 @@ def _involved(call: Call, task: Task, escalation: Escalation) -> list[tuple[Task
 def expire(call: Call, task_id: str, _: str) -> None:
     """A link's time has run out: the next link gets it, and after the last the default applies."""
     task, escalation = call.world.tasks[task_id], call.world.escalations[task_id]
+    if escalation.choices:
+        approvals.expire(call, task)
+        return
     who = f"arbiter {quoted(escalation.arbiter)}" if escalation.arbiter else "a person"
     note = f"time ran out before {who} decided"
     default = "wait" if suspension.link_at(call, task, escalation.link + 1) else call.space.settings.escalation.default
@@ -180,8 +195,9 @@ def expire(call: Call, task_id: str, _: str) -> None:
         lifecycle.end(call, task, "cancelled", f"{note}, and the default is to cancel")
     elif default == "finish":
         lifecycle.end(call, task, "done", f"{note}, and the default is to finish")
-    elif default == "resume" and _resumes_left(call, task) and not _is_out_of_time(call, task):
-        _resume(call, task, escalation, task.run, f"{note}, and the default is to resume", "", "")
+    elif default == "resume" and resumes_left(call, task) and not _is_out_of_time(call, task):
+        trace.note(call, task, "resolved", outcome := f"{note}, and the default is to resume")
+        _resume(call, task, escalation, task.run, outcome, "", "")
     else:
         trace.note(call, task, "unanswered", note)
         suspension.hand_to_link(call, task, escalation, escalation.link + 1)

@@ -22,7 +22,17 @@ _LONGEST_MESSAGE = 500
 
 def of_space(call: Call) -> list[Concern]:
     found: list[Concern] = []
-    for find in (_escalations, _queues, _waits, _pauses, _period_budgets, _task_budgets, quotas, _dead_letters):
+    for find in (
+        _escalations,
+        _approvals,
+        _queues,
+        _waits,
+        _pauses,
+        _period_budgets,
+        _task_budgets,
+        quotas,
+        _dead_letters,
+    ):
         found += _first_few(find(call))
     return found
 
@@ -35,12 +45,17 @@ def _first_few(concerns: Iterable[Concern]) -> list[Concern]:
     return few
 
 
-def _escalations(call: Call) -> Iterator[Concern]:
+def _escalations(call: Call, kind: str = "escalation") -> Iterator[Concern]:
     for it in call.world.escalations.values():
-        message = Refusal.FromString(it.cause).message[:_LONGEST_MESSAGE]
-        yield Concern(
-            kind="escalation", subject=it.arbiter, task=it.task, message=message, since=it.opened_at, escalation=it.id
-        )
+        if bool(it.choices) == (kind == "approval"):
+            message = Refusal.FromString(it.cause).message[:_LONGEST_MESSAGE]
+            yield Concern(
+                kind=kind, subject=it.arbiter, task=it.task, message=message, since=it.opened_at, escalation=it.id
+            )
+
+
+def _approvals(call: Call) -> Iterator[Concern]:
+    return _escalations(call, "approval")
 
 
 def _queues(call: Call) -> Iterator[Concern]:

@@ -33,6 +33,6 @@ def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseL
     if escalation and escalation.awaits_funds:
         counter = _FUNDS[common.Refusal.FromString(escalation.cause).reason]
         if (task.record.limits[counter] or 0) > (before[counter] or 0):
-            lifecycle.close_escalation(call, task)
+            lifecycle.close_escalation(call, task, "its limit was raised")
             trace.note(call, task, "resolved", "resumed, since its limit was raised")
             suspension.set_running(call, task, task.record)

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from outrider.v1 import common_pb2 as common
-from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, trace
+from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, quoted, results, trace
 from outrider_core.settings import BUILT_IN_PROFILES, Profile
 from outrider_core.state import events
 from outrider_core.state.world import Task
+
+_DECISIONS_KEPT = 200
 
 # A task opens as running. From each state, these are the states that it may move to.
 _MOVES: dict[events.TaskState, set[events.TaskState]] = {
@@ -96,17 +98,23 @@ def _end_one(call: Call, task: Task, state: events.TaskState, note: str, agent: 
         call.emit(events.LeaseEnded(task.id, key))
     for hold in [hold for hold in task.holds.values() if hold.state == "held"]:
         call.emit(replace(hold, state="released"))
-    if task.steps:
+    if task.steps and state == "done":
+        results.leave_stage(call, task, *results.with_finished_work(call, task))
+    elif task.steps:  # its payload stays as it was, for a retry from this stage; one from another takes the results
+        branches = list(task.steps.values())
         call.emit(events.StepsCleared(task.id))
-    close_escalation(call, task)
+        for branch in branches if any(it.result for it in branches) else ():
+            call.emit(replace(branch, state="done", due=0.0, run_due=0.0))
+    close_escalation(call, task, f"the task was {'finished' if state == 'done' else state}")
     trace.note(call, task, state, note or state, agent)
     move(call, replace(task.record, note=note[: trace.TEXT_LENGTH], ended_at=call.space.wall, exports=exports), state)
 
 
-def close_escalation(call: Call, task: Task) -> None:
+def close_escalation(call: Call, task: Task, outcome: str) -> None:
     if escalation := call.world.escalations.get(task.id):
         end_allowance(call, escalation)
         call.emit(events.EscalationEnded(task.id))
+        call.emit(events.Decided(escalation.id, task.id, outcome[: trace.TEXT_LENGTH], _DECISIONS_KEPT))
 
 
 def end_allowance(call: Call, escalation: events.Escalation) -> None:

@@ -36,6 +36,8 @@ def get_task(call: Call, request: pb.GetTaskRequest, response: pb.GetTaskRespons
     if not task.ended:
         response.status.budgets.extend(periods.describe(call, share) for share in periods.shares(call, task))
         response.status.pauses.extend(_pauses_on(call, task))
+        if task.run and task.run.rule and task.run.due:
+            response.status.delay_ends_in = task.run.due - call.world.now
     if request.with_result:
         response.result_json = (task.record.exports or (task.run.payload if task.run else b"")).decode()
 
@@ -124,6 +126,8 @@ def describe(call: Call, task: Task) -> pb.TaskStatus:
     fill_remaining(call, task, status.remaining)
     if run := task.run:
         status.workflow, status.workflow_version, status.stage = run.workflow, run.version, run.stage
+    if escalation := call.world.escalations.get(task.id):
+        status.escalation, status.awaits_approval = escalation.id, bool(escalation.choices)
     stops: dict[tuple[int, bool], pb.Stop] = {}
     for member in task.tree():
         status.suspended_descendants += member is not task and member.record.state == "suspended"

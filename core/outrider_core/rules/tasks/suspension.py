@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from outrider.v1.common_pb2 import Refusal
+from outrider.v1.common_pb2 import REASON_APPROVAL, Refusal
 from outrider_core.rules.budgets import remaining
 from outrider_core.rules.shared import Call, quoted, reason_name, stops, trace
 from outrider_core.rules.tasks import lifecycle
@@ -19,12 +19,24 @@ def suspend(call: Call, task: Task, cause: Refusal) -> None:
         return
     note = cause.message[: trace.TEXT_LENGTH]
     lifecycle.move(call, replace(task.record, note=note, suspended_since=call.world.now), "suspended")
-    trace.note(call, task, "suspended", note, reason=reason_name(cause.reason))
+    number = call.next_number()
+    trace.note(call, task, "suspended", note, reason=reason_name(cause.reason), escalation=number)
     for step in [task.steps[step_id] for step_id in task.active_steps]:
         if step.state in ("queued", "backoff"):
             call.emit(replace(step, state="parked", due=0.0))
     evidence = _as_seen_from(call, task, cause).SerializeToString()
-    hand_to_link(call, task, Escalation(task.id, call.next_number(), evidence, call.space.wall), 0)
+    hand_to_link(call, task, Escalation(task.id, number, evidence, call.space.wall), 0)
+
+
+def ask(call: Call, task: Task, question: str, choices: tuple[str, ...], deadline: float | None) -> None:
+    """An approval goes straight to a person, by the chain's first webhook."""
+    now, number = call.world.now, call.next_number()
+    lifecycle.move(call, replace(task.record, note=question[: trace.TEXT_LENGTH], suspended_since=now), "suspended")
+    trace.note(call, task, "approval", question, escalation=number, choices=choices)
+    link = next((index for index, it in enumerate(call.space.settings.escalation.chain) if it.webhook), None)
+    cause = Refusal(reason=REASON_APPROVAL, message=question).SerializeToString()
+    asked = Escalation(task.id, number, cause, call.space.wall, link or 0, choices=choices)
+    call.emit(replace(asked, due=now + deadline if deadline else 0.0, unannounced=link is not None))
 
 
 def _as_seen_from(call: Call, task: Task, cause: Refusal) -> Refusal:

@@ -53,10 +53,10 @@ def time_is_up(call: Call, task_id: str, _: str) -> None:
 def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
     task = call.world.tasks[task_id]
     record, now = task.record, call.world.now
-    if timer == "idle":
-        _expire(call, task)
-    elif _is_excused(call, task):
+    if _waits_as_planned(call, task) or (timer != "idle" and _is_excused(call, task)):
         call.emit(Active(task_id, now))
+    elif timer == "idle":
+        _expire(call, task)
     else:
         silence = record.silence or 0.0
         message = f"nothing has happened in task {quoted(task_id)} for {silence:g} s; a quiet worker sends heartbeats"
@@ -83,6 +83,11 @@ def revive(call: Call, root: Task) -> None:
             call.emit(Active(task.id, call.world.now))
 
 
+def _waits_as_planned(call: Call, task: Task) -> bool:
+    escalation = call.world.escalations.get(task.id)
+    return bool((task.run and task.run.due) or (escalation and escalation.choices))
+
+
 def _is_excused(call: Call, task: Task) -> bool:
     """Silence is expected while a task waits for a person or a worker, or one of its agents is paused."""
     paused = call.world.pauses.keys()
@@ -90,7 +95,6 @@ def _is_excused(call: Call, task: Task) -> bool:
         task.halted_by() is not None
         or task.record.awaiting_since is not None
         or call.label_pause(task) is not None
-        or bool(task.run and task.run.due)
         or any(
             member.active_steps or member.record.state == "suspended" or (paused and paused & agents_of(member))
             for member in task.tree()

@@ -1,6 +1,6 @@
 """A workflow agent that keeps failing gives way to its fallbacks for a while."""
 
-from outrider_core.rules.shared import Call, trace
+from outrider_core.rules.shared import Call, results, trace
 from outrider_core.rules.workflows import replicas, runs
 from outrider_core.state.events import Breaker, Step
 from outrider_core.state.world import Task
@@ -27,7 +27,7 @@ def count_failure(call: Call, task: Task, step: Step) -> None:
     trace.note(call, task, "breaker_opened", text, agent)
     for queued in list(call.world.queues.get(agent, {}).values()):
         owner = call.world.tasks[queued.task]
-        rule = runs.rule_of(call, runs.run_of(owner))
+        rule = results.rule_of(call, results.run_of(owner))
         if queued.fallbacks_used < len(rule.fallback):
             runs.enqueue(call, owner, queued, rule)
 

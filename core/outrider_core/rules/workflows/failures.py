@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider_core.routing.table import Rule
-from outrider_core.rules.shared import Call, trace
+from outrider_core.rules.shared import Call, results, trace
 from outrider_core.rules.tasks import suspension
-from outrider_core.rules.workflows import breakers, replicas, runs
+from outrider_core.rules.workflows import branches, breakers, replicas, runs
 from outrider_core.state.events import Step
 from outrider_core.state.world import Task
 
@@ -16,7 +16,7 @@ MAX_BACKOFF_SECONDS = 60.0
 def expire(call: Call, task_id: str, step_id: int) -> None:
     task = call.world.tasks[task_id]
     step = task.steps[step_id]
-    rule = runs.rule_of(call, runs.run_of(task))
+    rule = results.rule_of(call, results.run_of(task))
     if step.state == "backoff" or (step.state == "queued" and call.label_pause(task)):
         runs.enqueue(call, task, step, rule)
     elif step.state == "queued":
@@ -47,7 +47,13 @@ def _give_up(call: Call, task: Task, step: Step, rule: Rule, why: str) -> None:
         runs.enqueue(call, task, runs.fall_back(call, task, step, rule, why), rule)
         return
     call.emit(replace(step, state="failed", due=0.0, run_due=0.0))
-    message = f"{step.agent} could not do its step at stage {runs.run_of(task).stage}, and no fallback is left: {why}"
+    if rule.quorum and branches.can_spare_its_failures(task, rule):
+        trace.note(call, task, "branch_failed", f"{step.agent} failed, and other branches go on: {why}", step.agent)
+        branches.let_one_more_out(call, task, rule)
+        return
+    message = (
+        f"{step.agent} could not do its step at stage {results.run_of(task).stage}, and no fallback is left: {why}"
+    )
     cause = common.Refusal(reason=common.REASON_STEP_FAILED, message=message)
     cause.evidence.agents.append(step.agent)
     suspension.stop(call, task, cause)

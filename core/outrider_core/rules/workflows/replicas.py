@@ -1,7 +1,6 @@
 """Replicas are the workers that share an agent's name. This says which are alive, and which retries a failed step."""
 
-from outrider_core.rules.shared import Call
-from outrider_core.rules.workflows import runs
+from outrider_core.rules.shared import Call, results
 from outrider_core.state.events import Step
 
 # A replica that has not claimed or renewed for this long is taken to be gone.
@@ -27,5 +26,5 @@ def is_for_another(call: Call, step: Step) -> bool:
     """
     if call.handle not in step.failed_on or live(call, step.agent) <= set(step.failed_on):
         return False
-    rule = runs.rule_of(call, runs.run_of(call.world.tasks[step.task]))
+    rule = results.rule_of(call, results.run_of(call.world.tasks[step.task]))
     return step.due - call.world.now > min(rule.queue_timeout / 2, LIVE_SECONDS)

@@ -1,7 +1,6 @@
 """Moving a task through its workflow: choose a rule, record why, and put its steps out."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -13,7 +12,8 @@ from outrider_core.routing.table import Rule, Workflow
 from outrider_core.rules.shared import Call, Refuse, over_limit, quoted, trace
 from outrider_core.rules.shared.call import ROUTING_BURST, ROUTING_RATE
 from outrider_core.rules.shared.paging import require_one_reply
-from outrider_core.rules.tasks import lifecycle, suspension
+from outrider_core.rules.shared.results import rule_of, run_of, workflow_of
+from outrider_core.rules.tasks import lifecycle, suspension, watchdog
 from outrider_core.state import counters
 from outrider_core.state.events import RECORD_OVERHEAD, Run, Step, StepsCleared, Visit
 from outrider_core.state.timers import Timer
@@ -25,22 +25,6 @@ MAX_MOVES_WITHOUT_A_STEP = 1_000
 
 _WORK_FOR_A_STEP = 25
 _SHORTEST_REST = 0.001
-
-_load = lru_cache(maxsize=256)(Workflow.from_source)
-
-
-def run_of(task: Task) -> Run:
-    assert task.run
-    return task.run
-
-
-def workflow_of(call: Call, run: Run) -> Workflow:
-    return _load(call.world.definitions[run.version].source)
-
-
-def rule_of(call: Call, run: Run) -> Rule:
-    """The rule whose steps are out."""
-    return next(rule for rule in workflow_of(call, run).stages[run.stage] if rule.id == run.rule)
 
 
 def require_stage(workflow: Workflow, stage: str, reason: common.Reason.ValueType) -> None:
@@ -62,7 +46,7 @@ def arrive(run: Run, stage: str, visit: Visit | None = None) -> Run:
 
 
 def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = None) -> None:
-    """Stores `run`, and follows its rules until it has steps for workers, ends, or is suspended with a cause.
+    """Stores `run`, and follows its rules until it has steps for workers, waits, ends, or is suspended.
 
     `payload` is the run's, if the caller has already decoded it. If the space has used up its share of routing work,
     the rest is put off for a moment, so that other spaces are served meanwhile.
@@ -92,7 +76,14 @@ def route(call: Call, task: Task, run: Run, payload: dict[str, Any] | None = Non
             passed.add(run.stage)
             earlier = []
             rule, items = _decide(call, task, workflow, run, choice)
-            run = replace(run, steps=run.steps + (rule.goto is None))
+            run = replace(run, steps=run.steps + rule.runs_agents)
+            if rule.delay:
+                call.emit(replace(run, rule=rule.id, due=call.world.now + rule.delay))
+                return
+            if rule.approval:
+                call.emit(replace(run, rule=rule.id))
+                suspension.ask(call, task, rule.approval, rule.next, rule.deadline)
+                return
             if rule.goto is not None:
                 run = arrive(run, rule.goto, Visit(run.stage, "", rule.id, rule.goto, 0))
             elif items == [] and rule.into is not None:
@@ -119,14 +110,20 @@ def _after_a_rest(call: Call) -> float:
 
 
 def go_on(call: Call, task_id: str, _: str) -> None:
-    """A task that is not running is routed when it is resumed."""
+    """After a rest or a delay. A task that is suspended is routed when it is resumed."""
     task = call.world.tasks[task_id]
-    if task.record.state != "running":
-        call.emit(replace(run_of(task), due=0.0, tried=b""))
+    run = run_of(task)
+    if run.rule and not task.ended:
+        stage = rule_of(call, run).goto or ""
+        trace.note(call, task, "delay_over", f"{run.stage}: the delay is over", from_stage=run.stage, to_stage=stage)
+        watchdog.note_activity(call, task)
+        route(call, task, arrive(run, stage, Visit(run.stage, "", run.rule, stage, 0)))
+    elif task.record.state != "running":
+        call.emit(replace(run, due=0.0, tried=b""))
     elif call.space.routing_work <= 0:
         call.world.timers.set(task_id, Timer.ROUTE, "", _after_a_rest(call))
     else:
-        route(call, task, run_of(task))
+        route(call, task, run)
 
 
 def _choose(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any, earlier: list[Tried]) -> Choice:
@@ -136,8 +133,7 @@ def _choose(call: Call, task: Task, workflow: Workflow, run: Run, payload: Any, 
         raise over_limit(
             common.REASON_VISIT_LIMIT, what, visits, "the workflow's limits.visits", limits.visits * run.rounds
         )
-    context = Context(payload, run.stage, run.visits, _History(run.history), _budget(task), task.record.labels)
-    choice = choose(workflow, context, earlier, call.space.routing_work)
+    choice = choose(workflow, context_of(task, run, payload), earlier, call.space.routing_work)
     call.space.routing_work -= choice.work + _WORK_FOR_A_STEP * len(choice.items or ())
     return choice
 
@@ -152,19 +148,27 @@ def _decide(call: Call, task: Task, workflow: Workflow, run: Run, choice: Choice
         raise Refuse(common.REASON_NO_RULE_MATCHED, f"no rule of stage {stage} matched; `outrider trace` shows why")
     if rule.escalate:
         raise Refuse(common.REASON_RULE_ESCALATED, f"rule {rule.id} of stage {stage} asks for a decision")
-    if rule.goto is None and run.steps >= (most := limits.steps * run.rounds):
+    if rule.runs_agents and run.steps >= (most := limits.steps * run.rounds):
         raise over_limit(
             common.REASON_STEP_LIMIT, "the number of steps", run.steps + 1, "the workflow's limits.steps", most
         )
-    if choice.items:
-        if len(choice.items) > limits.items:
-            what, name = f"the number of items for rule {rule.id}", "the workflow's limits.items"
-            raise over_limit(common.REASON_TOO_LARGE, what, len(choice.items), name, limits.items)
-        call.require_room(2 * RECORD_OVERHEAD * len(choice.items))
-    items = None if choice.items is None else [msgspec.json.encode(item) for item in choice.items]
-    if rule.goto is None:
+    items = None if choice.items is None else encoded_items(call, workflow, rule, choice.items)
+    if rule.runs_agents:
         require_claimable(call, run, items or ())
     return rule, items
+
+
+def context_of(task: Task, run: Run, payload: Any) -> Context:
+    return Context(payload, run.stage, run.visits, _History(run.history), _budget(task), task.record.labels)
+
+
+def encoded_items(call: Call, workflow: Workflow, rule: Rule, items: list[Any]) -> list[bytes]:
+    if len(items) > workflow.limits.items:
+        what, name = f"the number of items for rule {rule.id}", "the workflow's limits.items"
+        raise over_limit(common.REASON_TOO_LARGE, what, len(items), name, workflow.limits.items)
+    if items:
+        call.require_room(2 * RECORD_OVERHEAD * len(items))
+    return [msgspec.json.encode(item) for item in items]
 
 
 def require_claimable(call: Call, run: Run, items: Iterable[bytes]) -> None:
@@ -196,11 +200,8 @@ def _record(call: Call, task: Task, run: Run, choice: Choice) -> None:
     rule = choice.rule
     agents = [rule.target] if rule and rule.target else list(rule.parallel) if rule else []
     to_stage = (rule.goto or (rule.next[0] if len(rule.next) == 1 else None)) if rule else None
-    if rule is None:
-        outcome = choice.error or "no rule matched"
-    else:
-        action = "escalates" if rule.escalate else f"goes to {rule.goto}" if rule.goto else f"asks {', '.join(agents)}"
-        outcome = f"rule {rule.id} {action}"
+    waits = {key: getattr(rule, key) for key in ("approval", "delay") if rule and getattr(rule, key)}
+    outcome = f"rule {rule.id} {_action(rule, agents)}" if rule else choice.error or "no rule matched"
     trace.note(
         call,
         task,
@@ -212,7 +213,18 @@ def _record(call: Call, task: Task, run: Run, choice: Choice) -> None:
         agents=agents,
         tried=choice.tried,
         workflow_version=run.version,
+        **waits,
     )
+
+
+def _action(rule: Rule, agents: list[str]) -> str:
+    if rule.escalate:
+        return "escalates"
+    if rule.approval:
+        return f"asks a person to choose {' or '.join(rule.next)}"
+    if rule.goto:
+        return f"waits {rule.delay:g} s, and then goes to {rule.goto}" if rule.delay else f"goes to {rule.goto}"
+    return f"asks {', '.join(agents)}" + (f", and waits for {rule.quorum:,} to finish" if rule.quorum else "")
 
 
 def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[bytes] | None) -> None:
@@ -220,18 +232,12 @@ def _put_out_steps(call: Call, task: Task, rule: Rule, items: list[bytes] | None
         branches = [(agent, b"") for agent in rule.parallel or (rule.target or "",)]
     else:
         branches = [(rule.target or "", item) for item in items]
-    # All are numbered before any is queued, since `next_waiting` relies on ids with no gaps.
-    steps = [Step(task.id, call.next_number(), agent, item, agent) for agent, item in branches]
-    for index, step in enumerate(steps):
+    for index, (agent, item) in enumerate(branches):
+        step = Step(task.id, call.next_number(), agent, item, agent)
         if items is None or index < rule.max_parallel:
             enqueue(call, task, step, rule)
         else:
             call.emit(step)
-
-
-def next_waiting(task: Task) -> Step:
-    """The first branch whose turn has not come. Those are always the last ones, so it takes no search."""
-    return task.steps[next(reversed(task.steps)) - len(task.waiting_steps) + 1]
 
 
 def enqueue(call: Call, task: Task, step: Step, rule: Rule) -> None:
@@ -254,17 +260,3 @@ def fall_back(call: Call, task: Task, step: Step, rule: Rule, why: str) -> Step:
     fallback = rule.fallback[step.fallbacks_used]
     trace.note(call, task, "fallback", f"{fallback} takes over from {step.agent}: {why}", step=step.id, to=fallback)
     return replace(step, agent=fallback, fallbacks_used=step.fallbacks_used + 1, attempt=0, failed_on=())
-
-
-def carry_on(call: Call, task: Task, run: Run) -> None:
-    """After a suspension: puts stopped steps back in their queues, or routes again if none is out."""
-    if not task.active_steps:
-        route(call, task, replace(run, rule="", tried=b""))
-        return
-    call.emit(run)
-    rule = rule_of(call, run)
-    for step in [task.steps[step_id] for step_id in sorted(task.active_steps)]:
-        if step.state == "failed":
-            enqueue(call, task, Step(task.id, step.id, step.target, step.item, step.target), rule)
-        elif step.state == "parked":
-            enqueue(call, task, step, rule)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -10,17 +9,15 @@ from msgspec.structs import replace
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing.table import Rule
-from outrider_core.rules.shared import Call, Park, Refuse, inputs, progress, quoted, trace
+from outrider_core.rules.shared import Call, Park, Refuse, inputs, progress, quoted, results, trace
 from outrider_core.rules.shared.paging import page
-from outrider_core.rules.tasks import suspension, watchdog
-from outrider_core.rules.workflows import breakers, failures, replicas, runs
-from outrider_core.state.events import Run, Step, StepsCleared, Visit
+from outrider_core.rules.tasks import watchdog
+from outrider_core.rules.workflows import branches, failures, replicas, runs
+from outrider_core.state.events import Run, Step, Visit
 from outrider_core.state.world import Task
 
 # Below this many bytes, sending a payload with each branch costs less than remembering it.
 _WORTH_SHARING = 4096
-# An entry for each of more branches would push the decisions out of the trace.
-_MOST_BRANCHES_TRACED = 100
 
 
 def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimStepsResponse) -> None:
@@ -42,20 +39,20 @@ def claim_steps(call: Call, request: pb.ClaimStepsRequest, response: pb.ClaimSte
 
 def _payload_key(task: Task, step: Step) -> str:
     """A key under which workers cache a large payload. Sending it with each of its items would be quadratic."""
-    if not step.item or len(runs.run_of(task).payload) < _WORTH_SHARING:
+    if not step.item or len(results.run_of(task).payload) < _WORTH_SHARING:
         return ""
     # Only a resume can change the payload meanwhile. The time keeps keys apart if a new store reuses the step ids.
     return f"{task.record.opened_at}.{next(iter(task.steps))}.{task.record.resumes}"
 
 
 def _size(task: Task, step: Step, known: set[str]) -> int:
-    run, key = runs.run_of(task), _payload_key(task, step)
+    run, key = results.run_of(task), _payload_key(task, step)
     return step.weight() + len(run.guidance) + (0 if key and key in known else len(run.payload))
 
 
 def _lease(call: Call, task: Task, step: Step, known: set[str], out: pb.Step) -> None:
-    run, now = runs.run_of(task), call.world.now
-    rule = runs.rule_of(call, run)
+    run, now = results.run_of(task), call.world.now
+    rule = results.rule_of(call, run)
     step = replace(
         step,
         state="leased",
@@ -85,7 +82,7 @@ def _leased(call: Call, step_id: int, token: int) -> tuple[Task, Step, Rule]:
         message = f"this attempt no longer holds step {step_id} of task {quoted(task.id)}, so nothing was changed"
         raise Refuse(common.REASON_STALE_STEP, message)
     call.world.workers.see(step.agent, step.handle, call.world.now)
-    return task, step, runs.rule_of(call, runs.run_of(task))
+    return task, step, results.rule_of(call, results.run_of(task))
 
 
 def renew_step(call: Call, request: pb.RenewStepRequest, response: pb.RenewStepResponse) -> None:
@@ -105,75 +102,24 @@ def fail_step(call: Call, request: pb.FailStepRequest, response: pb.FailStepResp
 
 def complete_step(call: Call, request: pb.CompleteStepRequest, response: pb.CompleteStepResponse) -> None:
     task, step, rule = _leased(call, request.step, request.token)
-    run = runs.run_of(task)
+    run = results.run_of(task)
     stage = _next_stage(call, run, rule, request.stage)
-    if rule.target is None or rule.for_each is not None:
-        _complete_branch(call, task, step, rule, stage, request.result_json)
+    if rule.has_branches:
+        _complete_branch(call, task, step, rule, request.result_json)
         return
     payload = msgspec.json.decode(run.payload) | inputs.json_object(call, "the result", request.result_json)
     encoded = inputs.value(call, "the payload with this result", msgspec.json.encode(payload))
-    _note_done(call, task, step, stage, f"finished, on to {stage}")
+    branches.note_done(call, task, step, stage, f"finished, on to {stage}")
     visit = Visit(run.stage, step.agent, rule.id, stage, step.attempt)
     runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
 
 
-def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, stage: str, result_json: str) -> None:
+def _complete_branch(call: Call, task: Task, step: Step, rule: Rule, result_json: str) -> None:
     if rule.for_each is None:
         result = msgspec.json.encode(inputs.json_object(call, "the result", result_json))
     else:
         result = inputs.json(call, "the result", result_json or "null")
-    step = replace(step, state="done", result=result, due=0.0, run_due=0.0)
-    if len(task.active_steps) == 1 and not task.waiting_steps:
-        _join(call, task, step, rule, stage)
-        return
-    # A full space still lets a small task finish, but a large one must find room for each result.
-    if task.size > call.limits.value_bytes:
-        call.require_room(len(result))
-    if len(task.steps) <= _MOST_BRANCHES_TRACED:
-        _note_done(call, task, step, stage, "finished its branch")
-    else:
-        breakers.count_success(call, step.agent)
-    call.emit(step)
-    progress.note_branch_done(call, task, step)
-    if task.waiting_steps:
-        runs.enqueue(call, task, runs.next_waiting(task), rule)
-
-
-def _join(call: Call, task: Task, last: Step, rule: Rule, stage: str) -> None:
-    """Merges the branches' results. A conflict is not the last branch's fault, so it suspends the task instead."""
-    run = runs.run_of(task)
-    done = list({**task.steps, last.id: last}.values())
-    try:
-        encoded = _merge(run, rule, done)
-        payload = inputs.parsed(call, "the payload with every branch's result", encoded)
-    except Refuse as refuse:
-        _note_done(call, task, last, stage, "finished its branch")
-        call.emit(StepsCleared(task.id))
-        call.emit(replace(run, rule=""))
-        suspension.stop(call, task, refuse.refusal)
-        return
-    agents = list(dict.fromkeys(branch.agent for branch in done))
-    _note_done(call, task, last, stage, f"finished the last of {len(done):,} branches, on to {stage}", agents=agents)
-    visit = Visit(run.stage, ", ".join(agents), rule.id, stage, max(branch.attempt for branch in done))
-    runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
-
-
-def _note_done(call: Call, task: Task, step: Step, to_stage: str, what: str, **details: object) -> None:
-    breakers.count_success(call, step.agent)
-    stage = runs.run_of(task).stage
-    text = f"{stage}: {step.agent} {what}"
-    trace.note(
-        call,
-        task,
-        "step_done",
-        text,
-        step.agent,
-        from_stage=stage,
-        to_stage=to_stage,
-        step=step.id,
-        attempt=step.attempt,
-        **details,
-    )
+    branches.complete(call, task, replace(step, state="done", result=result, due=0.0, run_due=0.0), rule)
 
 
 def _next_stage(call: Call, run: Run, rule: Rule, named: str) -> str:
@@ -184,28 +130,5 @@ def _next_stage(call: Call, run: Run, rule: Rule, named: str) -> str:
         raise Refuse(common.REASON_WRONG_STAGE, f"rule {rule.id} leaves the next stage to the worker; name {allowed}")
     if rule.next and named not in rule.next:
         raise Refuse(common.REASON_WRONG_STAGE, f"rule {rule.id} leads to {allowed}, not to {quoted(named)}")
-    runs.require_stage(runs.workflow_of(call, run), named, common.REASON_WRONG_STAGE)
+    runs.require_stage(results.workflow_of(call, run), named, common.REASON_WRONG_STAGE)
     return named
-
-
-def _merge(run: Run, rule: Rule, done: list[Step]) -> bytes:
-    """The payload with every branch's result. Refuses if two branches wrote one key."""
-    payload: dict[str, Any] = msgspec.json.decode(run.payload)
-    if rule.into is not None:
-        payload[rule.into] = [msgspec.Raw(branch.result) for branch in done]
-        return msgspec.json.encode(payload)
-    writers: dict[str, Step] = {}
-    for branch in done:
-        for key, value in msgspec.json.decode(branch.result).items():
-            if (first := writers.setdefault(key, branch)) is not branch:
-                raise _conflict(run, key, first, branch)
-            payload[key] = value
-    return msgspec.json.encode(payload)
-
-
-def _conflict(run: Run, key: str, *branches: Step) -> Refuse:
-    evidence = common.Evidence(agents=[branch.agent for branch in branches])
-    for branch in branches:
-        evidence.excerpts.add(sender=branch.agent, text=branch.result.decode()[: 8 * trace.TEXT_LENGTH])
-    message = f"parallel branches {' and '.join(evidence.agents)} both wrote {quoted(key)} at {run.stage}"
-    return Refuse(common.REASON_MERGE_CONFLICT, message, key=key[: trace.TEXT_LENGTH], evidence=evidence)

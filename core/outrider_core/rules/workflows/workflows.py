@@ -7,7 +7,7 @@ from outrider.v1 import common_pb2 as common
 from outrider.v1 import workflows_pb2 as pb
 from outrider_core.routing import graph
 from outrider_core.routing.table import Workflow
-from outrider_core.rules.shared import Call, Refuse, inputs, quoted, trace
+from outrider_core.rules.shared import Call, Refuse, inputs, quoted, results, trace
 from outrider_core.rules.tasks import lifecycle, suspension
 from outrider_core.rules.workflows import runs
 from outrider_core.state.events import Active, Definition, Remembered, Run
@@ -44,7 +44,7 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
         raise Refuse(common.REASON_TASK_ENDED, f"task {quoted(task.id)} was purged, so it has no payload to run with")
     if (run := task.run) is None:
         raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(task.id)} runs no workflow, so it has no stage to retry")
-    workflow = _find(call, run.workflow) if request.latest_workflow else runs.workflow_of(call, run)
+    workflow = _find(call, run.workflow) if request.latest_workflow else results.workflow_of(call, run)
     stage = request.from_stage or run.stage
     runs.require_stage(workflow, stage, common.REASON_NOT_FOUND)
     if stage in workflow.terminal and not request.from_stage:
@@ -56,27 +56,34 @@ def retry_task(call: Call, request: pb.RetryTaskRequest, response: pb.RetryTaskR
     if request.dry_run:
         return
     now = call.world.now
-    lifecycle.close_escalation(call, task)
+    lifecycle.close_escalation(call, task, f"the task was run again from {stage}")
+    if stage != run.stage:
+        results.leave_stage(call, task, *results.with_finished_work(call, task))
     call.emit(Active(task.id, now))
     suspension.set_running(call, task, replace(task.record, ended_at=0.0, exports=b""))
     call.emit(replace(task.record, started=now))
     call.emit(Remembered(task.id, None))
     version = _pin(call, workflow)
     trace.note(call, task, "retried", f"run again from {stage}", from_stage=run.stage, to_stage=stage, version=version)
-    fresh = replace(run, version=version, visits={}, history=(), steps=0, rounds=1, guidance="")
+    fresh = replace(results.run_of(task), version=version, visits={}, history=(), steps=0, rounds=1, guidance="")
     runs.route(call, task, runs.arrive(fresh, stage))
 
 
 def get_workflow(call: Call, request: pb.GetWorkflowRequest, response: pb.GetWorkflowResponse) -> None:
     if (run := call.task().run) is None:
         raise Refuse(common.REASON_NOT_FOUND, f"task {quoted(call.task_id)} runs no workflow")
-    workflow = runs.workflow_of(call, run)
+    workflow = results.workflow_of(call, run)
     response.start = workflow.start
     response.terminal.extend(workflow.terminal)
     for stage, rules in graph.live_rules(workflow).items():
         for rule in rules:
             out = response.rules.add(stage=stage, id=rule.id, condition=rule.condition, escalate=rule.escalate)
             out.agents.extend([rule.target] if rule.target else rule.parallel)
+            out.approval, out.delay_seconds, out.join = (
+                rule.approval or "",
+                rule.delay or 0,
+                min(rule.quorum, 2**32 - 1),
+            )
             out.next.extend(graph.destinations(rule))
 
 

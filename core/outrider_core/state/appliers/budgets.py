@@ -153,8 +153,4 @@ def alert_changed(world: World, alert: Alert) -> None:
 
 @applies(StoredContext)
 def context_stored(world: World, context: StoredContext) -> None:
-    if context.digest in world.contexts:
-        world.forget(world.shared, world.contexts, context.digest)
-    world.keep(world.shared, world.contexts, context.digest, context)
-    while len(world.contexts) > context.keep:
-        world.forget(world.shared, world.contexts, next(iter(world.contexts)))
+    world.keep_latest(world.contexts, context.digest, context, context.keep)

@@ -1,5 +1,6 @@
 from outrider_core.state.appliers.registry import applies
 from outrider_core.state.events import (
+    Decided,
     Escalation,
     EscalationEnded,
     LabelsPaused,
@@ -30,6 +31,11 @@ def escalation_ended(world: World, event: EscalationEnded) -> None:
     world.forget(world.tasks[event.task], world.escalations, event.task)
     world.timers.set(event.task, Timer.ESCALATION, "", 0)
     world.unannounced.pop(event.task, None)
+
+
+@applies(Decided)
+def decided(world: World, decision: Decided) -> None:
+    world.keep_latest(world.decisions, decision.id, decision, decision.keep)
 
 
 @applies(Paused)

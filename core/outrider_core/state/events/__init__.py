@@ -29,6 +29,7 @@ from outrider_core.state.events.budgets import (
     Unreported,
 )
 from outrider_core.state.events.control import (
+    Decided,
     Escalation,
     EscalationEnded,
     LabelsPaused,
@@ -63,6 +64,7 @@ __all__ = [
     "Breaker",
     "Cursor",
     "Curve",
+    "Decided",
     "Definition",
     "Delivery",
     "Erased",

@@ -14,6 +14,7 @@ class Escalation(Event, tag=60, frozen=True):
     due: float = 0.0
     unannounced: bool = False  # its link's webhook has yet to accept it
     awaits_funds: bool = False  # raising the limit in its cause ends it
+    choices: tuple[str, ...] = ()  # only an approval has any
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.cause)
@@ -21,6 +22,15 @@ class Escalation(Event, tag=60, frozen=True):
 
 class EscalationEnded(Event, tag=61, frozen=True):
     task: str
+
+
+class Decided(Event, tag=67, frozen=True):
+    """How an escalation ended, for whoever tries to decide it later. It holds no guidance, so a purge can leave it."""
+
+    id: int
+    task: str
+    outcome: str
+    keep: int  # how many of the latest to keep
 
 
 class Paused(Event, tag=62, frozen=True):

@@ -34,10 +34,10 @@ class Run(Event, tag=51, frozen=True):
     visits: dict[str, int]
     history: tuple[Visit, ...] = ()
     steps: int = 0
-    rule: str = ""  # the rule whose steps are out
+    rule: str = ""  # the rule whose steps are out, or whose delay is passing
     rounds: int = 1  # multiplies the step and visit limits; a resume after reaching one adds 1
     guidance: str = ""
-    due: float = 0.0  # when routing goes on, if it has been put off
+    due: float = 0.0  # when routing goes on, if it has been put off or is delayed
     tried: bytes = b""  # as JSON, the rules of the stage that had failed to match by then
 
     def weight(self) -> int:

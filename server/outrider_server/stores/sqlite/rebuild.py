@@ -100,7 +100,8 @@ class Rebuild:
         (patience,) = db.execute("PRAGMA busy_timeout").fetchone()
         db.execute("PRAGMA busy_timeout = 0")  # waiting here would hold up every commit
         try:
-            return bool(db.execute("PRAGMA main.journal_mode = DELETE").fetchone()[0] == "delete")
+            # With no journal, none can outlive a power cut and be applied to the file that takes this one's place.
+            return bool(db.execute("PRAGMA main.journal_mode = OFF").fetchone()[0] == "off")
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise

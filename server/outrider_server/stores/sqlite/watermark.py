@@ -54,7 +54,9 @@ class Watermark:
 
 def _holds(store: Path, row_id: int) -> bool:
     # Read-only, since closing any other connection would delete what is left of the log.
-    with closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as db:
+    # A file that was cut off while its log was being turned on has a journal instead, which must be rolled back.
+    mode = "rw" if Path(f"{store}-journal").exists() else "ro"
+    with closing(sqlite3.connect(f"{store.as_uri()}?mode={mode}", uri=True)) as db:
         check_format(db)
         in_journal = "SELECT 1 FROM journal WHERE id = ?"
         in_checkpoint = "SELECT 1 FROM spaces WHERE id = ? AND sequence >= ?"

@@ -231,6 +231,8 @@ export interface ListEntriesRequest {
   afterKey: string;
   /** At most this many; 0 for as many as fit a reply. */
   pageSize: number;
+  /** Also list deleted keys whose history is still kept. */
+  withDeleted: boolean;
 }
 
 export interface ListEntriesResponse {
@@ -1631,7 +1633,7 @@ export const TransactResponse: MessageFns<TransactResponse> = {
 };
 
 function createBaseListEntriesRequest(): ListEntriesRequest {
-  return { space: "", task: "", agent: "", handle: "", prefix: "", afterKey: "", pageSize: 0 };
+  return { space: "", task: "", agent: "", handle: "", prefix: "", afterKey: "", pageSize: 0, withDeleted: false };
 }
 
 export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
@@ -1656,6 +1658,9 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
     }
     if (message.pageSize !== 0) {
       writer.uint32(56).uint32(message.pageSize);
+    }
+    if (message.withDeleted !== false) {
+      writer.uint32(64).bool(message.withDeleted);
     }
     return writer;
   },
@@ -1729,6 +1734,14 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
             message.pageSize = reader.uint32();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.withDeleted = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1753,6 +1766,7 @@ export const ListEntriesRequest: MessageFns<ListEntriesRequest> = {
     message.prefix = object.prefix ?? "";
     message.afterKey = object.afterKey ?? "";
     message.pageSize = object.pageSize ?? 0;
+    message.withDeleted = object.withDeleted ?? false;
     return message;
   },
 };

@@ -16,6 +16,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { Amounts, Refusal, Serial } from "./common";
+import { PeriodBudget } from "./tasks";
 
 /** What one agent spent on one model in one task. */
 export interface CostLine {
@@ -365,6 +366,8 @@ export interface GetCostRequest {
   offset: number;
   /** Also return `history`. */
   withHistory: boolean;
+  /** In place of `task`: return the space's `budgets`, which `offset` then counts. */
+  ofSpace: boolean;
 }
 
 export interface GetCostResponse {
@@ -380,6 +383,8 @@ export interface GetCostResponse {
   more: boolean;
   /** Oldest first. At most 128, which lie further apart the longer a task runs. */
   history: SpendingPoint[];
+  /** The space's own, then those of labels that have spent or are named, fullest first. */
+  budgets: PeriodBudget[];
 }
 
 function createBaseCostLine(): CostLine {
@@ -2732,7 +2737,7 @@ export const RaiseLimitsResponse: MessageFns<RaiseLimitsResponse> = {
 };
 
 function createBaseGetCostRequest(): GetCostRequest {
-  return { space: "", task: "", offset: 0, withHistory: false };
+  return { space: "", task: "", offset: 0, withHistory: false, ofSpace: false };
 }
 
 export const GetCostRequest: MessageFns<GetCostRequest> = {
@@ -2748,6 +2753,9 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
     }
     if (message.withHistory !== false) {
       writer.uint32(32).bool(message.withHistory);
+    }
+    if (message.ofSpace !== false) {
+      writer.uint32(40).bool(message.ofSpace);
     }
     return writer;
   },
@@ -2797,6 +2805,14 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
             message.withHistory = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.ofSpace = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2818,12 +2834,13 @@ export const GetCostRequest: MessageFns<GetCostRequest> = {
     message.task = object.task ?? "";
     message.offset = object.offset ?? 0;
     message.withHistory = object.withHistory ?? false;
+    message.ofSpace = object.ofSpace ?? false;
     return message;
   },
 };
 
 function createBaseGetCostResponse(): GetCostResponse {
-  return { revision: 0, refusal: undefined, lines: [], more: false, history: [] };
+  return { revision: 0, refusal: undefined, lines: [], more: false, history: [], budgets: [] };
 }
 
 export const GetCostResponse: MessageFns<GetCostResponse> = {
@@ -2842,6 +2859,9 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
     }
     for (const v of message.history) {
       SpendingPoint.encode(v!, writer.uint32(42).fork()).join();
+    }
+    for (const v of message.budgets) {
+      PeriodBudget.encode(v!, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -2899,6 +2919,14 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
             message.history.push(SpendingPoint.decode(reader, reader.uint32()));
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.budgets.push(PeriodBudget.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2923,6 +2951,7 @@ export const GetCostResponse: MessageFns<GetCostResponse> = {
     message.lines = object.lines?.map((e) => CostLine.fromPartial(e)) || [];
     message.more = object.more ?? false;
     message.history = object.history?.map((e) => SpendingPoint.fromPartial(e)) || [];
+    message.budgets = object.budgets?.map((e) => PeriodBudget.fromPartial(e)) || [];
     return message;
   },
 };

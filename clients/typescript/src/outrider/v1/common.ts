@@ -114,6 +114,8 @@ export enum Reason {
   REPLY_CUT = 48,
   /** LABEL_BUDGET - The budget of one of the task's labels is spent. See `limit` and `retry_after`. */
   LABEL_BUDGET = 49,
+  /** APPROVAL - A workflow asks a person to choose. As a refusal: that needs its id and a choice. */
+  APPROVAL = 50,
 }
 
 /** Makes a retry safe. A lane carries one request at a time, so each new number acknowledges the reply before it. */
@@ -222,7 +224,7 @@ export interface Wait {
   target: string;
   /** The agent that would have to act. */
   blockedBy: string;
-  /** For a lock on the space's board: the task that its holder works in, if it said. */
+  /** For a lock: the task that its holder works in. On the space's board, only if it said. */
   blockedByTask: string;
 }
 

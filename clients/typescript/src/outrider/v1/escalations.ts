@@ -31,6 +31,8 @@ export enum Action {
   CANCEL = 4,
   /** PASS_ON - Hand the decision to the next link of the chain. */
   PASS_ON = 5,
+  /** CHOOSE - Answer an approval. It is the only action that does, and needs `escalation` and `to`. */
+  CHOOSE = 6,
 }
 
 /** A suspended task that awaits a decision. */
@@ -55,6 +57,40 @@ export interface Escalation {
     | undefined;
   /** How many more times the task can be resumed. */
   resumesLeft: number;
+  /** The stage that its workflow is at. */
+  stage: string;
+  /** Only for an approval: the stages that a person picks from. The first is "yes". */
+  choices: string[];
+  /** What an approval's deadline picks. Without one, the deadline cancels the task. */
+  defaultChoice: string;
+  /** The most that its arbiter may add. */
+  allowance:
+    | Amounts
+    | undefined;
+  /** Passing it on would give it to another link of the chain. */
+  hasNextLink: boolean;
+  /** The first 20 that have no attempt left. */
+  failedBranches: FailedBranch[];
+}
+
+/** A branch of a `parallel` or `for_each` rule that could not be finished. */
+export interface FailedBranch {
+  /** Its place among the rule's items or agents, from 0. */
+  index: number;
+  /** The last to try it. */
+  agent: string;
+  /** Its item, cut to 2,000 characters; empty under `parallel`. */
+  itemJson: string;
+  /** The item is longer than that. */
+  isCut: boolean;
+}
+
+/** A change to one unfinished branch. */
+export interface Mend {
+  /** Its place among the rule's items or agents, from 0. */
+  index: number;
+  /** The item to run instead. Empty skips the branch. */
+  itemJson: string;
 }
 
 export interface ListEscalationsRequest {
@@ -70,6 +106,8 @@ export interface ListEscalationsRequest {
   task: string;
   /** At most this many; 0 for as many as fit a reply. */
   pageSize: number;
+  /** List the approvals that workflows ask for, which are otherwise left out, and nothing else. */
+  approvals: boolean;
 }
 
 export interface ListEscalationsResponse {
@@ -96,7 +134,7 @@ export interface ResolveRequest {
   serial:
     | Serial
     | undefined;
-  /** The task's id. */
+  /** The task's id. It may be empty if `escalation` is given. */
   task: string;
   /** The arbiter deciding, which binds it to its allowance; empty for a person. */
   agent: string;
@@ -110,17 +148,25 @@ export interface ResolveRequest {
   add:
     | Amounts
     | undefined;
-  /** The stage or agent to reroute to. */
+  /** The stage or agent to reroute to, or an approval's choice. */
   to: string;
   /** An object to merge into a workflow's payload first. */
   payloadJson: string;
+  /** A person's name, for the trace, which also records the name of the token. */
+  decidedBy: string;
+  /** Branches to mend or skip on resuming. */
+  mends: Mend[];
 }
 
 export interface ResolveResponse {
   /** The revision of the space that this reply saw. */
   revision: number;
   /** Set if the rules said no. */
-  refusal: Refusal | undefined;
+  refusal:
+    | Refusal
+    | undefined;
+  /** The task that was decided on. */
+  task: string;
 }
 
 function createBaseEscalation(): Escalation {
@@ -133,6 +179,12 @@ function createBaseEscalation(): Escalation {
     allowanceTask: "",
     expiresIn: undefined,
     resumesLeft: 0,
+    stage: "",
+    choices: [],
+    defaultChoice: "",
+    allowance: undefined,
+    hasNextLink: false,
+    failedBranches: [],
   };
 }
 
@@ -161,6 +213,24 @@ export const Escalation: MessageFns<Escalation> = {
     }
     if (message.resumesLeft !== 0) {
       writer.uint32(64).uint32(message.resumesLeft);
+    }
+    if (message.stage !== "") {
+      writer.uint32(74).string(message.stage);
+    }
+    for (const v of message.choices) {
+      writer.uint32(82).string(v!);
+    }
+    if (message.defaultChoice !== "") {
+      writer.uint32(90).string(message.defaultChoice);
+    }
+    if (message.allowance !== undefined) {
+      Amounts.encode(message.allowance, writer.uint32(98).fork()).join();
+    }
+    if (message.hasNextLink !== false) {
+      writer.uint32(104).bool(message.hasNextLink);
+    }
+    for (const v of message.failedBranches) {
+      FailedBranch.encode(v!, writer.uint32(114).fork()).join();
     }
     return writer;
   },
@@ -242,6 +312,54 @@ export const Escalation: MessageFns<Escalation> = {
             message.resumesLeft = reader.uint32();
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.stage = reader.string();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.choices.push(reader.string());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.defaultChoice = reader.string();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.allowance = Amounts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.hasNextLink = reader.bool();
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.failedBranches.push(FailedBranch.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -269,12 +387,178 @@ export const Escalation: MessageFns<Escalation> = {
     message.allowanceTask = object.allowanceTask ?? "";
     message.expiresIn = object.expiresIn ?? undefined;
     message.resumesLeft = object.resumesLeft ?? 0;
+    message.stage = object.stage ?? "";
+    message.choices = object.choices?.map((e) => e) || [];
+    message.defaultChoice = object.defaultChoice ?? "";
+    message.allowance = (object.allowance !== undefined && object.allowance !== null)
+      ? Amounts.fromPartial(object.allowance)
+      : undefined;
+    message.hasNextLink = object.hasNextLink ?? false;
+    message.failedBranches = object.failedBranches?.map((e) => FailedBranch.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseFailedBranch(): FailedBranch {
+  return { index: 0, agent: "", itemJson: "", isCut: false };
+}
+
+export const FailedBranch: MessageFns<FailedBranch> = {
+  encode(message: FailedBranch, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.index !== 0) {
+      writer.uint32(8).uint32(message.index);
+    }
+    if (message.agent !== "") {
+      writer.uint32(18).string(message.agent);
+    }
+    if (message.itemJson !== "") {
+      writer.uint32(26).string(message.itemJson);
+    }
+    if (message.isCut !== false) {
+      writer.uint32(32).bool(message.isCut);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FailedBranch {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFailedBranch();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.index = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.agent = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.itemJson = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.isCut = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FailedBranch>): FailedBranch {
+    return FailedBranch.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FailedBranch>): FailedBranch {
+    const message = createBaseFailedBranch();
+    message.index = object.index ?? 0;
+    message.agent = object.agent ?? "";
+    message.itemJson = object.itemJson ?? "";
+    message.isCut = object.isCut ?? false;
+    return message;
+  },
+};
+
+function createBaseMend(): Mend {
+  return { index: 0, itemJson: "" };
+}
+
+export const Mend: MessageFns<Mend> = {
+  encode(message: Mend, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.index !== 0) {
+      writer.uint32(8).uint32(message.index);
+    }
+    if (message.itemJson !== "") {
+      writer.uint32(18).string(message.itemJson);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Mend {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMend();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.index = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.itemJson = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Mend>): Mend {
+    return Mend.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Mend>): Mend {
+    const message = createBaseMend();
+    message.index = object.index ?? 0;
+    message.itemJson = object.itemJson ?? "";
     return message;
   },
 };
 
 function createBaseListEscalationsRequest(): ListEscalationsRequest {
-  return { space: "", agent: "", afterId: 0, waitSeconds: 0, task: "", pageSize: 0 };
+  return { space: "", agent: "", afterId: 0, waitSeconds: 0, task: "", pageSize: 0, approvals: false };
 }
 
 export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
@@ -296,6 +580,9 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
     }
     if (message.pageSize !== 0) {
       writer.uint32(48).uint32(message.pageSize);
+    }
+    if (message.approvals !== false) {
+      writer.uint32(56).bool(message.approvals);
     }
     return writer;
   },
@@ -361,6 +648,14 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
             message.pageSize = reader.uint32();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.approvals = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -384,6 +679,7 @@ export const ListEscalationsRequest: MessageFns<ListEscalationsRequest> = {
     message.waitSeconds = object.waitSeconds ?? 0;
     message.task = object.task ?? "";
     message.pageSize = object.pageSize ?? 0;
+    message.approvals = object.approvals ?? false;
     return message;
   },
 };
@@ -506,6 +802,8 @@ function createBaseResolveRequest(): ResolveRequest {
     add: undefined,
     to: "",
     payloadJson: "",
+    decidedBy: "",
+    mends: [],
   };
 }
 
@@ -543,6 +841,12 @@ export const ResolveRequest: MessageFns<ResolveRequest> = {
     }
     if (message.payloadJson !== "") {
       writer.uint32(90).string(message.payloadJson);
+    }
+    if (message.decidedBy !== "") {
+      writer.uint32(98).string(message.decidedBy);
+    }
+    for (const v of message.mends) {
+      Mend.encode(v!, writer.uint32(106).fork()).join();
     }
     return writer;
   },
@@ -648,6 +952,22 @@ export const ResolveRequest: MessageFns<ResolveRequest> = {
             message.payloadJson = reader.string();
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.decidedBy = reader.string();
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.mends.push(Mend.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -678,12 +998,14 @@ export const ResolveRequest: MessageFns<ResolveRequest> = {
     message.add = (object.add !== undefined && object.add !== null) ? Amounts.fromPartial(object.add) : undefined;
     message.to = object.to ?? "";
     message.payloadJson = object.payloadJson ?? "";
+    message.decidedBy = object.decidedBy ?? "";
+    message.mends = object.mends?.map((e) => Mend.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseResolveResponse(): ResolveResponse {
-  return { revision: 0, refusal: undefined };
+  return { revision: 0, refusal: undefined, task: "" };
 }
 
 export const ResolveResponse: MessageFns<ResolveResponse> = {
@@ -693,6 +1015,9 @@ export const ResolveResponse: MessageFns<ResolveResponse> = {
     }
     if (message.refusal !== undefined) {
       Refusal.encode(message.refusal, writer.uint32(18).fork()).join();
+    }
+    if (message.task !== "") {
+      writer.uint32(26).string(message.task);
     }
     return writer;
   },
@@ -726,6 +1051,14 @@ export const ResolveResponse: MessageFns<ResolveResponse> = {
             message.refusal = Refusal.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.task = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -747,6 +1080,7 @@ export const ResolveResponse: MessageFns<ResolveResponse> = {
     message.refusal = (object.refusal !== undefined && object.refusal !== null)
       ? Refusal.fromPartial(object.refusal)
       : undefined;
+    message.task = object.task ?? "";
     return message;
   },
 };

@@ -177,6 +177,23 @@ export interface RefusedCycle {
   shadow: boolean;
 }
 
+/** A pause that is in force. With neither an agent nor labels, it holds the whole space. */
+export interface StandingPause {
+  /** The agent that it holds. */
+  agent: string;
+  /** It holds the tasks that have all of these. */
+  labels: Map<string, string>;
+  /** The same as a sentence, with its note. */
+  message: string;
+  /** When it began. */
+  since: number;
+}
+
+export interface StandingPause_LabelsEntry {
+  key: string;
+  value: string;
+}
+
 export interface ListWaitsRequest {
   /** The space; empty means "default". */
   space: string;
@@ -199,6 +216,8 @@ export interface ListWaitsResponse {
   total: number;
   /** Newest first, from the space's last 20. A restart forgets them; traces do not. */
   refused: RefusedCycle[];
+  /** Without `task`: the space's pauses, up to 100 of agents and 100 of labels. */
+  pauses: StandingPause[];
 }
 
 function createBaseAcquireLockRequest(): AcquireLockRequest {
@@ -1377,6 +1396,175 @@ export const RefusedCycle: MessageFns<RefusedCycle> = {
   },
 };
 
+function createBaseStandingPause(): StandingPause {
+  return { agent: "", labels: new Map(), message: "", since: 0 };
+}
+
+export const StandingPause: MessageFns<StandingPause> = {
+  encode(message: StandingPause, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.agent !== "") {
+      writer.uint32(10).string(message.agent);
+    }
+    message.labels.forEach((value, key) => {
+      StandingPause_LabelsEntry.encode({ key: key as any, value }, writer.uint32(18).fork()).join();
+    });
+    if (message.message !== "") {
+      writer.uint32(26).string(message.message);
+    }
+    if (message.since !== 0) {
+      writer.uint32(33).double(message.since);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StandingPause {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStandingPause();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.agent = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            const entry2 = StandingPause_LabelsEntry.decode(reader, reader.uint32());
+            if (entry2.value !== undefined) {
+              message.labels.set(entry2.key, entry2.value);
+            }
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.since = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StandingPause>): StandingPause {
+    return StandingPause.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StandingPause>): StandingPause {
+    const message = createBaseStandingPause();
+    message.agent = object.agent ?? "";
+    message.labels = (() => {
+      const m = new Map();
+      (object.labels as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    message.message = object.message ?? "";
+    message.since = object.since ?? 0;
+    return message;
+  },
+};
+
+function createBaseStandingPause_LabelsEntry(): StandingPause_LabelsEntry {
+  return { key: "", value: "" };
+}
+
+export const StandingPause_LabelsEntry: MessageFns<StandingPause_LabelsEntry> = {
+  encode(message: StandingPause_LabelsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): StandingPause_LabelsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStandingPause_LabelsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<StandingPause_LabelsEntry>): StandingPause_LabelsEntry {
+    return StandingPause_LabelsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<StandingPause_LabelsEntry>): StandingPause_LabelsEntry {
+    const message = createBaseStandingPause_LabelsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
 function createBaseListWaitsRequest(): ListWaitsRequest {
   return { space: "", task: "", pageSize: 0 };
 }
@@ -1457,7 +1645,7 @@ export const ListWaitsRequest: MessageFns<ListWaitsRequest> = {
 };
 
 function createBaseListWaitsResponse(): ListWaitsResponse {
-  return { revision: 0, refusal: undefined, waits: [], total: 0, refused: [] };
+  return { revision: 0, refusal: undefined, waits: [], total: 0, refused: [], pauses: [] };
 }
 
 export const ListWaitsResponse: MessageFns<ListWaitsResponse> = {
@@ -1476,6 +1664,9 @@ export const ListWaitsResponse: MessageFns<ListWaitsResponse> = {
     }
     for (const v of message.refused) {
       RefusedCycle.encode(v!, writer.uint32(42).fork()).join();
+    }
+    for (const v of message.pauses) {
+      StandingPause.encode(v!, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -1533,6 +1724,14 @@ export const ListWaitsResponse: MessageFns<ListWaitsResponse> = {
             message.refused.push(RefusedCycle.decode(reader, reader.uint32()));
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.pauses.push(StandingPause.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1557,6 +1756,7 @@ export const ListWaitsResponse: MessageFns<ListWaitsResponse> = {
     message.waits = object.waits?.map((e) => Wait.fromPartial(e)) || [];
     message.total = object.total ?? 0;
     message.refused = object.refused?.map((e) => RefusedCycle.fromPartial(e)) || [];
+    message.pauses = object.pauses?.map((e) => StandingPause.fromPartial(e)) || [];
     return message;
   },
 };

@@ -41,6 +41,8 @@ export interface Stop {
   count: number;
   /** The first refusal's sentence. */
   message: string;
+  /** Up to 20 of the tasks beneath it whose traces have this stop. */
+  descendants: string[];
 }
 
 /** A task at a glance. Spending includes that of its descendants. */
@@ -103,6 +105,12 @@ export interface TaskStatus {
   pauses: string[];
   /** How many tasks beneath it await a decision. */
   suspendedDescendants: number;
+  /** The id of the escalation or approval that it awaits. */
+  escalation: number;
+  /** It is suspended only for a question that its workflow planned. */
+  awaitsApproval: boolean;
+  /** Seconds until its workflow goes on from a `delay`. Only GetTask gives it. */
+  delayEndsIn?: number | undefined;
 }
 
 export interface TaskStatus_LabelsEntry {
@@ -408,6 +416,8 @@ export interface GetTraceResponse {
   total: number;
   /** How many of those are no longer kept. */
   dropped: number;
+  /** The stage that the task's workflow is at, after its latest entry. */
+  stage: string;
 }
 
 export interface PurgeTaskRequest {
@@ -440,7 +450,7 @@ export interface PurgeTaskResponse {
 }
 
 function createBaseStop(): Stop {
-  return { reason: 0, shadow: false, count: 0, message: "" };
+  return { reason: 0, shadow: false, count: 0, message: "", descendants: [] };
 }
 
 export const Stop: MessageFns<Stop> = {
@@ -456,6 +466,9 @@ export const Stop: MessageFns<Stop> = {
     }
     if (message.message !== "") {
       writer.uint32(34).string(message.message);
+    }
+    for (const v of message.descendants) {
+      writer.uint32(42).string(v!);
     }
     return writer;
   },
@@ -505,6 +518,14 @@ export const Stop: MessageFns<Stop> = {
             message.message = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.descendants.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -526,6 +547,7 @@ export const Stop: MessageFns<Stop> = {
     message.shadow = object.shadow ?? false;
     message.count = object.count ?? 0;
     message.message = object.message ?? "";
+    message.descendants = object.descendants?.map((e) => e) || [];
     return message;
   },
 };
@@ -557,6 +579,9 @@ function createBaseTaskStatus(): TaskStatus {
     budgets: [],
     pauses: [],
     suspendedDescendants: 0,
+    escalation: 0,
+    awaitsApproval: false,
+    delayEndsIn: undefined,
   };
 }
 
@@ -636,6 +661,15 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     }
     if (message.suspendedDescendants !== 0) {
       writer.uint32(200).uint32(message.suspendedDescendants);
+    }
+    if (message.escalation !== 0) {
+      writer.uint32(208).uint64(message.escalation);
+    }
+    if (message.awaitsApproval !== false) {
+      writer.uint32(216).bool(message.awaitsApproval);
+    }
+    if (message.delayEndsIn !== undefined) {
+      writer.uint32(225).double(message.delayEndsIn);
     }
     return writer;
   },
@@ -856,6 +890,30 @@ export const TaskStatus: MessageFns<TaskStatus> = {
             message.suspendedDescendants = reader.uint32();
             continue;
           }
+          case 26: {
+            if (tag !== 208) {
+              break;
+            }
+
+            message.escalation = longToNumber(reader.uint64());
+            continue;
+          }
+          case 27: {
+            if (tag !== 216) {
+              break;
+            }
+
+            message.awaitsApproval = reader.bool();
+            continue;
+          }
+          case 28: {
+            if (tag !== 225) {
+              break;
+            }
+
+            message.delayEndsIn = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -912,6 +970,9 @@ export const TaskStatus: MessageFns<TaskStatus> = {
     message.budgets = object.budgets?.map((e) => PeriodBudget.fromPartial(e)) || [];
     message.pauses = object.pauses?.map((e) => e) || [];
     message.suspendedDescendants = object.suspendedDescendants ?? 0;
+    message.escalation = object.escalation ?? 0;
+    message.awaitsApproval = object.awaitsApproval ?? false;
+    message.delayEndsIn = object.delayEndsIn ?? undefined;
     return message;
   },
 };
@@ -3124,7 +3185,7 @@ export const GetTraceRequest: MessageFns<GetTraceRequest> = {
 };
 
 function createBaseGetTraceResponse(): GetTraceResponse {
-  return { revision: 0, refusal: undefined, entries: [], more: false, total: 0, dropped: 0 };
+  return { revision: 0, refusal: undefined, entries: [], more: false, total: 0, dropped: 0, stage: "" };
 }
 
 export const GetTraceResponse: MessageFns<GetTraceResponse> = {
@@ -3146,6 +3207,9 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
     }
     if (message.dropped !== 0) {
       writer.uint32(48).uint64(message.dropped);
+    }
+    if (message.stage !== "") {
+      writer.uint32(58).string(message.stage);
     }
     return writer;
   },
@@ -3211,6 +3275,14 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
             message.dropped = longToNumber(reader.uint64());
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.stage = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3236,6 +3308,7 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
     message.more = object.more ?? false;
     message.total = object.total ?? 0;
     message.dropped = object.dropped ?? 0;
+    message.stage = object.stage ?? "";
     return message;
   },
 };

@@ -238,6 +238,12 @@ export interface WorkflowRule {
   next: string[];
   /** It asks for a decision. */
   escalate: boolean;
+  /** The question that it asks a person, whose choices are `next`. */
+  approval: string;
+  /** How long it waits before it moves on. */
+  delaySeconds: number;
+  /** How many branches must finish; 0 for all. */
+  join: number;
 }
 
 export interface GetWorkflowRequest {
@@ -1841,7 +1847,17 @@ export const RetryTaskResponse: MessageFns<RetryTaskResponse> = {
 };
 
 function createBaseWorkflowRule(): WorkflowRule {
-  return { stage: "", id: "", condition: "", agents: [], next: [], escalate: false };
+  return {
+    stage: "",
+    id: "",
+    condition: "",
+    agents: [],
+    next: [],
+    escalate: false,
+    approval: "",
+    delaySeconds: 0,
+    join: 0,
+  };
 }
 
 export const WorkflowRule: MessageFns<WorkflowRule> = {
@@ -1863,6 +1879,15 @@ export const WorkflowRule: MessageFns<WorkflowRule> = {
     }
     if (message.escalate !== false) {
       writer.uint32(48).bool(message.escalate);
+    }
+    if (message.approval !== "") {
+      writer.uint32(58).string(message.approval);
+    }
+    if (message.delaySeconds !== 0) {
+      writer.uint32(65).double(message.delaySeconds);
+    }
+    if (message.join !== 0) {
+      writer.uint32(72).uint32(message.join);
     }
     return writer;
   },
@@ -1928,6 +1953,30 @@ export const WorkflowRule: MessageFns<WorkflowRule> = {
             message.escalate = reader.bool();
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.approval = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.delaySeconds = reader.double();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.join = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1951,6 +2000,9 @@ export const WorkflowRule: MessageFns<WorkflowRule> = {
     message.agents = object.agents?.map((e) => e) || [];
     message.next = object.next?.map((e) => e) || [];
     message.escalate = object.escalate ?? false;
+    message.approval = object.approval ?? "";
+    message.delaySeconds = object.delaySeconds ?? 0;
+    message.join = object.join ?? 0;
     return message;
   },
 };
