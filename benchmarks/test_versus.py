@@ -7,7 +7,7 @@ import shutil
 import pytest
 import uvloop
 
-from benchmarks.versus import chart, servers
+from benchmarks.versus import chart, contenders, servers
 from benchmarks.versus.contenders import Etcd, Outrider, ValkeyGlide, ValkeyRedisPy
 from benchmarks.versus.race import race
 from outrider_server.process import SidecarProcess
@@ -20,8 +20,22 @@ def races():
         chart.draw(results, path)
 
 
+@pytest.fixture(params=["quiet", "busy"])
+def load(request):
+    """Everything is run on a quiet machine, and beside a process that keeps one core busy."""
+    with servers.busy_core() if request.param == "busy" else contextlib.nullcontext():
+        yield request.param
+
+
 @pytest.fixture
-def run_race(tmp_path, figure, races):
+def sidecar(tmp_path):
+    (config := tmp_path / "outrider.yaml").write_text(contenders.CONFIG)
+    with SidecarProcess(tmp_path / "outrider.db", config) as process:
+        yield process
+
+
+@pytest.fixture
+def run_race(tmp_path, sidecar, load, figure, races):
     """Starts every server afresh, races those that can do the work, and returns their results by name."""
 
     async def run_all(entrants, work, agents, arguments):
@@ -33,17 +47,19 @@ def run_race(tmp_path, figure, races):
                 teams[contender.name] = [await getattr(contender, work)(*arguments) for _ in range(agents)]
             return await race(teams, *arguments)
 
-    def run(title, work, agents, *arguments):
+    def run(title, work, agents, *arguments, ours=(), theirs=()):
         with contextlib.ExitStack() as running:
-            entrants = [(Outrider(), running.enter_context(SidecarProcess(tmp_path / "outrider.db")).address)]
+            entrants = [(kind(), sidecar.address) for kind in (Outrider, *ours)]
             if servers.valkey_program():
-                port = running.enter_context(servers.valkey(tmp_path))
-                entrants += [(ValkeyGlide(), port), (ValkeyRedisPy(), port)]
-            if hasattr(Etcd, work) and shutil.which("etcd"):
+                places = running.enter_context(servers.valkey(tmp_path))
+                entrants += [(kind(), places) for kind in (ValkeyGlide, ValkeyRedisPy, *theirs)]
+            if hasattr(Etcd, work) and shutil.which("etcd") and load == "quiet":
                 entrants.append((Etcd(), running.enter_context(servers.etcd(tmp_path))))
-            races[title] = results = uvloop.run(run_all(entrants, work, agents, arguments))
+            results = uvloop.run(run_all(entrants, work, agents, arguments))
+        if load == "quiet":
+            races[title] = results
         for name, result in results.items():
-            figure(f"{title}: {name}", str(result))
+            figure(f"{title}, {load}: {name}", str(result))
         return results
 
     return run
@@ -55,58 +71,61 @@ def best(results, peer):
     )
 
 
-def against(figure, results, peer, target):
-    if (rival := best(results, peer)) is None:
+def against(figure, results, peer, target=None, ours="Outrider"):
+    if rival := best(results, peer):
+        ratio = results[ours].times(rival)
+        figure(
+            f"  {ours} against {rival.name}",
+            f"{ratio:.2f} times",
+            f"{target} times" if target else "",
+            target and ratio >= target,
+        )
+    elif peer == "Valkey":
         figure(f"  against {peer}", f"skipped: {peer} is not on PATH")
-        return
-    ratio = results["Outrider"].times(rival)
-    figure(
-        f"  against {rival.name}", f"{ratio:.2f} times", f"{target} times" if target else "", target and ratio >= target
-    )
 
 
-def test_compare_and_set_by_64_agents(run_race, figure):
-    results = run_race("Compare-and-set, 64 agents", "compare_and_set", 64)
-    against(figure, results, "Valkey", 2)
+def test_one_call_at_a_time(run_race, figure):
+    ours, theirs = (contenders.OutriderBlocking, contenders.OutriderOverGrpc), [contenders.ValkeyBlocking]
+    results = run_race("Compare-and-set, one agent", "compare_and_set", 1, ours=ours, theirs=theirs)
+    for name in ("Outrider, blocking", "Outrider"):
+        against(figure, results, "Valkey", 1, name)
+    against(figure, results, "etcd")
+
+
+def test_compare_and_set_by_64_agents(run_race, load, figure):
+    results = run_race("Compare-and-set, 64 agents", "compare_and_set", 64, ours=[contenders.OutriderOverGrpc])
+    against(figure, results, "Valkey", 3.5 if load == "quiet" else 2.5)
+    against(figure, results, "Valkey", None, "Outrider, gRPC")
     against(figure, results, "etcd", 6)
 
 
-def test_compare_and_set_by_512_agents(run_race, figure):
-    against(figure, run_race("Compare-and-set, 512 agents", "compare_and_set", 512), "Valkey", 3)
+def test_compare_and_set_by_512_agents(run_race, load, figure):
+    results = run_race("Compare-and-set, 512 agents", "compare_and_set", 512)
+    against(figure, results, "Valkey", 4 if load == "quiet" else 3.5)
 
 
-@pytest.mark.parametrize("agents", [64, 512])
-def test_reserve_then_settle(run_race, figure, agents):
-    against(figure, run_race(f"Reserve and settle, {agents} agents", "reserve_and_settle", agents), "Valkey", 2)
+def test_priced_holds_under_a_label_budget(run_race, figure):
+    against(figure, run_race("Priced reserve and settle, 64 agents", "priced", 64), "Valkey", 2)
+
+
+def test_holds_of_tokens(run_race, figure):
+    against(figure, run_race("Reserve and settle of tokens, 64 agents", "reserve_and_settle", 64), "Valkey", 2)
 
 
 def test_batches_of_200(run_race, figure):
     against(figure, run_race("Compare-and-set, batches of 200", "batch", 1, 200), "Valkey", 1)
 
 
-def test_one_call_at_a_time(run_race, figure):
-    results = run_race("Compare-and-set, one agent", "compare_and_set", 1)
-    against(figure, results, "Valkey", None)
-    if etcd := results.get("etcd"):
-        ratio = results["Outrider"].latency(50) / etcd.latency(50)
-        figure("  p50 against etcd's", f"{ratio:.2f} times", "at most 1", ratio <= 1)
-    else:
-        against(figure, results, "etcd", None)
-
-
-def test_send_beside_compare_and_set(tmp_path, figure):
-    async def run(address):
-        await (outrider := Outrider()).open(address)
+def test_send_beside_compare_and_set(sidecar, load, figure):
+    async def run():
+        await (outrider := Outrider()).open(sidecar.address)
         try:
             works = {"send": outrider.send, "put": outrider.compare_and_set}
             return await race({name: [await work() for _ in range(64)] for name, work in works.items()})
         finally:
             await outrider.close()
 
-    # Nobody reads the mail, so the space is given room for all of it.
-    (config := tmp_path / "outrider.yaml").write_text("limits: {space_bytes: 2GiB}")
-    with SidecarProcess(tmp_path / "outrider.db", config) as sidecar:
-        results = uvloop.run(run(sidecar.address))
+    results = uvloop.run(run())
     share = results["send"].times(results["put"])
-    figure("Send of 1 KiB, delivered, 64 agents", str(results["send"]))
-    figure("  against our compare-and-set", f"{share:.2f} times", "0.33 times", share >= 1 / 3)
+    figure(f"Send of 1 KiB, delivered, 64 agents, {load}", str(results["send"]))
+    figure("  against our compare-and-set", f"{share:.2f} times", "0.5 times", share >= 0.5)

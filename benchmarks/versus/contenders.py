@@ -13,7 +13,7 @@ import uuid
 
 import asyncpg
 
-from outrider import AsyncClient
+from outrider import AsyncClient, Client
 from outrider._wire import to_json
 from outrider.models import Put
 
@@ -41,6 +41,36 @@ redis.call('HDEL', KEYS[2], ARGV[1])
 redis.call('HINCRBY', KEYS[1], 'held', -held)
 redis.call('HINCRBY', KEYS[1], 'spent', ARGV[2])
 return 1
+"""
+# The same as Outrider's under a label budget: a price by input and output, and two budgets with holds.
+RESERVE_PRICED = """
+local rates = redis.call('HMGET', KEYS[4], 'input', 'output')
+local tokens, cost = ARGV[2] + ARGV[3], math.ceil(ARGV[2] * rates[1] + ARGV[3] * rates[2])
+local task = redis.call('HMGET', KEYS[1], 'limit', 'spent', 'held')
+local label = redis.call('HMGET', KEYS[3], 'limit', 'spent', 'held')
+if task[2] + task[3] + tokens > tonumber(task[1]) or label[2] + label[3] + cost > tonumber(label[1]) then return -1 end
+redis.call('HINCRBY', KEYS[1], 'held', tokens)
+redis.call('HINCRBY', KEYS[3], 'held', cost)
+redis.call('HSET', KEYS[2], ARGV[1], tokens .. ' ' .. cost)
+return 1
+"""
+SETTLE_PRICED = """
+local held = redis.call('HGET', KEYS[2], ARGV[1])
+if not held then return -1 end
+local tokens, cost = string.match(held, '(%d+) (%d+)')
+local rates = redis.call('HMGET', KEYS[4], 'input', 'output')
+redis.call('HDEL', KEYS[2], ARGV[1])
+redis.call('HINCRBY', KEYS[1], 'held', -tokens)
+redis.call('HINCRBY', KEYS[3], 'held', -cost)
+redis.call('HINCRBY', KEYS[1], 'spent', ARGV[2] + ARGV[3])
+redis.call('HINCRBY', KEYS[3], 'spent', math.ceil(ARGV[2] * rates[1] + ARGV[3] * rates[2]))
+return 1
+"""
+SCRIPTS = (CAS, RESERVE, SETTLE, RESERVE_PRICED, SETTLE_PRICED)
+CONFIG = f"""
+prices: {{my-model: {{input: 2.5, output: 10}}}}
+label_budgets: {{customer: {{"*": {{per: month, max_cost_micros: {PLENTY}}}}}}}
+limits: {{space_bytes: 2GiB}}  # nobody reads the mail that is sent
 """
 
 
@@ -87,6 +117,17 @@ class Outrider:
 
         return step
 
+    async def priced(self):
+        agent = (await self.client.open_task("labelled", max_tokens=PLENTY, labels={"customer": "acme"})).agent(
+            fresh_name()
+        )
+
+        async def step():
+            hold = await agent.reserve(input_tokens=600, output_tokens=200, model="my-model")
+            assert (await hold.settle(input_tokens=590, output_tokens=50)).cost_micros == 1_975
+
+        return step
+
     async def send(self):
         """Each agent writes to a teammate in a task of their own, and no two of its messages are alike."""
         task = await self.client.open_task(max_tokens=PLENTY, max_turns=PLENTY)
@@ -103,6 +144,34 @@ class Outrider:
         async def step():
             for entry in await board.put_many([Put(key, VALUE, version) for key, version in versions.items()]):
                 versions[entry.key] = entry.version
+
+        return step
+
+
+class OutriderOverGrpc(Outrider):
+    name = "Outrider, gRPC"
+
+    async def open(self, address):
+        await super().open(f"ipv4:{address}")
+
+
+class OutriderBlocking:
+    """For one agent, whose step blocks the loop."""
+
+    name = "Outrider, blocking"
+
+    async def open(self, address):
+        self.client = Client(address, fresh_name())
+
+    async def close(self):
+        self.client.close()
+
+    async def compare_and_set(self):
+        board, key, version = self.client.open_task().agent(fresh_name()).board, fresh_name(), 0
+
+        async def step():
+            nonlocal version
+            version = board.put(key, VALUE, if_version=version).version
 
         return step
 
@@ -136,12 +205,25 @@ class GuardedUpdate:
 
 
 class _Valkey:
-    """Scripts are loaded once and called by their hash. Subclasses supply `run` and `run_all`."""
+    """Scripts are loaded once and called by their hash. Subclasses supply `run_command`, `run` and `run_all`."""
 
     async def prepare(self, load):
-        self.cas, self.reserve, self.settle = [await load(script) for script in (CAS, RESERVE, SETTLE)]
-        self.budget = [fresh_name(), fresh_name()]
-        await self.client.hset(self.budget[0], **self.fields({"limit": str(PLENTY), "spent": "0", "held": "0"}))
+        self.cas, self.reserve, self.settle, *self.priced_scripts = [await load(script) for script in SCRIPTS]
+        self.budget, label, rates = [fresh_name(), fresh_name()], fresh_name(), fresh_name()
+        self.priced_keys = [*self.budget, label, rates]
+        for key in (self.budget[0], label):
+            await self.run_command("HSET", key, "limit", str(PLENTY), "spent", "0", "held", "0")
+        await self.run_command("HSET", rates, "input", "2.5", "output", "10")
+
+    async def priced(self):
+        (reserve, settle), agent, numbers = self.priced_scripts, fresh_name(), itertools.count()
+
+        async def step():
+            hold = f"{agent}-{next(numbers)}"
+            assert await self.run(reserve, self.priced_keys, [hold, "600", "200"]) > 0
+            assert await self.run(settle, self.priced_keys, [hold, "590", "50"]) > 0
+
+        return step
 
     async def compare_and_set(self):
         keys, agent, version = [fresh_name()], fresh_name(), 0
@@ -178,16 +260,17 @@ class _Valkey:
 class ValkeyGlide(_Valkey):
     name = "Valkey, GLIDE"
 
-    async def open(self, port):
+    async def open(self, places):
         import glide
 
+        port, _ = places  # it has no way to name a Unix socket
         options = glide.GlideClientConfiguration([glide.NodeAddress("127.0.0.1", port)], request_timeout=30_000)
         self.client, self._batch = await glide.GlideClient.create(options), glide.Batch
         self.close = self.client.close
         await self.prepare(lambda script: self.client.custom_command(["SCRIPT", "LOAD", script]))
 
-    def fields(self, mapping):
-        return {"field_value_map": mapping}
+    def run_command(self, *words):
+        return self.client.custom_command(list(words))
 
     def run(self, script, keys, arguments):
         return self.client.custom_command(["EVALSHA", script, str(len(keys)), *keys, *arguments])
@@ -202,16 +285,16 @@ class ValkeyGlide(_Valkey):
 class ValkeyRedisPy(_Valkey):
     name = "Valkey, redis-py"
 
-    async def open(self, port):
+    async def open(self, places):
         import hiredis  # noqa: F401  (redis-py uses it if it is there, and it must be)
         import redis.asyncio
 
-        self.client = redis.asyncio.Redis(host="127.0.0.1", port=port, max_connections=2048)
+        self.client = redis.asyncio.Redis(unix_socket_path=places[1], max_connections=2048)
         self.close = self.client.aclose
         await self.prepare(self.client.script_load)
 
-    def fields(self, mapping):
-        return {"mapping": mapping}
+    def run_command(self, *words):
+        return self.client.execute_command(*words)
 
     def run(self, script, keys, arguments):
         return self.client.evalsha(script, len(keys), *keys, *arguments)
@@ -221,6 +304,30 @@ class ValkeyRedisPy(_Valkey):
         for call in calls:
             pipeline.evalsha(*call)
         return pipeline.execute()
+
+
+class ValkeyBlocking:
+    """For one agent, whose step blocks the loop."""
+
+    name = "Valkey, redis-py, blocking"
+
+    async def open(self, places):
+        import redis
+
+        self.client = redis.Redis(unix_socket_path=places[1], single_connection_client=True)
+
+    async def close(self):
+        self.client.close()
+
+    async def compare_and_set(self):
+        script, key, agent, version = self.client.script_load(CAS), fresh_name(), fresh_name(), 0
+
+        async def step():
+            nonlocal version
+            version = self.client.evalsha(script, 1, key, str(version), to_json(VALUE), agent)
+            assert version > 0
+
+        return step
 
 
 class Etcd:

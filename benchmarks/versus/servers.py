@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -37,10 +38,24 @@ def valkey_program():
     return shutil.which("valkey-server") or shutil.which("redis-server")
 
 
+@contextlib.contextmanager
 def valkey(folder):
-    port = free_port()
+    """Gives its port, and the path of its Unix socket."""
     durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
-    return _running([valkey_program(), "--bind", "127.0.0.1", "--port", port, "--dir", folder, *durable], port)
+    with tempfile.TemporaryDirectory() as short:
+        port, path = free_port(), f"{short}/valkey"
+        places = ["--bind", "127.0.0.1", "--port", port, "--unixsocket", path, "--dir", folder]
+        with _running([valkey_program(), *places, *durable], port):
+            yield port, path
+
+
+@contextlib.contextmanager
+def busy_core():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def etcd(folder):

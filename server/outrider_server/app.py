@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from outrider._local import SCHEME
 from outrider_core.settings import Settings
 from outrider_server import config
 from outrider_server.api.auth import Gate
@@ -20,8 +21,10 @@ from outrider_server.api.owned import OwnedSpaces
 from outrider_server.api.status import Status
 from outrider_server.config import tokens
 from outrider_server.config.reloader import Reloader
+from outrider_server.errors import StartupError
 from outrider_server.frontends import listeners, tls
 from outrider_server.frontends.grpc.server import GrpcServer
+from outrider_server.frontends.local import LocalServer
 from outrider_server.runtime.retention import TrustedTime
 from outrider_server.runtime.spaces import Spaces
 from outrider_server.runtime.upkeep import Upkeep
@@ -86,9 +89,18 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         status = Status(spaces, member.roster if member else None, forwarder.ask_all if forwarder else None)
         entry = Entry(owned, status, gate, forwarder, spans.around if spans else None)
         rpc = GrpcServer(entry, settings.limits, member.receiver.handler() if member else None)
-        addresses = [listeners.bind(rpc.server, address, exposure, cleanup) for address in options.listen]
+        local = LocalServer(entry, settings.limits, {})
+        addresses = [
+            local.bind(it, cleanup) if it.startswith(SCHEME) else listeners.bind(rpc.server, it, exposure, cleanup)
+            for it in options.listen
+        ]
         status.address = options.advertise or listeners.advertised(addresses)
+        if member and status.address.startswith(SCHEME):
+            raise StartupError("peers call each other over gRPC, so a sidecar on PostgreSQL needs another --listen too")
         cleanup.push_async_callback(rpc.server.stop, GRACE_SECONDS)
+        cleanup.push_async_callback(local.stop, GRACE_SECONDS)
+        for address in () if certificate else addresses:  # it must not be a way round a client's certificate
+            local.bind_beside(address)
         cleanup.push_async_callback(member.leave if member else spaces.stop)
         cleanup.push_async_callback(rpc.health.enter_graceful_shutdown)
         webhooks = Webhooks(spaces)
@@ -114,6 +126,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             for name in await store.spaces():
                 await spaces.adopt(name)
         await rpc.server.start()
+        await local.start()
         if options.proxy:  # after the spaces, so that it can still settle its calls when it stops
             from outrider_server import proxying
 

@@ -98,7 +98,8 @@ class Simulator:
 
     def catch_up(self, request):
         """An archived task's deadlines pass when it is named, which must not be taken for the work of this request."""
-        task = self.model.tasks.get(getattr(request, "task", "")) if getattr(request, "request_id", "") else None
+        named = getattr(request, "task", "") or getattr(request, "id", "") or getattr(request, "name", "")
+        task = self.model.tasks.get(named) if getattr(request, "request_id", "") else None
         if task and task.lineage[-1].ended:
             self.send_alone("get_task", OPERATIONS["get_task"].request_type(task=task.id, with_result=True))
 

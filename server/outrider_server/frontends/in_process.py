@@ -1,14 +1,14 @@
 """A channel straight to the entry, so that code inside the sidecar can use the ordinary client and no socket."""
 
 import asyncio
+import functools
 from dataclasses import dataclass, field
 
 from outrider._transport.channel import ChannelError
-from outrider._transport.methods import BATCH, METHODS
-from outrider_core.engine.operations import OPERATIONS
 from outrider_server.api.entry import Entry
+from outrider_server.frontends import methods
 
-_OPERATIONS = {BATCH: None, **{METHODS[name].path: operation for name, operation in OPERATIONS.items()}}
+_methods_of = functools.lru_cache(maxsize=1)(methods.by_path)
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class InProcess:
         headers = {name: value for name, value in given.items() if value}
         try:
             async with asyncio.timeout(timeout):
-                reply = await self.entry.call(_OPERATIONS[path], request, headers.items)
+                reply = await _methods_of(self.entry)[path](request, headers.items)
         except TimeoutError:
             raise ChannelError("DEADLINE_EXCEEDED") from None
         except Exception as error:
             code, message = self.entry.failure(error)
             raise ChannelError(code.grpc, message) from None
-        return reply if isinstance(reply, bytes) else bytes(reply.SerializeToString())
+        return methods.serialised(reply)
 
     async def close(self) -> None:
         """There is nothing to close."""

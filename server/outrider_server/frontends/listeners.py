@@ -6,14 +6,15 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import grpc
 
+from outrider._local import SCHEME
 from outrider_server.api.auth import Gate
 from outrider_server.errors import StartupError
 from outrider_server.filelock import lock_beside
@@ -49,7 +50,9 @@ def host_and_port(flag: str, address: str, exposure: Exposure) -> tuple[str, int
     """Refuses an address that is malformed, or open to strangers by accident."""
     host, _, port = address.rpartition(":")
     if not (host and port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 65536):
-        raise StartupError(f"{flag} takes HOST:PORT{' or unix:PATH' if flag == '--listen' else ''}, not {address!r}")
+        raise StartupError(
+            f"{flag} takes HOST:PORT{', unix:PATH or local:PATH' if flag == '--listen' else ''}, not {address!r}"
+        )
     if ":" in host and not host.startswith("["):  # gRPC would read it all as a host, and choose port 443
         raise StartupError(f"{flag} takes HOST:PORT, with an IPv6 host in brackets as in [::1]:7411, not {address!r}")
     if not is_loopback(host):
@@ -65,7 +68,8 @@ def host_and_port(flag: str, address: str, exposure: Exposure) -> tuple[str, int
 
 def advertised(listening: Sequence[str]) -> str:
     """The address that most hosts could reach. A port on every interface goes by this host's name."""
-    ports = [address for address in listening if not address.startswith("unix:")]
+    listening = [address for address in listening if not address.startswith(SCHEME)] or listening
+    ports = [address for address in listening if not address.startswith(("unix:", SCHEME))]
     public = [address for address in ports if not is_loopback(address.rpartition(":")[0])]
     address = (public or ports or listening)[0]
     host, _, port = address.rpartition(":")
@@ -80,20 +84,31 @@ def is_loopback(host: str) -> bool:
 
 
 def _bind_socket(server: grpc.aio.Server, path: Path, cleanup: AsyncExitStack) -> str:
+    claim_socket(path, cleanup)
+    with for_owner_and_group():
+        _add_port(server, address := f"unix:{_URI_SYNTAX.sub(lambda found: quote(found[0]), str(path))}")
+    return address
+
+
+def claim_socket(path: Path, cleanup: AsyncExitStack) -> None:
     if (length := len(os.fsencode(path))) > _LONGEST_SOCKET_PATH:
         raise StartupError(f"the socket's path has {length} bytes, and may have at most {_LONGEST_SOCKET_PATH}: {path}")
     if os.path.exists(path) and not path.is_socket():
         raise StartupError(f"{path} exists and is not a socket")
-    # gRPC would take over a live socket without a word.
+    # Binding would take over a live socket without a word.
     cleanup.enter_context(lock_beside(path))
     if _is_served(path):
         raise StartupError(f"{path} is in use by another program")
-    previous = os.umask(0o117)  # for the owner and its group alone, from the first moment
+
+
+@contextmanager
+def for_owner_and_group() -> Iterator[None]:
+    """A socket that is made inside this is closed to others from its first moment."""
+    previous = os.umask(0o117)
     try:
-        _add_port(server, address := f"unix:{_URI_SYNTAX.sub(lambda found: quote(found[0]), str(path))}")
+        yield
     finally:
         os.umask(previous)
-    return address
 
 
 def _is_served(path: Path) -> bool:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import grpc
-
+from outrider import _local
 from outrider._transport.channel import AsyncChannel, BlockingChannel
-from outrider._transport.grpc_channel import AsyncGrpcChannel, BlockingGrpcChannel, require_usable
+from outrider._transport.local_channel import AsyncLocalChannel, BlockingLocalChannel
 from outrider.errors import InvalidCall
 
 File = str | os.PathLike[str]
@@ -52,7 +51,7 @@ class Endpoint:
         self._metadata = _authorization(os.environ.get("OUTRIDER_TOKEN", "") if token is None else token)
         self._tls = None
         tls = _tls_switch() if tls is None else tls
-        if tls is not False and not address.startswith("unix:"):
+        if tls is not False and not address.startswith(("unix:", _local.SCHEME)):
             authority = _pem("tls_ca", tls_ca, b"CERTIFICATE-----")
             key = _pem("client_key", client_key, b"PRIVATE KEY-----")
             cert = _pem("client_cert", client_cert, b"CERTIFICATE-----")
@@ -61,13 +60,48 @@ class Endpoint:
             self._tls = (authority, key, cert) if tls or authority or cert else None
 
     def open_async(self) -> AsyncChannel:
-        return AsyncGrpcChannel(self.channel(grpc.aio), self.metadata)
+        if not (path := self._local_path()):
+            return self._async_grpc()
+        return AsyncLocalChannel(path, self._bearer(), None if self._is_local() else self._async_grpc)
 
     def open_blocking(self) -> BlockingChannel:
+        if not (path := self._local_path()):
+            return self._blocking_grpc()
+        return BlockingLocalChannel(path, self._bearer(), None if self._is_local() else self._blocking_grpc)
+
+    def _is_local(self) -> bool:
+        return self.address.startswith(_local.SCHEME)
+
+    def _local_path(self) -> str | None:
+        if self._is_local():
+            return self.address.removeprefix(_local.SCHEME)
+        return None if self._tls else _local.path_beside(self.address)
+
+    def _bearer(self) -> str:
+        return self._metadata[0][1] if self._metadata else ""
+
+    # gRPC is imported only when it is needed, which takes longer than all the rest of the client.
+
+    def _async_grpc(self) -> AsyncChannel:
+        import grpc
+
+        from outrider._transport.grpc_channel import AsyncGrpcChannel
+
+        return AsyncGrpcChannel(self.channel(grpc.aio), self.metadata)
+
+    def _blocking_grpc(self) -> BlockingChannel:
+        import grpc
+
+        from outrider._transport.grpc_channel import BlockingGrpcChannel
+
         return BlockingGrpcChannel(self.channel(grpc), self.metadata)
 
     def channel(self, api: Any) -> Any:
         """gRPC's own channel. `api` is `grpc` or `grpc.aio`."""
+        import grpc
+
+        from outrider._transport.grpc_channel import require_usable
+
         require_usable()
         if self._tls:
             return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), _OPTIONS)

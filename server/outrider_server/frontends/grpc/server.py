@@ -7,8 +7,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from outrider_core.settings import MIB, Limits
+from outrider_core.settings import Limits
 from outrider_server.api.entry import Entry
+from outrider_server.frontends import methods
 from outrider_server.frontends.grpc import service
 
 
@@ -32,11 +33,9 @@ class GrpcServer:
 
 
 def _options(limits: Limits) -> list[tuple[str, int]]:
-    # This is roomy, so that a value over its limit meets our refusal, which names the limit, and not gRPC's.
-    largest = min(max(32 * MIB, 4 * limits.value_bytes), 2**31 - 1)
     return [
         ("grpc.so_reuseport", 0),  # or two sidecars would split one port's connections
-        ("grpc.max_receive_message_length", largest),
+        ("grpc.max_receive_message_length", methods.largest_request(limits)),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
         # gRPC cancels calls at random once a thousand are queued, as when a fleet reconnects.

@@ -2,26 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
 from typing import Any
 
 import grpc
 from grpc_reflection.v1alpha import reflection
 
-from outrider.v1.cluster_pb2 import GetStatusResponse, GetUsageResponse
-from outrider_core.engine.operations import OPERATIONS
-from outrider_server.api.auth import Headers, Unauthenticated
+from outrider_server.api.auth import Unauthenticated
 from outrider_server.api.entry import Entry
-
-Answer = Callable[[bytes, Headers], Awaitable[Any]]
+from outrider_server.frontends import methods
 
 
 def handlers(entry: Entry) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, Any]"]]:
     """By service name, then method name."""
     found: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = defaultdict(dict)
-
-    def add_unary(service: str, method: str, answer: Answer, encode: Any = None) -> None:
-        found[service][method] = grpc.unary_unary_rpc_method_handler(_aborting(entry, answer), None, encode)
 
     async def pipeline(_: object, context: Any) -> None:
         await _require_token(entry, context)
@@ -29,17 +22,14 @@ def handlers(entry: Entry) -> dict[str, dict[str, "grpc.RpcMethodHandler[Any, An
         while (batch := await context.read()) is not grpc.aio.EOF:
             await context.write(await answer(batch, context))
 
-    for operation in OPERATIONS.values():
-        method, encode = operation.method, operation.response_type.SerializeToString
-        add_unary(method.containing_service.full_name, method.name, partial(entry.call, operation), encode)
-    add_unary("outrider.v1.PipelineService", "Batch", partial(entry.call, None))
+    for path, answer in methods.by_path(entry).items():
+        _, service, method = path.split("/")
+        found[service][method] = grpc.unary_unary_rpc_method_handler(_aborting(entry, answer), None, methods.serialised)
     found["outrider.v1.PipelineService"]["Pipeline"] = grpc.stream_stream_rpc_method_handler(pipeline)
-    add_unary("outrider.v1.ClusterService", "GetStatus", entry.status, GetStatusResponse.SerializeToString)
-    add_unary("outrider.v1.ClusterService", "GetUsage", entry.usage, GetUsageResponse.SerializeToString)
     return found
 
 
-def _aborting(entry: Entry, answer: Answer) -> Callable[[Any, Any], Awaitable[Any]]:
+def _aborting(entry: Entry, answer: methods.Answer) -> Callable[[Any, Any], Awaitable[Any]]:
     async def handle(received: bytes, context: Any) -> Any:
         try:
             return await answer(received, context.invocation_metadata)
