@@ -38,6 +38,12 @@ workflows:
       EDITED: [{target: publisher, next: DONE}]
 """
 
+# Quicker than loading the console again. The old view is cleared, so that a test cannot take it for the new one.
+MOVE_ON = """(url) => new Promise((resolve) => {
+  addEventListener("hashchange", () => resolve(document.querySelector("main").replaceChildren()), {once: true});
+  location.href = url;
+})"""
+
 
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
@@ -90,7 +96,11 @@ def visit(page, served, space):
     """visit("task", id) opens that view of the test's space."""
 
     def go(*segments, query="", at=served, space=space):
-        page.goto(f"{at.console}/#/{'/'.join(quote(part, safe='') for part in (space, *segments))}{query}")
+        url = f"{at.console}/#/{'/'.join(quote(part, safe='') for part in (space, *segments))}{query}"
+        if page.url.startswith(f"{at.console}/") and page.url != url:
+            page.evaluate(MOVE_ON, url)
+        else:
+            page.goto(url)
         return page
 
     return go

@@ -111,5 +111,4 @@ def test_agents_of_one_name_on_the_spaces_board_are_told_apart_by_their_tasks(vi
         expect(page.locator("[data-key=Locks] tbody tr").last).to_contain_text(re.compile("worker in west.*in east"))
         expect(page.get_by_text("worker in west → worker in east → worker in west")).to_be_visible()
     for task in ("east", "west"):
-        page.goto("about:blank")
         expect(visit("task", task).locator(".timeline .node text")).to_have_text(["worker in west", "worker in east"])

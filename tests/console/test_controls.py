@@ -30,7 +30,6 @@ def test_a_pause_is_seen_on_the_spaces_pages_and_can_be_lifted_there(visit, page
     (coder := tasks[1].agent("coder")).send("qa", "Starting.")
     sidecar.pause(note="a bad deploy", **whom)
     for view in (["tasks"], ["task", "acme-new"]):
-        page.goto("about:blank")
         expect(visit(*view).locator(".pauses")).to_contain_text(f"{said} is paused (a bad deploy)")
     expect(page.locator(".heading")).to_contain_text("paused")
 

@@ -85,7 +85,6 @@ def test_a_bad_address_is_explained_and_can_be_mended(visit, page, sidecar):
     expect(page.get_by_role("heading", level=1)).to_have_text("t")
 
     for segments in (["nope"], ["task"], ["task", "t", "nope"]):
-        page.goto("about:blank")
         expect(visit(*segments).locator(".empty")).to_contain_text("There is no such page")
 
 

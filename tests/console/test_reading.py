@@ -22,7 +22,6 @@ def test_long_labels_and_ids_stay_in_their_columns(visit, page, sidecar, width):
     page.set_viewport_size({"width": width, "height": 800})
     with task.agent("a" * 200).space_board.lock("k" * 200):
         for view in (["tasks"], ["board"], ["task", task.id], ["budgets"]):
-            page.goto("about:blank")
             expect(visit(*view).locator("td").first).to_be_visible()
             assert page.evaluate(OUTSIDE_THEIR_CELLS) == [], view
             assert page.locator(".table").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)"), view

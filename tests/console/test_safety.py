@@ -80,7 +80,6 @@ def views(sidecar, space):
 def test_markup_shows_as_text_and_never_widens_the_page(visit, page, views, width):
     page.set_viewport_size({"width": width, "height": 800})
     for view, query in views:
-        page.goto("about:blank")
         shown = visit(*view, query=query).locator("main :is(.card, h1)", has_text="<img src=x onerror=alert(1)>")
         expect(shown.first).to_be_visible()
         if "board" in view:
@@ -96,7 +95,6 @@ def test_looking_changes_nothing(visit, page, views, served, space):
 
     before = revision()
     for view, query in [*views, (["board"], "")]:
-        page.goto("about:blank")
         expect(visit(*view, query=query).get_by_role("heading", level=1)).not_to_have_text("Cannot show this page")
     assert revision() == before
 
