@@ -28,6 +28,7 @@ bench-long: build .venv/bench
 soak: build
 	$(BIN)/python -m tests.simulation 1000000
 	$(BIN)/python -m tests.history 200
+	$(BIN)/python -m tests.history 200 --local
 	$(BIN)/python -m tests.history 200 --power
 
 fuzz:

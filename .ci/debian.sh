@@ -6,6 +6,7 @@ set -euo pipefail
 missing=()
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
 command -v chromium >/dev/null || missing+=(chromium fonts-liberation)
+command -v firefox-esr >/dev/null || missing+=(firefox-esr)
 [ -x /usr/sbin/pgbouncer ] || missing+=(pgbouncer)
 command -v ip >/dev/null || missing+=(iproute2)
 for program in buildah ccache debootstrap; do

@@ -9,7 +9,7 @@ set -euo pipefail
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(conditions config transcripts detectors wire)
+((${#targets[@]})) || targets=(conditions config transcripts detectors wire frames)
 work=$(realpath -m "${OUTRIDER_FUZZ_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/outrider-fuzz}")
 python=$work/venv/bin/python
 cd "$(dirname "$0")/.."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Literal, Protocol
 
 from annotated_types import Ge, Le
@@ -175,6 +176,10 @@ class EscalationSettings:
     chain: tuple[Link, ...] = ()
     default: Literal["cancel", "finish", "resume", "wait"] = "wait"
     max_resumes: Amount = 3
+
+    @cached_property
+    def has_webhook(self) -> bool:
+        return any(link.webhook for link in self.chain)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from outrider._local import SCHEME
 from outrider_core.settings import Settings
-from outrider_server import config
-from outrider_server.api.auth import Gate
+from outrider_server import config, hook
+from outrider_server.api.auth import Gate, Headers
 from outrider_server.api.entry import Entry
 from outrider_server.api.owned import OwnedSpaces
 from outrider_server.api.status import Status
@@ -89,7 +90,7 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
         status = Status(spaces, member.roster if member else None, forwarder.ask_all if forwarder else None)
         entry = Entry(owned, status, gate, forwarder, spans.around if spans else None)
         rpc = GrpcServer(entry, settings.limits, member.receiver.handler() if member else None)
-        local = LocalServer(entry, settings.limits, {})
+        local = LocalServer(entry, settings.limits, {hook.METHOD: partial(_judge_hook, entry)})
         addresses = [
             local.bind(it, cleanup) if it.startswith(SCHEME) else listeners.bind(rpc.server, it, exposure, cleanup)
             for it in options.listen
@@ -144,6 +145,12 @@ async def serve(options: Options, on_ready: Callable[[list[str]], None]) -> None
             await stopping.wait()
             for chore in running:
                 chore.cancel()
+
+
+async def _judge_hook(entry: Entry, message: bytes, headers: Headers) -> bytes:
+    from outrider_server.hook.serving import from_inside  # which loads the client, and most sidecars never need it
+
+    return await from_inside(entry, message, headers)
 
 
 def _member(store: Store, owned: OwnedSpaces, options: Options, own: tls.Tls | None) -> "Member | None":

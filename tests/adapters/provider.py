@@ -15,6 +15,7 @@ class Call:
     name: str
     arguments: dict
     id: str = field(default_factory=lambda: f"call_{uuid.uuid4().hex[:8]}")
+    namespace: str | None = None
 
 
 @dataclass
@@ -198,6 +199,7 @@ def _responses(request, answer, bill, reports):
         arguments = json.dumps(answer.arguments)
         item = {"type": "function_call", "call_id": answer.id, "name": answer.name, "arguments": arguments}
         item |= {"id": f"fc_{answer.id}", "status": "completed"}
+        item |= {"namespace": answer.namespace} if answer.namespace else {}
         deltas = []
     else:
         part = {"type": "output_text", "text": answer, "annotations": []}

@@ -85,3 +85,14 @@ def test_a_failed_release_does_not_hide_the_blocks_own_error(client, task):
 
     with pytest.raises(ZeroDivisionError), task.agent("coder").lock("k"):
         give_up()
+
+
+def test_a_lock_on_prefixes_fences_its_holders_writes_and_keeps_others_out(client):
+    task = client.open_task()
+    coder, qa = task.agent("coder"), task.agent("qa")
+    with coder.lock(["src/", "docs/"], prefix=True):
+        assert coder.board.update("src/n", lambda n: n + 1, default=0).value == 1
+        with pytest.raises(Locked, match="everything under 'docs/'"):
+            qa.board.put("docs/a", 1)
+        assert [(lease.key, lease.prefix) for lease in task.board.locks()] == [("docs/", True), ("src/", True)]
+    qa.board.put("docs/a", 1)

@@ -127,6 +127,7 @@ def a_task_at_work(core, task):
     yield f"{task} expired hold", core.reserve(**coder, tokens=30, ttl_seconds=1).hold
     yield f"{task} hold", core.reserve(**coder, tokens=800, model="my-model", ttl_seconds=LONG).hold
     yield f"{task} lock", core.acquire_lock(**coder, key="draft", ttl_seconds=LONG).token
+    core.acquire_lock(**coder, key="src/", more_keys=["docs/"], prefix=True, ttl_seconds=LONG)
     core.put(key=f"{task}/shared", json="true", serial={"lane": task, "number": 7})
 
 

@@ -15,11 +15,12 @@ parser = argparse.ArgumentParser(prog="python -m tests.history", description="Ch
 parser.add_argument("kills", type=int)
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the choices, but not the timing")
 parser.add_argument("--cluster", action="store_true", help="three sidecars on a throwaway PostgreSQL")
+parser.add_argument("--local", action="store_true", help="through the local channel, and not gRPC")
 parser.add_argument("--power", action="store_true", help="each kill is a power cut, which loses unsynced writes")
 parser.add_argument("--plant", metavar="BUG", help="a function of patches.py, which the checker should catch")
 options = parser.parse_args()
 kind = power.PowerTrial if options.power else ClusterTrial if options.cluster else Trial
-trial, began = kind(options.kills, options.seed), time.monotonic()
+trial, began = kind(options.kills, options.seed, is_local=options.local), time.monotonic()
 if options.power:
     power.run_again_under_the_shim()
     trial.lives += ((patches.frequent_rewrites,),)

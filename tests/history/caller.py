@@ -1,4 +1,4 @@
-"""A client on bare gRPC, which sends each request until it is answered, and records what it asked and was told."""
+"""A client on a bare channel, which sends each request until it is answered, and records what it asked and was told."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
+from outrider._transport.channel import ChannelError
 from outrider._transport.methods import BATCH, METHODS
 from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 
@@ -19,7 +20,19 @@ CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
 ]
-_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_PASSING = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
+
+
+class BareGrpc:
+    def __init__(self, address):
+        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        self.close = self._channel.close
+
+    async def send(self, path, request, timeout, _):
+        try:
+            return await self._channel.unary_unary(path)(request, timeout=timeout, wait_for_ready=True)
+        except grpc.aio.AioRpcError as error:
+            raise ChannelError(error.code().name, error.details()) from None
 
 
 class Exchange(NamedTuple):
@@ -65,12 +78,11 @@ class Caller:
     async def _insist(self, path, request, response_type):
         began = time.monotonic()
         for attempt in itertools.count(1):
-            rpc = self._channel.unary_unary(path, type(request).SerializeToString, response_type.FromString)
             try:
-                response = await rpc(request, timeout=ATTEMPT_SECONDS, wait_for_ready=True)
-                return response, began, time.monotonic(), attempt
-            except grpc.aio.AioRpcError as error:
-                if error.code() not in _PASSING:
+                reply = await self._channel.send(path, request.SerializeToString(), ATTEMPT_SECONDS, "")
+                return response_type.FromString(reply), began, time.monotonic(), attempt
+            except ChannelError as error:
+                if error.status not in _PASSING:
                     raise
             if hasattr(request, "serial") and request.serial.lane:
                 request.serial.resent = True

@@ -22,9 +22,9 @@ class Refusal(Exception):
 class PatchedSidecar:
     """Listens on a Unix socket in `folder`. Each of `patches` is called in its process before it starts."""
 
-    def __init__(self, folder, name="sidecar", store=None, config="", patches=()):
+    def __init__(self, folder, name="sidecar", store=None, config="", patches=(), scheme="unix"):
         self.socket = folder / f"{name}.sock"
-        self.address = f"unix:{self.socket}"
+        self.address = f"{scheme}:{self.socket}"
         self.store = store or folder / "outrider.db"
         self.patches = patches
         self.process = self.advertise = None

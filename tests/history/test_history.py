@@ -8,9 +8,10 @@ from tests.history.model import Violation
 from tests.history.trial import Trial
 
 
-async def test_nothing_acknowledged_is_lost_or_applied_twice_through_kills_freezes_and_lost_replies():
+@pytest.mark.parametrize("is_local", [False, True], ids=["grpc", "local"])
+async def test_nothing_acknowledged_is_lost_or_applied_twice_through_kills_freezes_and_lost_replies(is_local):
     lives = ((patches.slow_disk, patches.frequent_checkpoints), ())
-    check(history := await Trial(kills=3, lives=lives).run())
+    check(history := await Trial(kills=3, lives=lives, is_local=is_local).run())
     changes = {exchange.name for exchange in history if is_change(exchange)}
     assert changes >= {"put", "transact", "acquire_lock", "settle", "charge", "send", "acknowledge", "complete_step"}
     assert any(exchange.attempts > 1 for exchange in history)

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-import grpc
-
+from outrider._transport.local_channel import AsyncLocalChannel
 from tests.history import caller, patches, workload
 from tests.history.caller import Caller
 from tests.history.link import Link
@@ -31,6 +30,7 @@ class Trial:
     # The patches of each life of a sidecar, taken in turn.
     lives: tuple = ((), (patches.slow_disk,), (patches.frequent_checkpoints,))
     calls_between_faults: int = 100
+    is_local: bool = False  # callers use the local channel
     history: list = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
 
@@ -43,14 +43,15 @@ class Trial:
                 stack.callback(sidecar.stop)
                 await self._start(sidecar)
                 link = await stack.enter_async_context(Link(sidecar.socket))
-                channel = grpc.aio.insecure_channel(link.address, caller.CHANNEL_OPTIONS)
-                channels.append(await stack.enter_async_context(channel))
+                path = link.address.removeprefix("unix:")
+                channels.append(AsyncLocalChannel(path, "", None) if self.is_local else caller.BareGrpc(link.address))
+                stack.push_async_callback(channels[-1].close)
                 self._nodes.append((sidecar, link))
             await self._drive(channels, space=folder.name)
         return self.history
 
     async def _sidecars(self, folder, stack):
-        return [PatchedSidecar(folder, config=workload.CONFIG)]
+        return [PatchedSidecar(folder, config=workload.CONFIG, scheme="local" if self.is_local else "unix")]
 
     async def _victim(self):
         return self._nodes[0]

@@ -50,5 +50,5 @@ def test_it_catches_a_reply_that_is_not_kept_for_a_retry(monkeypatch):
 
 def test_it_catches_a_checkpoint_that_forgets_locks(monkeypatch):
     monkeypatch.setattr(snapshot, "_capture_scope", lambda scope, captured: captured.append(scope.board.capture()))
-    with pytest.raises(Disagreement, match="a checkpoint changed"):
+    with pytest.raises(Disagreement, match=r"(a checkpoint|replay) changed"):
         simulate()

@@ -1,19 +1,7 @@
 """The Python client of Outrider. `AsyncClient` has the same shape as `Client`, awaited."""
 
-import importlib
-from typing import TYPE_CHECKING
-
-from outrider.errors import (
-    AccessDenied,
-    BudgetExceeded,
-    Conflict,
-    Deadlock,
-    InvalidCall,
-    Locked,
-    OutriderError,
-    Refused,
-    Unavailable,
-)
+# Not imported from `typing`, which takes a while to load, and `outrider hook` starts on every tool call.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from outrider._async.agent import AsyncAgent, AsyncReceivedMessage
@@ -30,6 +18,17 @@ if TYPE_CHECKING:
     from outrider._sync.hold import Hold
     from outrider._sync.task import Task
     from outrider._sync.worker import Step
+    from outrider.errors import (
+        AccessDenied,
+        BudgetExceeded,
+        Conflict,
+        Deadlock,
+        InvalidCall,
+        Locked,
+        OutriderError,
+        Refused,
+        Unavailable,
+    )
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
 
@@ -66,7 +65,7 @@ __all__ = [
     "Unavailable",
 ]
 
-# Imported on first use, so that the generated messages can be had without gRPC.
+# Imported on first use, so that the generated messages and the local channel can be had without the rest.
 _MODULES = {
     "Agent": "agent",
     "Board": "board",
@@ -83,7 +82,12 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if (plain := name.removeprefix("Async")) not in _MODULES:
+        from importlib import import_module
+
+        if name in ("errors", "models"):
+            return import_module(f"outrider.{name}")
+        if name not in __all__:
             raise AttributeError(f"module 'outrider' has no attribute {name!r}")
-        package = "_sync" if plain == name else "_async"
-        return getattr(importlib.import_module(f"outrider.{package}.{_MODULES[plain]}"), name)
+        plain = name.removeprefix("Async")
+        module = f"{'_sync' if plain == name else '_async'}.{_MODULES[plain]}" if plain in _MODULES else "errors"
+        return getattr(import_module(f"outrider.{module}"), name)

@@ -45,6 +45,7 @@ class Lease:
     waiters: tuple[str, ...] = ()
     holder_task: str = ""
     waiter_tasks: tuple[str, ...] = ()
+    prefix: bool = False
 
 
 @dataclass(frozen=True, slots=True)

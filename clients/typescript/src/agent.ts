@@ -48,7 +48,7 @@ export class Agent {
   }
 
   /** Short for `board.lock`. */
-  lock<T>(key: string, ...rest: LockArguments<T>): Promise<T> {
+  lock<T>(key: string | string[], ...rest: LockArguments<T>): Promise<T> {
     return this.board.lock(key, ...rest);
   }
 

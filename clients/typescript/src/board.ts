@@ -93,7 +93,7 @@ export class Board {
       });
     };
     // It must not queue behind its own lock.
-    for (let races = 0; races < RACES || this.#tokens.has(key); races++) {
+    for (let races = 0; races < RACES || [...this.#tokens.keys()].some((held) => key.startsWith(held)); races++) {
       const outcome = await swap(this);
       if (outcome instanceof Locked) break;
       if (!(outcome instanceof Conflict)) return outcome;
@@ -162,7 +162,7 @@ export class Board {
   }
 
   /** Runs `work` under a renewed lock, whose token this handle's writes carry. Throws `Locked` or `Deadlock`. */
-  lock<T>(key: string, ...rest: LockArguments<T>): Promise<T> {
+  lock<T>(key: string | string[], ...rest: LockArguments<T>): Promise<T> {
     const [options, work] = typeof rest[0] === "function" ? [{}, rest[0]] : [rest[0] ?? {}, rest[1]!];
     return withLock(this.#transport, this.#caller, this.#tokens, key, options, work);
   }

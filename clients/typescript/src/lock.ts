@@ -8,6 +8,8 @@ import { type Caller, only, positive } from "./wire.js";
 export interface LockOptions extends Waiting {
   /** How many seconds the lease outlasts its last renewal; 30 by default. */
   ttl?: number;
+  /** Each key covers every key that starts with it. */
+  prefix?: boolean;
 }
 
 export interface Lock {
@@ -28,21 +30,24 @@ export async function withLock<T>(
   transport: Transport,
   caller: Caller,
   tokens: Map<string, number>,
-  key: string,
+  wanted: string | string[],
   options: LockOptions,
   work: Work<T>,
 ): Promise<T> {
   if (typeof work !== "function") throw new InvalidCall("lock takes the function to run while it is held");
-  const { ttl = 30, ...waiting } = only(options, "ttl", "wait", "signal");
+  const { ttl = 30, prefix, ...waiting } = only(options, "ttl", "prefix", "wait", "signal");
+  const keys = Array.isArray(wanted) ? [...new Set(wanted)] : [wanted];
+  const [key = "", ...moreKeys] = keys;
+  const named = { key, moreKeys, ...caller };
   const { token } = await transport.call(
     locks.acquireLock,
-    { key, ttlSeconds: positive("ttl", ttl), ...caller },
-    { ...waiting, giveBack: ({ token }) => transport.call(locks.releaseLock, { key, token, ...caller }) },
+    { ...named, prefix, ttlSeconds: positive("ttl", ttl) },
+    { ...waiting, giveBack: ({ token }) => transport.call(locks.releaseLock, { ...named, token }) },
   );
-  const lease = { key, token, ...caller };
+  const lease = { ...named, token };
   const lost = new AbortController();
   const stopRenewing = keepAlive((signal) => transport.call(locks.renewLock, lease, { signal }), ttl, lost);
-  tokens.set(key, token);
+  for (const each of keys) tokens.set(each, token);
   let failed = false;
   try {
     return await work({
@@ -58,7 +63,7 @@ export async function withLock<T>(
     throw error;
   } finally {
     stopRenewing();
-    if (tokens.get(key) === token) tokens.delete(key);
+    for (const each of keys) if (tokens.get(each) === token) tokens.delete(each);
     await transport.call(locks.releaseLock, lease).catch((error) => {
       if (error instanceof Refused) lost.abort(error);
       else if (!failed) throw error; // the work's own error says more, and the lease lapses by itself

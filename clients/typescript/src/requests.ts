@@ -11,8 +11,12 @@ export interface Method<Request, Response> {
   responseDeserialize(bytes: Buffer): Response;
 }
 
+const blanks = new Map<string, unknown>();
+
+/** An empty request, which is shared and so must not be changed. */
 export function blank<Request>(method: Method<Request, unknown>): Request {
-  return method.requestDeserialize(Buffer.alloc(0));
+  if (!blanks.has(method.path)) blanks.set(method.path, method.requestDeserialize(Buffer.alloc(0)));
+  return blanks.get(method.path) as Request;
 }
 
 export function encode<Request extends object>(method: Method<Request, unknown>, fields: Partial<Request>): Buffer {

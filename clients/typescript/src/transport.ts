@@ -4,9 +4,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { type Client, type ClientUnaryCall, type Metadata, type ServiceError, status } from "@grpc/grpc-js";
 
+import { Batches, nameInBatch, SEND_ALONE } from "./batches.js";
 import { AccessDenied, InvalidCall, OutriderError, Unavailable } from "./errors.js";
 import type { Waiting } from "./models.js";
 import type { Refusal, Serial } from "./outrider/v1/common.js";
+import { BatchRequest, PipelineServiceService as pipeline } from "./outrider/v1/pipeline.js";
 import { blank, encode, type Method } from "./requests.js";
 import { refused } from "./wire.js";
 
@@ -34,6 +36,7 @@ export class Transport {
   readonly #idleLanes: Serial[] = [];
   readonly #owed = new Set<Promise<unknown>>();
   readonly #inFlight = new Set<ClientUnaryCall>();
+  readonly #batches = new Batches((calls, deadline) => this.#sendBatch(calls, deadline));
 
   constructor(
     channel: Client,
@@ -66,6 +69,12 @@ export class Transport {
     if (this.closed) throw new OutriderError("this client is closed");
     if (!(Number.isFinite(wait) && wait >= 0)) throw new InvalidCall(`wait must be a number of seconds, not ${wait}`);
     signal?.throwIfAborted();
+    // A call that can be aborted goes by itself, so that aborting it touches no other.
+    const name = wait || signal ? undefined : nameInBatch(method.path);
+    if (name) {
+      const response = await this.#batches.call(name, encode(method, fields), now() + this.timeout);
+      if (response !== SEND_ALONE) return response as Response;
+    }
     const serial = "serial" in blank(method) ? this.#nextSerial() : undefined;
     let isAbandoned = false;
     try {
@@ -86,7 +95,17 @@ export class Transport {
     }
   }
 
-  async #repeat<Request extends object, Response>(
+  async #sendBatch(calls: Uint8Array[], deadline: number) {
+    const serial = this.#nextSerial();
+    const head = () => BatchRequest.encode(BatchRequest.create({ space: this.space, serial })).finish();
+    try {
+      return await this.#insist(pipeline.batch, () => Buffer.concat([head(), ...calls]), serial, deadline);
+    } finally {
+      this.#idleLanes.push(serial);
+    }
+  }
+
+  #repeat<Request extends object, Response>(
     method: Method<Request, Response>,
     fields: Partial<Request>,
     serial: Serial | undefined,
@@ -94,12 +113,22 @@ export class Transport {
     signal?: AbortSignal,
   ): Promise<Response> {
     const waitUntil = now() + wait;
-    const deadline = waitUntil + this.timeout;
+    const waiting = () => (wait ? { waitSeconds: Math.max(waitUntil - now(), Number.MIN_VALUE) } : {});
+    const request = () => encode(method, { ...fields, space: this.space, serial, ...waiting() });
+    return this.#insist(method, request, serial, waitUntil + this.timeout, signal);
+  }
+
+  async #insist<Response>(
+    method: Pick<Method<unknown, Response>, "path" | "responseDeserialize">,
+    request: () => Buffer,
+    serial: Serial | undefined,
+    deadline: number,
+    signal?: AbortSignal,
+  ): Promise<Response> {
     let cause = "";
-    for (let waitSeconds = wait; now() < deadline && !this.closed; waitSeconds = Math.max(waitUntil - now(), 0)) {
+    while (now() < deadline && !this.closed) {
       signal?.throwIfAborted();
-      const request = encode(method, { ...fields, space: this.space, serial, ...(wait ? { waitSeconds } : {}) });
-      const reply = await this.#attempt(method.path, request, deadline, signal);
+      const reply = await this.#attempt(method.path, request(), deadline, signal);
       if (!(reply instanceof Error)) return method.responseDeserialize(reply);
       signal?.throwIfAborted();
       throwUnlessPassing(reply);

@@ -145,3 +145,18 @@ test("bad input is an InvalidCall that names its cause", async () => {
   ];
   for (const [call, cause] of cases) assert.match((await thrown(InvalidCall, call())).message, cause);
 });
+
+test("a lock can cover a prefix, and several keys are taken all or none", async () => {
+  const task = await sidecar.connect().openTask();
+  const [coder, qa] = [task.agent("coder"), task.agent("qa")];
+  await coder.lock(["src/", "docs/"], { prefix: true }, async () => {
+    await coder.board.put("src/a", 1);
+    await thrown(Locked, qa.board.put("docs/b", 1));
+    await thrown(
+      Locked,
+      qa.lock(["free", "src/a"], () => {}),
+    );
+    await qa.board.put("free", 1);
+  });
+  await qa.board.put("docs/b", 1);
+});

@@ -44,6 +44,19 @@ test("calls, waits and a lock carry on through a kill and a restart", async () =
   assert.equal((await task.status()).tokensSpent, 200);
 });
 
+test("concurrent calls share commits, and each fails by itself", async (t) => {
+  const small = new Sidecar("limits: {batch_operations: 40}");
+  t.after(() => small.remove());
+  await small.start();
+  const { board } = small.connect();
+  const writes = Array.from({ length: 100 }, (_, index) => board.put(index === 7 ? "" : `key ${index % 99}`, index));
+  const outcomes = await Promise.allSettled(writes);
+  const errors = outcomes.flatMap((it) => (it.status === "rejected" ? [it.reason.constructor.name] : []));
+  assert.deepEqual(errors, ["InvalidCall", "Conflict"]);
+  const entries = await board.list();
+  assert.deepEqual([entries.length, new Set(entries.map((entry) => entry.writtenAt)).size], [98, 3]);
+});
+
 test("closing a client ends its waits", async () => {
   const client = sidecar.connect();
   const waiting = (await client.openTask()).agent("qa").receive({ wait: 600 });

@@ -40,11 +40,17 @@ def command_at(batch: BatchRequest, index: int) -> Command:
     call = batch.calls[index]
     if (name := call.WhichOneof("request")) is None:
         raise Invalid(f"call {index} of the batch is empty, or is one that this sidecar does not know")
-    return command_of(OPERATIONS[name], getattr(call, name))
+    operation, request = OPERATIONS[name], getattr(call, name)
+    return operation, request, request.task if operation.has_task else ""
 
 
 def call_of(
-    space: SpaceContext, command: Command, may_wait: bool = False, news_after: int = 0, summaries: Summaries = ()
+    space: SpaceContext,
+    command: Command,
+    may_wait: bool = False,
+    news_after: int = 0,
+    summaries: Summaries = (),
+    arrival: int = 0,
 ) -> Call:
     operation, request, task_id = command
     agent = request.agent if operation.has_agent else ""
@@ -52,7 +58,9 @@ def call_of(
     limits = space.settings.limits
     # It is only shown, so one that is too long is cut and not refused.
     agent_task = request.agent_task[: limits.name_bytes] if operation.has_agent_task else ""
-    return Call(space, space.world, limits, task_id, agent, handle, may_wait, news_after, summaries, False, agent_task)
+    return Call(
+        space, space.world, limits, task_id, agent, handle, may_wait, news_after, summaries, False, agent_task, arrival
+    )
 
 
 class Dispatcher:
@@ -62,7 +70,7 @@ class Dispatcher:
 
     def missing(self, commands: Iterable[Command | FastCall]) -> set[str]:
         tasks = self._space.world.tasks
-        named = {command.task if type(command) is FastCall else _task_named(command) for command in commands}
+        named = {it.task if isinstance(it, FastCall) else it[2] or _task_named(it) for it in commands}
         roots = (root_of(task_id) for task_id in named if task_id and task_id not in tasks)
         return {root_id for root_id in roots if not self._archive.knows(root_id)}
 

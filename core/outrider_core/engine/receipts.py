@@ -4,8 +4,11 @@ A `serial` marks a resend of one attempt, so any reply that changed something is
 of work, which may be tried again, so a refusal is replayed only if it is final (see `Refuse`).
 """
 
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
+from google.protobuf.descriptor import Descriptor
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from outrider.v1.common_pb2 import Serial
@@ -21,7 +24,7 @@ class Superseded(Exception):
     """The lane has moved on, so this request's outcome is unknown. It is not run a second time."""
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True, gc=False):
     """Where a request's receipt is kept, and what it must match."""
 
     key: str
@@ -47,9 +50,8 @@ def by_request_id(call: Call, operation: str, request: Any) -> Claim:
     request_id = inputs.name(call, "request_id", request.request_id)
     content = type(request)()
     content.CopyFrom(request)
-    for field in _NOT_CONTENT:
-        if field in content.DESCRIPTOR.fields_by_name:
-            content.ClearField(field)
+    for field in _not_content(content.DESCRIPTOR):
+        content.ClearField(field)
     digest = xxh3_64_intdigest(operation.encode() + content.SerializeToString(deterministic=True))
     # `purge` reads the task back out of this key.
     claim = Claim(f"id {len(call.task_id)} {len(call.agent)} {call.task_id}{call.agent}{request_id}", digest)
@@ -59,6 +61,11 @@ def by_request_id(call: Call, operation: str, request: Any) -> Claim:
     if receipt and not receipt.reply:
         raise Invalid(f"request_id {quoted(request_id)} has run, but a purge removed its reply")
     return claim
+
+
+@cache
+def _not_content(message: Descriptor) -> list[str]:
+    return [field for field in _NOT_CONTENT if field in message.fields_by_name]
 
 
 def first_reply(call: Call, claim: Claim) -> bytes | None:

@@ -60,11 +60,13 @@ class Space:
         self._dispatcher = Dispatcher(self._context, self._archive)
         self._room = WaitingRoom(self._context, self._dispatcher)
         self.woken = self._room.woken
+        periods.follow_clock(self._context.own_call())
         self._renumbering: events.Numbering | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self._context.settings = settings
+        self._context.rates.clear()
         self._context.budget = budget = closest(settings.space_budgets, self.name)
         self._context.has_periods = bool(budget or settings.label_budgets)
         self.world.waits.touch("budget")
@@ -213,8 +215,9 @@ class Space:
             return reply
         summaries = self._use(lookup)
         response, mark = BatchResponse(all_succeeded=True), len(call.space.events)
-        index = size = 0
-        while index < len(commands) and size <= PAGE_BYTES:
+        index, size, count, context = 0, 0, len(commands), self._context
+        crowded = CROWDED_SHARE * context.settings.limits.space_bytes
+        while index < count and size <= PAGE_BYTES:
             command, before = commands[index], world.revision
             if isinstance(command, FastCall):
                 start, (index, results) = index, run_fast(call, commands, index)
@@ -223,8 +226,9 @@ class Space:
                     self._follow_up(world.revision - 1)
                     continue
                 command = command_at(batch, index)
-            size += self._run_in_batch(call_of(call.space, command, False, 0, summaries), command, response, vet)
-            self._follow_up(before)
+            size += self._run_in_batch(call_of(context, command, False, 0, summaries), command, response, vet)
+            if world.waits.touched or world.finished or world.size > crowded:
+                self._follow_up(before)
             index += 1
         if index < len(commands):
             response.all_succeeded = False
@@ -282,6 +286,10 @@ class Space:
 
     def abandon(self, waiter: Waiter) -> None:
         self._room.abandon(waiter)
+
+    @property
+    def has_turns_to_give(self) -> bool:
+        return bool(self.world.waits.touched)
 
     # Webhooks
 

@@ -84,7 +84,7 @@ class WaitingRoom:
     def _wake(self, waiter: Waiter, may_wait: bool, news_after: int) -> None:
         try:
             outcome = self._dispatcher.answer(
-                call_of(self._space, waiter.command, may_wait, news_after), waiter.command
+                call_of(self._space, waiter.command, may_wait, news_after, (), waiter.arrival), waiter.command
             )
         except (Invalid, Superseded) as error:
             outcome = error

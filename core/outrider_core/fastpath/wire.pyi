@@ -4,7 +4,7 @@ __all__ = ["FastCall", "scan"]
 
 @final
 class FastCall:
-    """A put, reserve or settle with none but the commonest fields."""
+    """A put with none but the commonest fields."""
 
     @property
     def task(self) -> str: ...

@@ -14,6 +14,7 @@ cdef enum:
     # Field numbers, which the contract never changes.
     CALLS = 3
     RESULTS = 3
+    PUT = 3
     TASK = 4
     AGENT = 5
     HANDLE = 6
@@ -23,10 +24,6 @@ cdef enum:
     PUT_IF_VERSION = 10
     PUT_OVERWRITE = 11
     PUT_AGENT_TASK = 20
-    RESERVE_TOKENS = 7
-    RESERVE_TTL = 12
-    SETTLE_HOLD = 7
-    SETTLE_TOKENS = 8
 
 ctypedef struct Reader:
     const uint8_t *at
@@ -60,11 +57,9 @@ def scan(bytes batch not None):
 
 cdef FastCall read_call(uint64_t kind, Reader reader):
     cdef Field field
-    cdef bint has_tokens = False
-    if kind != PUT and kind != RESERVE and kind != SETTLE:
+    if kind != PUT:
         return None
     cdef FastCall fast = FastCall.__new__(FastCall)
-    fast.kind = <Kind>kind
     fast.task = fast.agent = fast.handle = fast.key = fast.agent_task = ""
     while reader.at < reader.end:
         if not read_field(&reader, &field):
@@ -75,18 +70,9 @@ cdef FastCall read_call(uint64_t kind, Reader reader):
             fast.agent = text(field.body)
         elif field.tag == tag(HANDLE, BYTES):
             fast.handle = text(field.body)
-        elif kind == PUT:
-            if not read_put_field(fast, field):
-                return None
-        elif field.tag == tag(RESERVE_TOKENS if kind == RESERVE else SETTLE_TOKENS, VARINT):
-            fast.tokens, has_tokens = field.integer, True
-        elif kind == RESERVE and field.tag == tag(RESERVE_TTL, FIXED64):
-            memcpy(&fast.ttl, &field.integer, 8)
-        elif kind == SETTLE and field.tag == tag(SETTLE_HOLD, VARINT):
-            fast.hold = field.integer
-        else:
+        elif not read_put_field(fast, field):
             return None
-    return fast if has_tokens or fast.value is not None else None
+    return fast if fast.value is not None else None
 
 
 cdef bint read_put_field(FastCall fast, Field field):
@@ -155,34 +141,19 @@ cdef inline uint8_t *write_varint(uint8_t *at, uint64_t value) noexcept:
     return at + 1
 
 
-cdef void add_result(bytearray results, Kind kind, uint64_t revision, uint64_t third, int wire_type, uint64_t fourth):
-    """Each of the three responses has `revision` as field 1, and its own facts as fields 3 and 4."""
+cdef void add_put(bytearray results, uint64_t version, double written_at):
+    """A PutResponse has `revision` as field 1, and `version` and `written_at` as fields 3 and 4."""
     cdef uint8_t[48] buffer
-    cdef uint8_t *response = write_varint(write_varint(buffer, tag(RESULTS, BYTES)) + 1, tag(kind, BYTES)) + 1
-    cdef uint8_t *at = write_varint(write_varint(response, tag(1, VARINT)), revision)
+    cdef uint8_t *response = write_varint(write_varint(buffer, tag(RESULTS, BYTES)) + 1, tag(PUT, BYTES)) + 1
+    cdef uint8_t *at = write_varint(write_varint(response, tag(1, VARINT)), version)
+    cdef uint64_t bits
     cdef int index
-    at = write_varint(write_varint(write_varint(at, tag(3, VARINT)), third), tag(4, wire_type))
-    if wire_type == VARINT:
-        at = write_varint(at, fourth)
-    else:
-        for index in range(8):
-            at[index] = (fourth >> (8 * index)) & 0xFF
-        at += 8
+    at = write_varint(write_varint(write_varint(at, tag(3, VARINT)), version), tag(4, FIXED64))
+    memcpy(&bits, &written_at, 8)
+    for index in range(8):
+        at[index] = (bits >> (8 * index)) & 0xFF
+    at += 8
     # Both lengths are below 128, so each takes the one byte left for it.
     response[-1] = at - response
     buffer[1] = at - buffer - 2
     results += buffer[:at - buffer]
-
-
-cdef void add_put(bytearray results, uint64_t version, double written_at):
-    cdef uint64_t bits
-    memcpy(&bits, &written_at, 8)
-    add_result(results, PUT, version, version, FIXED64, bits)
-
-
-cdef void add_reserve(bytearray results, uint64_t hold, uint64_t tokens):
-    add_result(results, RESERVE, hold, hold, VARINT, tokens)
-
-
-cdef void add_settle(bytearray results, uint64_t revision, uint64_t tokens):
-    add_result(results, SETTLE, revision, tokens, VARINT, 0)

@@ -125,5 +125,11 @@ cdef class Budget:
     def held(self):
         return self.holds
 
+    def has_spent(self, str agent):
+        for key in self.ledger:
+            if key[0] == agent:
+                return True
+        return False
+
     def lines(self):
         return [(key[0], key[1], tuple((<Line>line).counters)) for key, line in self.ledger.items()]

@@ -15,12 +15,24 @@ _MOST_NAMES = 1024
 _MOST_REFUSED = 20
 
 
+class Wanted(NamedTuple):
+    """What one request would lock."""
+
+    keys: tuple[str, ...]
+    is_prefix: bool
+
+    @property
+    def is_wide(self) -> bool:
+        return self.is_prefix or len(self.keys) > 1
+
+
 class Blocker(NamedTuple):
     """A wait's edge in the wait-for graph."""
 
     kind: Literal["lock", "reply", "task"]
     task: str  # where the lock, the sender or the awaited task is
     name: str  # the key or the sender
+    wanted: Wanted | None = None  # for a lock
 
 
 @dataclass(eq=False, slots=True)
@@ -112,6 +124,8 @@ class Waits:
                 self._out_of_order.discard(topic)
             if topic[0] == "board":
                 _count_down(self.watched_lengths, len(topic[2]))
+            elif topic[0] == "wide":  # others may have been queueing behind it
+                self.touch("locks", topic[1])
         waiter.topics = ()
 
     def touch(self, *topic: str) -> None:

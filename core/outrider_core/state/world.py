@@ -9,7 +9,6 @@ and `Task.shares`, which is a cache.
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from sortedcontainers import SortedDict
@@ -18,6 +17,7 @@ from outrider_core.native.board import Board, Feed
 from outrider_core.native.budget import Budget
 from outrider_core.state import events
 from outrider_core.state.conversation import Conversation
+from outrider_core.state.leases import LeaseIndex
 from outrider_core.state.mailbox import Mailbox
 from outrider_core.state.timers import TaskTimers, Timers
 from outrider_core.state.waits import Presence, Waits
@@ -36,12 +36,13 @@ def root_of(task_id: str) -> str:
 class Scope:
     """A board with its locks: the space's own, whose id is empty, or a task's."""
 
-    __slots__ = ("board", "id", "leases", "size")
+    __slots__ = ("board", "id", "lease_index", "leases", "size")
 
     def __init__(self, id: str) -> None:
         self.id = id
         self.board = Board(id)
         self.leases: dict[str, events.Lease] = {}
+        self.lease_index: LeaseIndex | None = None  # only while it has leases, which most tasks never do
         self.size = 0
 
 
@@ -50,6 +51,7 @@ class Task(Scope):
         super().__init__(record.id)
         self.record = record
         self.parent = parent
+        self._ancestors: tuple[Task, ...] = parent.lineage() if parent else ()
         self.root_id = root_of(record.id)
         # Its own labels and its ancestors'. Where they clash the ancestor's stands, so no child escapes a budget.
         self.labels: tuple[events.Label, ...] = parent.labels if parent else ()
@@ -86,12 +88,9 @@ class Task(Scope):
     def ended(self) -> bool:
         return self.record.state in ("done", "cancelled")
 
-    def lineage(self) -> Iterator[Task]:
+    def lineage(self) -> tuple[Task, ...]:
         """Itself, then each ancestor."""
-        task: Task | None = self
-        while task:
-            yield task
-            task = task.parent
+        return (self, *self._ancestors)
 
     def tree(self) -> list[Task]:
         """Itself and its descendants, parents before children."""
@@ -148,7 +147,7 @@ class World:
         self.contexts: dict[int, events.StoredContext] = {}  # oldest first
         self.held_tokens = 0
         self.held_cost = 0
-        self.held_by_label: dict[events.Label, tuple[int, int]] = {}
+        self.held_by_label: dict[events.Label, list[int]] = {}
         self.label_pauses: dict[tuple[events.Label, ...], events.LabelsPaused] = {}
         self.pauses: dict[str, events.Paused] = {}
         self.definitions: dict[str, events.Definition] = {}

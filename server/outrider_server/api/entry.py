@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from outrider.v1.cluster_pb2 import GetStatusRequest, GetStatusResponse, GetUsageRequest, GetUsageResponse
 from outrider_core.engine.operations import Operation
+from outrider_core.settings import Settings
 from outrider_server.api import failures
 from outrider_server.api.auth import Gate, Grant, Headers
 from outrider_server.api.flood import LARGE_BYTES, FloodControl
@@ -70,8 +71,8 @@ class Entry:
         return await self._status.usage(GetUsageRequest.FromString(received), grant)
 
     @property
-    def currency(self) -> str:
-        return self._owned.spaces.settings.currency
+    def settings(self) -> Settings:
+        return self._owned.spaces.settings
 
     def authenticate(self, headers: Headers) -> Grant | None:
         """None if this sidecar has no tokens, so that every caller may do anything."""

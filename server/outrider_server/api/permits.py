@@ -94,9 +94,9 @@ class Permit:
         if self._is_unbound:
             return
         names = {command.agent for command in commands if type(command) is FastCall}
-        if (strangers := {name for name in names if not self.speaks_as(name)}) or self.grant.labels:
+        if strangers := {name for name in names if not self.speaks_as(name)}:
             for index, command in enumerate(commands):
-                if type(command) is FastCall and (command.agent in strangers or self.grant.labels):
+                if type(command) is FastCall and command.agent in strangers:
                     commands[index] = command_at(batch, index)
 
     def speaks_as(self, agent: str) -> bool:
@@ -162,9 +162,9 @@ def _own_hold(permit: Permit, call: Call, request: Any) -> None:
 
 def _own_lease(permit: Permit, call: Call, claim: Any) -> None:
     """A fencing token is no secret: any refusal shows it."""
-    lease = call.scope().leases.get(claim.key)
-    if lease and lease.token == claim.token and not permit.speaks_as(lease.agent):
-        raise permit.may_not(f"use a lock of agent {quoted(lease.agent)}")
+    for lease in map(call.scope().leases.get, (claim.key, *getattr(claim, "more_keys", ()))):
+        if lease and lease.token == claim.token and not permit.speaks_as(lease.agent):
+            raise permit.may_not(f"use a lock of agent {quoted(lease.agent)}")
 
 
 def _own_fences(permit: Permit, call: Call, request: Any) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # Asks every other sidecar for one of `LOCAL_ANSWERS`. It gives each one's address, and its answer or else None.
 AskPeers = Callable[[str], Awaitable[dict[str, bytes | None]]]
 
+ROLES_ACROSS_SPACES = (Role.monitor, Role.supervisor)
 MOST_CONCERNS = 2_000
 _GRAVEST_FIRST = (
     "unreachable",
@@ -69,7 +70,7 @@ def _gravest(concerns: list[Concern]) -> list[Concern]:
 
 
 def _require_role(grant: Grant | None, method: str) -> None:
-    if grant and grant.role not in (Role.monitor, Role.supervisor):
+    if grant and grant.role not in ROLES_ACROSS_SPACES:
         raise permit_for(grant).may_not(f"call {method}, which needs the role monitor or supervisor")
 
 

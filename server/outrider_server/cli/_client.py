@@ -30,7 +30,7 @@ class TaskState(StrEnum):
 
 
 Address = Annotated[
-    str, typer.Option("--address", envvar="OUTRIDER_ADDRESS", help="The sidecar: HOST:PORT or unix:PATH.")
+    str, typer.Option("--address", envvar="OUTRIDER_ADDRESS", help="The sidecar: HOST:PORT, unix:PATH or local:PATH.")
 ]
 Space = Annotated[str, typer.Option("--space", envvar="OUTRIDER_SPACE", help="The space to work in.")]
 Json = Annotated[bool, typer.Option("--json", envvar="OUTRIDER_JSON", help="Print JSON.")]

@@ -48,7 +48,6 @@ def _has_no_prices(settings: Settings) -> bool:
 
 
 def _budgets(settings: Settings, path: Path, budgets: Mapping[str, SpaceBudget], written: Any) -> Iterator[Finding]:
-    has_webhook = any(link.webhook for link in settings.escalation.chain)
     for name, budget in budgets.items():
         if budget.max_tokens is None and budget.max_cost_micros is None:
             yield Finding((*path, name), "this budget has neither max_tokens nor max_cost, so it caps nothing")
@@ -56,5 +55,5 @@ def _budgets(settings: Settings, path: Path, budgets: Mapping[str, SpaceBudget],
             yield Finding((*path, name), _NO_PRICES)
         if set(name) & set("?[") or ".*" in name:
             yield Finding((*path, name), f"only * is special in a pattern, so the rest of {name!r} is taken literally")
-        if budget.alert and "alert" in written[name] and not has_webhook:
+        if budget.alert and "alert" in written[name] and not settings.escalation.has_webhook:
             yield Finding((*path, name, "alert"), "alerts go to the escalation chain's webhook, and it has none")

@@ -14,6 +14,7 @@ from outrider_server.errors import StartupError
 from outrider_server.frontends.listeners import is_loopback
 
 _USUAL_CONSOLE = "127.0.0.1:7412"
+_SOCKETS = ("unix:", "local:")
 _START_SECONDS = 60.0
 # Of Outrider's variables, only these are meant for a sidecar that a command starts in passing.
 _PASSED_ON = ("OUTRIDER_CONFIG", "OUTRIDER_TOKENS")
@@ -33,7 +34,8 @@ def ensure_running(address: str) -> Started | None:
     name = "outrider" if address == DEFAULT_ADDRESS else quote(address, safe="")[-200:]
     store, log = folder / f"{name}.db", folder / f"{name}.log"
     console = _USUAL_CONSOLE if address == DEFAULT_ADDRESS and not _answers(_USUAL_CONSOLE) else _free_address()
-    listen = f"unix:{Path(_socket_path(address)).absolute()}" if address.startswith("unix:") else address
+    scheme = address.partition(":")[0]
+    listen = f"{scheme}:{Path(_socket_path(address)).absolute()}" if address.startswith(_SOCKETS) else address
     env = {
         name: value for name, value in os.environ.items() if not name.startswith("OUTRIDER_") and "API_KEY" not in name
     }
@@ -80,16 +82,16 @@ def ensure_running(address: str) -> Started | None:
 
 def _is_local(address: str) -> bool:
     host, _, port = address.rpartition(":")
-    return address.startswith("unix:") or (is_loopback(host) and port.isdecimal() and 0 < int(port) < 65536)
+    return address.startswith(_SOCKETS) or (is_loopback(host) and port.isdecimal() and 0 < int(port) < 65536)
 
 
 def _socket_path(address: str) -> str:
-    return address.removeprefix("unix://").removeprefix("unix:")
+    return address.removeprefix("unix://").removeprefix("unix:").removeprefix("local:")
 
 
 def _answers(address: str) -> bool:
     try:
-        if address.startswith("unix:"):
+        if address.startswith(_SOCKETS):
             with socket.socket(socket.AF_UNIX) as probe:
                 probe.connect(_socket_path(address))
         else:

@@ -197,6 +197,8 @@ class SpaceRunner:
             timeout.cancel()
             self._waiting.pop(waiter, None)
             self.space.abandon(waiter)
+            if self.space.has_turns_to_give and not self._stopped:  # to those who were queueing behind it
+                self.run(self._save_clock)
             self.called_at = self._ticked
         if isinstance(outcome, Exception):
             raise outcome

@@ -87,7 +87,7 @@ def test_it_gives_the_replies_and_events_that_the_handlers_give(seed, monkeypatc
 
 
 def test_a_batch_cut_short_is_never_read_past_its_end():
-    whole = BatchRequest(calls=[{"put": {"key": "k", "json": "1"}}, {"reserve": {"tokens": 1, "ttl_seconds": 2}}])
+    whole = BatchRequest(calls=[{"put": {"key": "k", "json": "1"}}, {"put": {"key": "l", "data": b"2"}}])
     valid = whole.SerializeToString()
 
     assert all(scan(valid))

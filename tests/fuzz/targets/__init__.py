@@ -3,4 +3,4 @@
 Each has `check(data)`, which must hold for any bytes; `SEEDS` to start from; and `WORDS` worth splicing in.
 """
 
-NAMES = ("conditions", "config", "transcripts", "detectors", "wire")
+NAMES = ("conditions", "config", "transcripts", "detectors", "wire", "frames")

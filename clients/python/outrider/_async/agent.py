@@ -1,7 +1,7 @@
 """An agent's handle: its board, its locks, its spending and its mail."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -46,9 +46,9 @@ class AsyncAgent:
     async def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
         return await self._transport.call(method, {**fields, **self._caller}, wait)
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> AsyncLock:
+    def lock(self, key: str | Iterable[str], *, prefix: bool = False, ttl: float = 30.0, wait: float = 0) -> AsyncLock:
         """Short for `board.lock`."""
-        return self.board.lock(key, ttl=ttl, wait=wait)
+        return self.board.lock(key, prefix=prefix, ttl=ttl, wait=wait)
 
     async def reserve(
         self,

@@ -5,7 +5,7 @@ import contextlib
 import copy
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from outrider import _wire
 from outrider._async.renewal import Renewal
@@ -17,6 +17,8 @@ from outrider.models import Entry, Lease, Listing, Put
 # After this many lost races, `update` queues on the key's lock, since racing on a hot key wastes most attempts.
 _RACES = 2
 _POLL_SECONDS = 30.0
+
+Keys = str | Iterable[str]
 
 
 class AsyncBoard:
@@ -120,7 +122,7 @@ class AsyncBoard:
     async def update(self, key: str, change: Callable[[Any], Any], *, default: Any = None) -> Entry:
         """Writes `change(value)`, or `change(default)` if the key is absent. `change` may be called more than once."""
         races = 0
-        while races < _RACES or key in self._tokens:  # it must not queue behind its own lock
+        while races < _RACES or key.startswith(tuple(self._tokens)):  # it must not queue behind its own lock
             races += 1
             try:
                 return await self._swap(key, change, default)
@@ -187,9 +189,12 @@ class AsyncBoard:
             elif wait is not None and left <= _POLL_SECONDS:
                 return
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> "AsyncLock":
-        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token."""
-        return AsyncLock(self, key, ttl, wait)
+    def lock(self, key: Keys, *, prefix: bool = False, ttl: float = 30.0, wait: float = 0) -> "AsyncLock":
+        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token.
+
+        Several keys are taken together, all or none. With `prefix`, each covers every key that starts with it.
+        """
+        return AsyncLock(self, key, ttl, wait, prefix)
 
     async def locks(self) -> builtins.list[Lease]:
         found: builtins.list[Lease] = []
@@ -208,10 +213,15 @@ class AsyncBoard:
 
 
 class AsyncLock:
-    """A lease on a key, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
+    """A lease, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
 
-    def __init__(self, board: AsyncBoard, key: str, ttl: float, wait: float) -> None:
-        self.key = key
+    def __init__(self, board: AsyncBoard, key: Keys, ttl: float, wait: float, prefix: bool) -> None:
+        is_several = isinstance(key, Iterable) and not isinstance(key, str | bytes)
+        self.keys = tuple(dict.fromkeys(key)) if is_several else (cast(str, key),)
+        if not self.keys:
+            raise InvalidCall("give at least one key to lock")
+        self.key = self.keys[0]
+        self._prefix = prefix
         self.token = 0
         self._board = board
         self._ttl = _wire.positive("ttl", ttl)
@@ -225,16 +235,18 @@ class AsyncLock:
 
     async def __aenter__(self) -> Self:
         board = self._board
-        fields = {"key": self.key, "ttl_seconds": self._ttl, **board._writer}
-        self.token = board._tokens[self.key] = (await board._transport.call("acquire_lock", fields, self._wait)).token
+        fields = {**self._named(), "prefix": self._prefix, "ttl_seconds": self._ttl, **board._writer}
+        self.token = (await board._transport.call("acquire_lock", fields, self._wait)).token
+        board._tokens.update(dict.fromkeys(self.keys, self.token))
         self._renewal = Renewal(board._transport, "renew_lock", self._lease(), self._ttl)
         return self
 
     async def __aexit__(self, failure: object, *_: object) -> None:
         assert self._renewal
         self._renewal.stop()
-        if self._board._tokens.get(self.key) == self.token:
-            del self._board._tokens[self.key]
+        for key in self.keys:
+            if self._board._tokens.get(key) == self.token:
+                del self._board._tokens[key]
         try:
             await self._board._transport.call("release_lock", self._lease())
         except Refused:
@@ -244,4 +256,7 @@ class AsyncLock:
                 raise
 
     def _lease(self) -> Fields:
-        return {"key": self.key, "token": self.token, **self._board._caller}
+        return {**self._named(), "token": self.token, **self._board._caller}
+
+    def _named(self) -> Fields:
+        return {"key": self.key, "more_keys": self.keys[1:]}

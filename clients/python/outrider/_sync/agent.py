@@ -2,7 +2,7 @@
 """An agent's handle: its board, its locks, its spending and its mail."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -47,9 +47,9 @@ class Agent:
     def _call(self, method: str, fields: Fields, wait: float = 0) -> Any:
         return self._transport.call(method, {**fields, **self._caller}, wait)
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> Lock:
+    def lock(self, key: str | Iterable[str], *, prefix: bool = False, ttl: float = 30.0, wait: float = 0) -> Lock:
         """Short for `board.lock`."""
-        return self.board.lock(key, ttl=ttl, wait=wait)
+        return self.board.lock(key, prefix=prefix, ttl=ttl, wait=wait)
 
     def reserve(
         self,

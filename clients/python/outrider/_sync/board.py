@@ -6,7 +6,7 @@ import contextlib
 import copy
 import time
 from collections.abc import Iterator, Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from outrider import _wire
 from outrider._sync.renewal import Renewal
@@ -18,6 +18,8 @@ from outrider.models import Entry, Lease, Listing, Put
 # After this many lost races, `update` queues on the key's lock, since racing on a hot key wastes most attempts.
 _RACES = 2
 _POLL_SECONDS = 30.0
+
+Keys = str | Iterable[str]
 
 
 class Board:
@@ -121,7 +123,7 @@ class Board:
     def update(self, key: str, change: Callable[[Any], Any], *, default: Any = None) -> Entry:
         """Writes `change(value)`, or `change(default)` if the key is absent. `change` may be called more than once."""
         races = 0
-        while races < _RACES or key in self._tokens:  # it must not queue behind its own lock
+        while races < _RACES or key.startswith(tuple(self._tokens)):  # it must not queue behind its own lock
             races += 1
             try:
                 return self._swap(key, change, default)
@@ -188,9 +190,12 @@ class Board:
             elif wait is not None and left <= _POLL_SECONDS:
                 return
 
-    def lock(self, key: str, *, ttl: float = 30.0, wait: float = 0) -> "Lock":
-        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token."""
-        return Lock(self, key, ttl, wait)
+    def lock(self, key: Keys, *, prefix: bool = False, ttl: float = 30.0, wait: float = 0) -> "Lock":
+        """For a `with`, whose entry raises `Locked` or `Deadlock`. Inside, this handle's writes carry the token.
+
+        Several keys are taken together, all or none. With `prefix`, each covers every key that starts with it.
+        """
+        return Lock(self, key, ttl, wait, prefix)
 
     def locks(self) -> builtins.list[Lease]:
         found: builtins.list[Lease] = []
@@ -209,10 +214,15 @@ class Board:
 
 
 class Lock:
-    """A lease on a key, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
+    """A lease on some keys, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
 
-    def __init__(self, board: Board, key: str, ttl: float, wait: float) -> None:
-        self.key = key
+    def __init__(self, board: Board, key: Keys, ttl: float, wait: float, prefix: bool) -> None:
+        is_several = isinstance(key, Iterable) and not isinstance(key, str | bytes)
+        self.keys = tuple(dict.fromkeys(key)) if is_several else (cast(str, key),)
+        if not self.keys:
+            raise InvalidCall("give at least one key to lock")
+        self.key = self.keys[0]
+        self._prefix = prefix
         self.token = 0
         self._board = board
         self._ttl = _wire.positive("ttl", ttl)
@@ -226,16 +236,18 @@ class Lock:
 
     def __enter__(self) -> Self:
         board = self._board
-        fields = {"key": self.key, "ttl_seconds": self._ttl, **board._writer}
-        self.token = board._tokens[self.key] = (board._transport.call("acquire_lock", fields, self._wait)).token
+        fields = {**self._named(), "prefix": self._prefix, "ttl_seconds": self._ttl, **board._writer}
+        self.token = (board._transport.call("acquire_lock", fields, self._wait)).token
+        board._tokens.update(dict.fromkeys(self.keys, self.token))
         self._renewal = Renewal(board._transport, "renew_lock", self._lease(), self._ttl)
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         assert self._renewal
         self._renewal.stop()
-        if self._board._tokens.get(self.key) == self.token:
-            del self._board._tokens[self.key]
+        for key in self.keys:
+            if self._board._tokens.get(key) == self.token:
+                del self._board._tokens[key]
         try:
             self._board._transport.call("release_lock", self._lease())
         except Refused:
@@ -245,4 +257,7 @@ class Lock:
                 raise
 
     def _lease(self) -> Fields:
-        return {"key": self.key, "token": self.token, **self._board._caller}
+        return {**self._named(), "token": self.token, **self._board._caller}
+
+    def _named(self) -> Fields:
+        return {"key": self.key, "more_keys": self.keys[1:]}

@@ -134,8 +134,10 @@ class _Connection:
         task.add_done_callback(self._tasks.discard)
 
     async def _send_alone(self, pending: batches.Pending) -> None:
-        with batches.failing([pending]):
+        try:
             await self.retrier.complete(pending)
+        except BaseException as error:
+            batches.pass_on([pending], error)
 
     async def _send_all(self) -> None:
         queue = self.queue
@@ -148,11 +150,12 @@ class _Connection:
                 self.start_sender()
                 self._calls_in_flight += len(taken)
                 try:
-                    with batches.failing(taken):
-                        if taken:
-                            response = await self.retrier.deliver(BATCH_METHOD, batch, taken[0][3])
-                            for pending in queue.answer(taken, response):
-                                self._start(self._send_alone(pending))
+                    if taken:
+                        response = await self.retrier.deliver(BATCH_METHOD, batch, taken[0][3])
+                        for pending in queue.answer(taken, response):
+                            self._start(self._send_alone(pending))
+                except BaseException as error:
+                    batches.pass_on(taken, error)
                 finally:
                     self._calls_in_flight -= len(taken)
                     self._announce_answers()

@@ -3,11 +3,10 @@
 `Queue` decides which calls go together and hands out their results. It neither waits nor sends.
 """
 
-import contextlib
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from outrider._transport import tracing
@@ -58,6 +57,12 @@ class Outcome:
     set_exception = set_result
 
 
+class Single(Outcome):
+    """The same for a blocking call that is in no group."""
+
+    __slots__ = ()
+
+
 Grouped = tuple[str, Fields, Outcome, float]
 
 
@@ -85,7 +90,7 @@ class Queue:
     def take(self, most: int) -> tuple[BatchRequest, list[Pending]]:
         while True:
             batch, taken = self._fill(min(most, self._allowed, self._fitting))
-            if (size := batch.ByteSize()) <= BATCH_BYTES or len(taken) == 1:
+            if len(taken) == 1 or (size := batch.ByteSize()) <= BATCH_BYTES:
                 self._fitting = min(2 * self._fitting, self._allowed)
                 return batch, taken
             # Measuring each call would slow all the small ones, so a batch of large ones is made again.
@@ -155,15 +160,11 @@ class Queue:
         return alone
 
 
-@contextlib.contextmanager
-def failing(taken: Sequence[Pending]) -> Iterator[None]:
+def pass_on(taken: Sequence[Pending], error: BaseException) -> None:
     """An error in sending these calls goes to their callers. Only an interruption also reaches the sender."""
-    try:
-        yield
-    except BaseException as error:
-        fail(taken, error)
-        if not isinstance(error, Exception):
-            raise
+    fail(taken, error)
+    if not isinstance(error, Exception):
+        raise error
 
 
 def fail(taken: Sequence[Pending], error: BaseException) -> None:

@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
 from typing import Any
 
 from outrider._coroutines import awaitable, run
@@ -26,10 +25,11 @@ class Transport:
         connection, deadline = self._connect(), time.monotonic() + self.timeout
         fields = tracing.with_current_span(fields)
         if not wait and name in connection.queue.merged:
-            promise: Future[Any] = Future()
-            connection.merge([(name, fields, promise, deadline)])
-            if (response := promise.result()) is not batches.SEND_ALONE:
-                return response
+            connection.merge([(name, fields, outcome := batches.Single(), deadline)])
+            if isinstance(outcome.value, BaseException):
+                raise outcome.value
+            if outcome.value is not batches.SEND_ALONE:
+                return outcome.value
         return run(connection.retrier.call(name, fields, deadline, wait))
 
     def call_alone(self, name: str, fields: Fields) -> Any:
@@ -45,6 +45,8 @@ class Transport:
         return run(connection.retrier.outcomes(group))
 
     def _connect(self) -> "_Connection":
+        if (connection := self._connection) and connection.pid == os.getpid() and not self.closed:
+            return connection
         with self._connecting:
             if self.closed:
                 raise OutriderError("this client is closed")
@@ -75,11 +77,12 @@ class _Connection:
         with self._changed:
             self.queue.calls.extend(calls)
             try:
-                while not all(promise.done() for _, _, promise, _ in calls):
-                    if self.queue.calls and self._senders < batches.BATCHES_IN_FLIGHT:
-                        self._send_batch()
-                    else:
-                        self._changed.wait()
+                for _, _, promise, _ in calls:
+                    while not promise.done():
+                        if self.queue.calls and self._senders < batches.BATCHES_IN_FLIGHT:
+                            self._send_batch()
+                        else:
+                            self._changed.wait()
             except BaseException as interruption:
                 batches.fail(calls, interruption)  # so that nobody sends them later
                 raise
@@ -91,14 +94,15 @@ class _Connection:
             return
         self._senders += 1
         try:
-            with batches.failing(taken):
-                self._changed.release()
-                try:
-                    response = run(self.retrier.deliver(BATCH_METHOD, batch, taken[0][3]))
-                finally:
-                    self._changed.acquire()
-                for _, _, promise, _ in self.queue.answer(taken, response):
-                    promise.set_result(batches.SEND_ALONE)
+            self._changed.release()
+            try:
+                response = run(self.retrier.deliver(BATCH_METHOD, batch, taken[0][3]))
+            finally:
+                self._changed.acquire()
+            for _, _, promise, _ in self.queue.answer(taken, response):
+                promise.set_result(batches.SEND_ALONE)
+        except BaseException as error:
+            batches.pass_on(taken, error)
         finally:
             self._senders -= 1
             self._changed.notify_all()

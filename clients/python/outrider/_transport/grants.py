@@ -17,6 +17,11 @@ def giving_back(name: str, fields: Fields, response: Any) -> list[tuple[str, Fie
     if name == "reserve":
         return [("release_hold", {"hold": response.hold, **caller})]
     if name == "acquire_lock":
-        return [("release_lock", {"key": fields["key"], "token": response.token, **caller})]
+        return [
+            (
+                "release_lock",
+                {"key": fields["key"], "more_keys": fields.get("more_keys"), "token": response.token, **caller},
+            )
+        ]
     attempts = ({"task": step.task, "step": step.id, "token": step.token} for step in response.steps)
     return [("fail_step", {**attempt, "agent": fields["agent"], "hand_back": True}) for attempt in attempts]

@@ -27,6 +27,6 @@ def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Clie
     return guarded
 
 
-def board_tools(agent: AnyAgent) -> BoardTools:
+def board_tools(agent: AnyAgent, *, locks: bool = False) -> BoardTools:
     """The task's board, for `tools=`. Run the model's calls with its `call` or `acall`."""
-    return BoardTools(agent, lambda tool: tool.definition("input_schema"))
+    return BoardTools(agent, locks, lambda tool: tool.definition("input_schema"))

@@ -57,9 +57,9 @@ def guard(client: ChatCompletionClient, agent: AnyAgent, **options: Unpack[Optio
     )
 
 
-def board_tools(agent: AnyAgent) -> list[FunctionTool]:
+def board_tools(agent: AnyAgent, *, locks: bool = False) -> list[FunctionTool]:
     """The task's board, for an agent's `tools=`."""
-    return [FunctionTool(tool.acall, tool.acall.__doc__ or "") for tool in tools_of(agent)]
+    return [FunctionTool(tool.acall, tool.acall.__doc__ or "") for tool in tools_of(agent, locks)]
 
 
 class OutriderTermination(TerminationCondition):

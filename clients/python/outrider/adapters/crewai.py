@@ -62,9 +62,9 @@ def guard(crew: _Guarded, task: AnyTask | AnyAgent, **options: Unpack[Options]) 
     return crew
 
 
-def board_tools(agent: AnyAgent) -> list[BaseTool]:
+def board_tools(agent: AnyAgent, *, locks: bool = False) -> list[BaseTool]:
     """The task's board, for an agent's `tools=`."""
-    tools: list[BaseTool] = [tool(each.call) for each in tools_of(agent)]
+    tools: list[BaseTool] = [tool(each.call) for each in tools_of(agent, locks)]
     for each in tools:
         each.cache_function = _never
     return tools

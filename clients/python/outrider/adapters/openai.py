@@ -27,10 +27,10 @@ def guard(client: _Client, agent: AnyAgent, **options: Unpack[Options]) -> _Clie
     return guarded
 
 
-def board_tools(agent: AnyAgent, api: Literal["chat", "responses"] = "chat") -> BoardTools:
+def board_tools(agent: AnyAgent, api: Literal["chat", "responses"] = "chat", *, locks: bool = False) -> BoardTools:
     """The task's board, for `tools=`. Run the model's calls with its `call` or `acall`."""
     if api == "chat":
-        return BoardTools(agent, lambda tool: {"type": "function", "function": tool.definition("parameters")})
+        return BoardTools(agent, locks, lambda tool: {"type": "function", "function": tool.definition("parameters")})
     if api == "responses":
-        return BoardTools(agent, lambda tool: {"type": "function", **tool.definition("parameters")})
+        return BoardTools(agent, locks, lambda tool: {"type": "function", **tool.definition("parameters")})
     raise InvalidCall(f'api must be "chat" or "responses", not {api!r}')

@@ -62,9 +62,9 @@ def guard(config: RunConfig, task: AnyTask | AnyAgent, **options: Unpack[Options
     return replace(config, model=_ANY_MODEL, model_provider=provider, call_model_input_filter=provider.note_speaker)
 
 
-def board_tools(agent: AnyAgent) -> list[FunctionTool]:
+def board_tools(agent: AnyAgent, *, locks: bool = False) -> list[FunctionTool]:
     """The task's board, for an agent's `tools=`."""
-    return [function_tool(tool.acall) for tool in tools_of(agent)]
+    return [function_tool(tool.acall) for tool in tools_of(agent, locks)]
 
 
 class _Provider(ModelProvider):

@@ -331,6 +331,7 @@ class Lease(google.protobuf.message.Message):
     WAITERS_FIELD_NUMBER: builtins.int
     HOLDER_TASK_FIELD_NUMBER: builtins.int
     WAITER_TASKS_FIELD_NUMBER: builtins.int
+    PREFIX_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The locked key."""
     holder: builtins.str
@@ -341,6 +342,8 @@ class Lease(google.protobuf.message.Message):
     """Seconds until it lapses unless renewed."""
     holder_task: builtins.str
     """On the space's board: the task that the holder works in, if it said."""
+    prefix: builtins.bool
+    """It covers every key that starts with `key`."""
     @property
     def waiters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The agents queued for it, first in line first. Only in ListLocks."""
@@ -359,8 +362,9 @@ class Lease(google.protobuf.message.Message):
         waiters: collections.abc.Iterable[builtins.str] | None = ...,
         holder_task: builtins.str = ...,
         waiter_tasks: collections.abc.Iterable[builtins.str] | None = ...,
+        prefix: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["expires_in", b"expires_in", "holder", b"holder", "holder_task", b"holder_task", "key", b"key", "token", b"token", "waiter_tasks", b"waiter_tasks", "waiters", b"waiters"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["expires_in", b"expires_in", "holder", b"holder", "holder_task", b"holder_task", "key", b"key", "prefix", b"prefix", "token", b"token", "waiter_tasks", b"waiter_tasks", "waiters", b"waiters"]) -> None: ...
 
 global___Lease = Lease
 

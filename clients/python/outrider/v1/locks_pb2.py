@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from outrider.v1 import common_pb2 as outrider_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17outrider/v1/locks.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xd5\x01\n\x12\x41\x63quireLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x08 \x01(\x01\x12\x14\n\x0cwait_seconds\x18\t \x01(\x01\x12\x12\n\nagent_task\x18\x14 \x01(\t\"]\n\x13\x41\x63quireLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\r\n\x05token\x18\x03 \x01(\x04\"\xa3\x01\n\x10RenewLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\r\n\x05token\x18\x08 \x01(\x04\"L\n\x11RenewLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xa5\x01\n\x12ReleaseLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\r\n\x05token\x18\x08 \x01(\x04\"N\n\x13ReleaseLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\x94\x01\n\x10\x42reakLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\"p\n\x11\x42reakLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\"\n\x06\x62roken\x18\x03 \x01(\x0b\x32\x12.outrider.v1.Lease\"t\n\x10ListLocksRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06handle\x18\x04 \x01(\t\x12\x11\n\tafter_key\x18\x05 \x01(\t\x12\x11\n\tpage_size\x18\x06 \x01(\r\"}\n\x11ListLocksResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12!\n\x05locks\x18\x03 \x03(\x0b\x32\x12.outrider.v1.Lease\x12\x0c\n\x04more\x18\x04 \x01(\x08\"L\n\x0cRefusedCycle\x12\n\n\x02\x61t\x18\x01 \x01(\x01\x12 \n\x05\x63ycle\x18\x02 \x03(\x0b\x32\x11.outrider.v1.Wait\x12\x0e\n\x06shadow\x18\x03 \x01(\x08\"\xa5\x01\n\rStandingPause\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x36\n\x06labels\x18\x02 \x03(\x0b\x32&.outrider.v1.StandingPause.LabelsEntry\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05since\x18\x04 \x01(\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"B\n\x10ListWaitsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\"\xd5\x01\n\x11ListWaitsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12 \n\x05waits\x18\x03 \x03(\x0b\x32\x11.outrider.v1.Wait\x12\r\n\x05total\x18\x04 \x01(\r\x12*\n\x07refused\x18\x05 \x03(\x0b\x32\x19.outrider.v1.RefusedCycle\x12*\n\x06pauses\x18\x06 \x03(\x0b\x32\x1a.outrider.v1.StandingPause2\xe1\x03\n\x0bLockService\x12P\n\x0b\x41\x63quireLock\x12\x1f.outrider.v1.AcquireLockRequest\x1a .outrider.v1.AcquireLockResponse\x12J\n\tRenewLock\x12\x1d.outrider.v1.RenewLockRequest\x1a\x1e.outrider.v1.RenewLockResponse\x12P\n\x0bReleaseLock\x12\x1f.outrider.v1.ReleaseLockRequest\x1a .outrider.v1.ReleaseLockResponse\x12J\n\tBreakLock\x12\x1d.outrider.v1.BreakLockRequest\x1a\x1e.outrider.v1.BreakLockResponse\x12J\n\tListLocks\x12\x1d.outrider.v1.ListLocksRequest\x1a\x1e.outrider.v1.ListLocksResponse\x12J\n\tListWaits\x12\x1d.outrider.v1.ListWaitsRequest\x1a\x1e.outrider.v1.ListWaitsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17outrider/v1/locks.proto\x12\x0boutrider.v1\x1a\x18outrider/v1/common.proto\"\xf8\x01\n\x12\x41\x63quireLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\x13\n\x0bttl_seconds\x18\x08 \x01(\x01\x12\x14\n\x0cwait_seconds\x18\t \x01(\x01\x12\x0e\n\x06prefix\x18\n \x01(\x08\x12\x11\n\tmore_keys\x18\x0b \x03(\t\x12\x12\n\nagent_task\x18\x14 \x01(\t\"]\n\x13\x41\x63quireLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\r\n\x05token\x18\x03 \x01(\x04\"\xb6\x01\n\x10RenewLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\r\n\x05token\x18\x08 \x01(\x04\x12\x11\n\tmore_keys\x18\t \x03(\t\"L\n\x11RenewLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\xb8\x01\n\x12ReleaseLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\x12\r\n\x05token\x18\x08 \x01(\x04\x12\x11\n\tmore_keys\x18\t \x03(\t\"N\n\x13ReleaseLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\"\x94\x01\n\x10\x42reakLockRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x06serial\x18\x03 \x01(\x0b\x32\x13.outrider.v1.Serial\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06handle\x18\x06 \x01(\t\x12\x0b\n\x03key\x18\x07 \x01(\t\"p\n\x11\x42reakLockResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12\"\n\x06\x62roken\x18\x03 \x01(\x0b\x32\x12.outrider.v1.Lease\"t\n\x10ListLocksRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06handle\x18\x04 \x01(\t\x12\x11\n\tafter_key\x18\x05 \x01(\t\x12\x11\n\tpage_size\x18\x06 \x01(\r\"}\n\x11ListLocksResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12!\n\x05locks\x18\x03 \x03(\x0b\x32\x12.outrider.v1.Lease\x12\x0c\n\x04more\x18\x04 \x01(\x08\"L\n\x0cRefusedCycle\x12\n\n\x02\x61t\x18\x01 \x01(\x01\x12 \n\x05\x63ycle\x18\x02 \x03(\x0b\x32\x11.outrider.v1.Wait\x12\x0e\n\x06shadow\x18\x03 \x01(\x08\"\xa5\x01\n\rStandingPause\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x36\n\x06labels\x18\x02 \x03(\x0b\x32&.outrider.v1.StandingPause.LabelsEntry\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05since\x18\x04 \x01(\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"B\n\x10ListWaitsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\"\xd5\x01\n\x11ListWaitsResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12%\n\x07refusal\x18\x02 \x01(\x0b\x32\x14.outrider.v1.Refusal\x12 \n\x05waits\x18\x03 \x03(\x0b\x32\x11.outrider.v1.Wait\x12\r\n\x05total\x18\x04 \x01(\r\x12*\n\x07refused\x18\x05 \x03(\x0b\x32\x19.outrider.v1.RefusedCycle\x12*\n\x06pauses\x18\x06 \x03(\x0b\x32\x1a.outrider.v1.StandingPause2\xe1\x03\n\x0bLockService\x12P\n\x0b\x41\x63quireLock\x12\x1f.outrider.v1.AcquireLockRequest\x1a .outrider.v1.AcquireLockResponse\x12J\n\tRenewLock\x12\x1d.outrider.v1.RenewLockRequest\x1a\x1e.outrider.v1.RenewLockResponse\x12P\n\x0bReleaseLock\x12\x1f.outrider.v1.ReleaseLockRequest\x1a .outrider.v1.ReleaseLockResponse\x12J\n\tBreakLock\x12\x1d.outrider.v1.BreakLockRequest\x1a\x1e.outrider.v1.BreakLockResponse\x12J\n\tListLocks\x12\x1d.outrider.v1.ListLocksRequest\x1a\x1e.outrider.v1.ListLocksResponse\x12J\n\tListWaits\x12\x1d.outrider.v1.ListWaitsRequest\x1a\x1e.outrider.v1.ListWaitsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,35 +35,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STANDINGPAUSE_LABELSENTRY']._loaded_options = None
   _globals['_STANDINGPAUSE_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_ACQUIRELOCKREQUEST']._serialized_start=67
-  _globals['_ACQUIRELOCKREQUEST']._serialized_end=280
-  _globals['_ACQUIRELOCKRESPONSE']._serialized_start=282
-  _globals['_ACQUIRELOCKRESPONSE']._serialized_end=375
-  _globals['_RENEWLOCKREQUEST']._serialized_start=378
-  _globals['_RENEWLOCKREQUEST']._serialized_end=541
-  _globals['_RENEWLOCKRESPONSE']._serialized_start=543
-  _globals['_RENEWLOCKRESPONSE']._serialized_end=619
-  _globals['_RELEASELOCKREQUEST']._serialized_start=622
-  _globals['_RELEASELOCKREQUEST']._serialized_end=787
-  _globals['_RELEASELOCKRESPONSE']._serialized_start=789
-  _globals['_RELEASELOCKRESPONSE']._serialized_end=867
-  _globals['_BREAKLOCKREQUEST']._serialized_start=870
-  _globals['_BREAKLOCKREQUEST']._serialized_end=1018
-  _globals['_BREAKLOCKRESPONSE']._serialized_start=1020
-  _globals['_BREAKLOCKRESPONSE']._serialized_end=1132
-  _globals['_LISTLOCKSREQUEST']._serialized_start=1134
-  _globals['_LISTLOCKSREQUEST']._serialized_end=1250
-  _globals['_LISTLOCKSRESPONSE']._serialized_start=1252
-  _globals['_LISTLOCKSRESPONSE']._serialized_end=1377
-  _globals['_REFUSEDCYCLE']._serialized_start=1379
-  _globals['_REFUSEDCYCLE']._serialized_end=1455
-  _globals['_STANDINGPAUSE']._serialized_start=1458
-  _globals['_STANDINGPAUSE']._serialized_end=1623
-  _globals['_STANDINGPAUSE_LABELSENTRY']._serialized_start=1578
-  _globals['_STANDINGPAUSE_LABELSENTRY']._serialized_end=1623
-  _globals['_LISTWAITSREQUEST']._serialized_start=1625
-  _globals['_LISTWAITSREQUEST']._serialized_end=1691
-  _globals['_LISTWAITSRESPONSE']._serialized_start=1694
-  _globals['_LISTWAITSRESPONSE']._serialized_end=1907
-  _globals['_LOCKSERVICE']._serialized_start=1910
-  _globals['_LOCKSERVICE']._serialized_end=2391
+  _globals['_ACQUIRELOCKREQUEST']._serialized_end=315
+  _globals['_ACQUIRELOCKRESPONSE']._serialized_start=317
+  _globals['_ACQUIRELOCKRESPONSE']._serialized_end=410
+  _globals['_RENEWLOCKREQUEST']._serialized_start=413
+  _globals['_RENEWLOCKREQUEST']._serialized_end=595
+  _globals['_RENEWLOCKRESPONSE']._serialized_start=597
+  _globals['_RENEWLOCKRESPONSE']._serialized_end=673
+  _globals['_RELEASELOCKREQUEST']._serialized_start=676
+  _globals['_RELEASELOCKREQUEST']._serialized_end=860
+  _globals['_RELEASELOCKRESPONSE']._serialized_start=862
+  _globals['_RELEASELOCKRESPONSE']._serialized_end=940
+  _globals['_BREAKLOCKREQUEST']._serialized_start=943
+  _globals['_BREAKLOCKREQUEST']._serialized_end=1091
+  _globals['_BREAKLOCKRESPONSE']._serialized_start=1093
+  _globals['_BREAKLOCKRESPONSE']._serialized_end=1205
+  _globals['_LISTLOCKSREQUEST']._serialized_start=1207
+  _globals['_LISTLOCKSREQUEST']._serialized_end=1323
+  _globals['_LISTLOCKSRESPONSE']._serialized_start=1325
+  _globals['_LISTLOCKSRESPONSE']._serialized_end=1450
+  _globals['_REFUSEDCYCLE']._serialized_start=1452
+  _globals['_REFUSEDCYCLE']._serialized_end=1528
+  _globals['_STANDINGPAUSE']._serialized_start=1531
+  _globals['_STANDINGPAUSE']._serialized_end=1696
+  _globals['_STANDINGPAUSE_LABELSENTRY']._serialized_start=1651
+  _globals['_STANDINGPAUSE_LABELSENTRY']._serialized_end=1696
+  _globals['_LISTWAITSREQUEST']._serialized_start=1698
+  _globals['_LISTWAITSREQUEST']._serialized_end=1764
+  _globals['_LISTWAITSRESPONSE']._serialized_start=1767
+  _globals['_LISTWAITSRESPONSE']._serialized_end=1980
+  _globals['_LOCKSERVICE']._serialized_start=1983
+  _globals['_LOCKSERVICE']._serialized_end=2464
 # @@protoc_insertion_point(module_scope)

@@ -26,6 +26,8 @@ class AcquireLockRequest(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     TTL_SECONDS_FIELD_NUMBER: builtins.int
     WAIT_SECONDS_FIELD_NUMBER: builtins.int
+    PREFIX_FIELD_NUMBER: builtins.int
+    MORE_KEYS_FIELD_NUMBER: builtins.int
     AGENT_TASK_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
@@ -43,11 +45,17 @@ class AcquireLockRequest(google.protobuf.message.Message):
     """How long the lease lasts without renewal; 0 means 30."""
     wait_seconds: builtins.float
     """How long to wait; 0 answers at once."""
+    prefix: builtins.bool
+    """Lock every key that starts with `key`, present or not. This applies to `more_keys` too."""
     agent_task: builtins.str
     """On the space's board: the task that the agent works in, for people to see. Optional."""
     @property
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
+
+    @property
+    def more_keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Taken together with `key`, all or none, under the same token."""
 
     def __init__(
         self,
@@ -61,10 +69,12 @@ class AcquireLockRequest(google.protobuf.message.Message):
         key: builtins.str = ...,
         ttl_seconds: builtins.float = ...,
         wait_seconds: builtins.float = ...,
+        prefix: builtins.bool = ...,
+        more_keys: collections.abc.Iterable[builtins.str] | None = ...,
         agent_task: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "handle", b"handle", "key", b"key", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "agent_task", b"agent_task", "handle", b"handle", "key", b"key", "more_keys", b"more_keys", "prefix", b"prefix", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "ttl_seconds", b"ttl_seconds", "wait_seconds", b"wait_seconds"]) -> None: ...
 
 global___AcquireLockRequest = AcquireLockRequest
 
@@ -107,6 +117,7 @@ class RenewLockRequest(google.protobuf.message.Message):
     HANDLE_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
     TOKEN_FIELD_NUMBER: builtins.int
+    MORE_KEYS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -125,6 +136,10 @@ class RenewLockRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def more_keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Other keys that it took under that token."""
+
     def __init__(
         self,
         *,
@@ -136,9 +151,10 @@ class RenewLockRequest(google.protobuf.message.Message):
         handle: builtins.str = ...,
         key: builtins.str = ...,
         token: builtins.int = ...,
+        more_keys: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "key", b"key", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "key", b"key", "more_keys", b"more_keys", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "token", b"token"]) -> None: ...
 
 global___RenewLockRequest = RenewLockRequest
 
@@ -177,6 +193,7 @@ class ReleaseLockRequest(google.protobuf.message.Message):
     HANDLE_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
     TOKEN_FIELD_NUMBER: builtins.int
+    MORE_KEYS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     request_id: builtins.str
@@ -195,6 +212,10 @@ class ReleaseLockRequest(google.protobuf.message.Message):
     def serial(self) -> outrider.v1.common_pb2.Serial:
         """The other way to make retries safe, for client libraries."""
 
+    @property
+    def more_keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Other keys that it took under that token."""
+
     def __init__(
         self,
         *,
@@ -206,9 +227,10 @@ class ReleaseLockRequest(google.protobuf.message.Message):
         handle: builtins.str = ...,
         key: builtins.str = ...,
         token: builtins.int = ...,
+        more_keys: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["serial", b"serial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "key", b"key", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "handle", b"handle", "key", b"key", "more_keys", b"more_keys", "request_id", b"request_id", "serial", b"serial", "space", b"space", "task", b"task", "token", b"token"]) -> None: ...
 
 global___ReleaseLockRequest = ReleaseLockRequest
 

@@ -1,43 +1,64 @@
-"""Leases on keys. The queue is fair because a freed lock goes to its first waiter before any other call runs."""
+"""Leases on keys and prefixes. The queue is fair because a freed lock goes to its first waiter before any new call."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
 from outrider.v1.board_pb2 import Fence
-from outrider_core.rules.shared import Call, Park, Refuse, inputs, quoted, trace
+from outrider_core.rules.board import queueing
+from outrider_core.rules.shared import Call, Invalid, Park, Refuse, inputs, quoted, trace
 from outrider_core.rules.shared.paging import page, weighed
-from outrider_core.state.events import Lease, LeaseEnded
-from outrider_core.state.waits import Blocker
+from outrider_core.state.events import RECORD_OVERHEAD, Lease, LeaseEnded
+from outrider_core.state.waits import Blocker, Waiter, Wanted
 from outrider_core.state.world import Scope, Task
 
 DEFAULT_TTL = 30.0
 
 
 def acquire_lock(call: Call, request: pb.AcquireLockRequest, response: pb.AcquireLockResponse) -> None:
-    key = inputs.name(call, "key", request.key)
+    wanted = Wanted(_keys(call, request), request.prefix)
+    for before, key in pairwise(sorted(wanted.keys)):
+        if key == before or (wanted.is_prefix and key.startswith(before)):
+            raise Invalid(f"{quoted(key)} is covered by {quoted(before)} already; name each key once")
     ttl = inputs.seconds("ttl_seconds", request.ttl_seconds) or DEFAULT_TTL
     scope = call.writable_scope()
-    if lease := scope.leases.get(key):
-        if call.may_wait:
-            raise Park(("lock", scope.id, key), blocker=Blocker("lock", scope.id, key), exhausted=True)
-        raise _locked(call, lease)
-    call.require_room(len(key))
-    response.token = call.next_number()
+    ahead = queueing.waiters_ahead(call.world, scope, wanted, call.arrival, call.agent, call.handle)
+    if obstacle := next(queueing.leases_over(scope, wanted), None) or next(ahead, None):
+        if not call.may_wait:
+            raise _locked(call, obstacle) if isinstance(obstacle, Lease) else _queued_for(obstacle, wanted)
+        topics = queueing.topics_for(scope, wanted, obstacle)
+        key = obstacle.key if isinstance(obstacle, Lease) else wanted.keys[0]
+        raise Park(*topics, blocker=Blocker("lock", scope.id, key, wanted), exhausted=topics[0][0] == "lock")
+    call.require_room(sum(map(len, wanted.keys)) + RECORD_OVERHEAD * (len(wanted.keys) - 1))
+    response.token = token = call.next_number()
     due = call.world.clock_of(call.agent) + ttl
-    call.emit(Lease(scope.id, key, call.agent, call.handle, response.token, ttl, due, call.agent_task))
+    for key in wanted.keys:
+        call.emit(Lease(scope.id, key, call.agent, call.handle, token, ttl, due, call.agent_task, wanted.is_prefix))
+
+
+def _keys(call: Call, request: pb.AcquireLockRequest | pb.RenewLockRequest | pb.ReleaseLockRequest) -> tuple[str, ...]:
+    inputs.count(call, "keys", 1 + len(request.more_keys))
+    return tuple(inputs.name(call, "key", key) for key in (request.key, *request.more_keys))
 
 
 def renew_lock(call: Call, request: pb.RenewLockRequest, response: pb.RenewLockResponse) -> None:
-    lease = _held(call, call.scope(), request.key, request.token)
-    call.emit(replace(lease, due=call.world.clock_of(lease.agent) + lease.ttl))
+    for lease in [_held(call, call.scope(), key, request.token) for key in _keys(call, request)]:
+        call.emit(replace(lease, due=call.world.clock_of(lease.agent) + lease.ttl))
 
 
 def release_lock(call: Call, request: pb.ReleaseLockRequest, response: pb.ReleaseLockResponse) -> None:
-    lease = _held(call, call.scope(), request.key, request.token)
-    call.emit(LeaseEnded(lease.task, lease.key))
+    """If some of the keys were lost, the rest are still released."""
+    scope, lost = call.scope(), None
+    for key in dict.fromkeys(_keys(call, request)):
+        try:
+            call.emit(LeaseEnded(scope.id, _held(call, scope, key, request.token).key))
+        except Refuse as refuse:
+            lost = lost or refuse
+    if lost:
+        raise lost
 
 
 def break_lock(call: Call, request: pb.BreakLockRequest, response: pb.BreakLockResponse) -> None:
@@ -51,11 +72,11 @@ def break_lock(call: Call, request: pb.BreakLockRequest, response: pb.BreakLockR
 
 def list_locks(call: Call, request: pb.ListLocksRequest, response: pb.ListLocksResponse) -> None:
     scope, after = call.scope(), request.after_key
-    found = (scope.leases[key] for key in sorted(scope.leases) if key > after)
+    found = scope.lease_index.after(after) if scope.lease_index else ()
     leases, response.more = page(weighed(found), request.page_size)
     for lease in leases:
         lock = _describe(call, lease)
-        for waiter in call.world.waits.by_topic.get(("lock", scope.id, lease.key), ()):
+        for waiter in queueing.waiting_for(call.world, scope, lease):
             lock.waiters.append(waiter.agent)
             lock.waiter_tasks.append(waiter.agent_task)
         response.locks.append(lock)
@@ -69,9 +90,9 @@ def require_unlocked(call: Call, scope: Scope, keys: Iterable[str], fences: Sequ
     """Every lease that the writer relies on must still be its own, and no other may cover what it writes."""
     inputs.count(call, "fences", len(fences))
     own = {_held(call, scope, fence.key, fence.token).key for fence in fences}
-    for key in keys:
-        if key in scope.leases and key not in own:
-            raise _locked(call, scope.leases[key])
+    for key in keys if (index := scope.lease_index) else ():
+        if index and (lease := index.covering(key)) and lease.key not in own:
+            raise _locked(call, lease)
 
 
 def _held(call: Call, scope: Scope, key: str, token: int) -> Lease:
@@ -88,12 +109,26 @@ def _held(call: Call, scope: Scope, key: str, token: int) -> Lease:
 def _locked(call: Call, lease: Lease) -> Refuse:
     lock = _describe(call, lease)
     holder = quoted(lease.agent) if lease.agent else "a caller without a name"
-    message = f"{quoted(lease.key)} is locked by {holder}, whose lease has {lock.expires_in:.1f} s left"
+    what = f"everything under {quoted(lease.key)}" if lease.is_prefix else quoted(lease.key)
+    message = f"{what} is locked by {holder}, whose lease has {lock.expires_in:.1f} s left"
     return Refuse(common.REASON_LOCKED, message, key=lease.key, lock=lock)
+
+
+def _queued_for(waiter: Waiter, wanted: Wanted) -> Refuse:
+    lock = common.Lease(key=wanted.keys[0], holder=waiter.agent, holder_task=waiter.agent_task)
+    message = (
+        f"{quoted(waiter.agent) if waiter.agent else 'another caller'} is ahead in the queue for {quoted(lock.key)}"
+    )
+    return Refuse(common.REASON_LOCKED, message, key=lock.key, lock=lock)
 
 
 def _describe(call: Call, lease: Lease) -> common.Lease:
     left = max(lease.due - call.world.clock_of(lease.agent), 0.0)
     return common.Lease(
-        key=lease.key, holder=lease.agent, token=lease.token, expires_in=left, holder_task=lease.agent_task
+        key=lease.key,
+        holder=lease.agent,
+        token=lease.token,
+        expires_in=left,
+        holder_task=lease.agent_task,
+        prefix=lease.is_prefix,
     )

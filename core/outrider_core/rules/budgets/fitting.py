@@ -7,7 +7,8 @@ with no cap could take everything for a reply that is probably short, so it gets
 import math
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider_core.rules.budgets import limits, pricing
@@ -21,7 +22,7 @@ from outrider_core.state.world import Task
 USEFUL_OUTPUT_TOKENS = 4_096
 
 
-class Fitted(NamedTuple):
+class Fitted(Struct, frozen=True, gc=False):
     held: int  # the output tokens to hold
     cap: int = 0  # the cap to give the call, if any
     shadow_cap: int = 0  # a lower one that limits in shadow mode would have given it

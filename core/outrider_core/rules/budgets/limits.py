@@ -1,7 +1,6 @@
 """Whether a task, its ancestors, its labels and its space can afford something, and the refusal when they cannot."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from outrider.v1 import common_pb2 as common
@@ -80,10 +79,15 @@ def _task_shortfall(call: Call, owner: Task, counter: int, requested: int, only_
         return _held(call, f"task {quoted(owner.id)}", counter, limit)
     message = (
         f"task {quoted(owner.id)} has used {figure(call, counter, limit.used)} of its "
-        f"{amount(call, counter, limit.value)} and cannot afford {figure(call, counter, requested)} more; "
+        f"{amount(call, counter, limit.value)}{_and_cannot_afford(call, counter, requested)}; "
         f"raise {_as_typed(name)} with `outrider limits` or a resume, or when opening such a task"
     )
     return Refuse(reason, message, limit=limit)
+
+
+def _and_cannot_afford(call: Call, counter: int, requested: int) -> str:
+    """An overrun stops even a call that asks for nothing."""
+    return f" and cannot afford {figure(call, counter, requested)} more" if requested else ""
 
 
 def _as_typed(name: str) -> str:
@@ -124,8 +128,8 @@ def _period_shortfall(call: Call, cap: Cap, requested: int) -> Refuse:
         return _held(call, share.owner, cap.counter, limit)
     fits_later = requested <= cap.most
     message = (
-        f"{share.owner} has used {periods.used_of(call, cap)} and cannot afford {figure(call, cap.counter, requested)} "
-        f"more; raise {_as_typed(_LIMITS[cap.counter][1])} under {share.section}, or "
+        f"{share.owner} has used {periods.used_of(call, cap)}{_and_cannot_afford(call, cap.counter, requested)}; "
+        f"raise {_as_typed(_LIMITS[cap.counter][1])} under {share.section}, or "
         + (f"wait for the next {per}" if fits_later else "ask for less")
     )
     retry_after = periods.span(per, call.space.wall)[1] - call.space.wall if fits_later else 0
@@ -133,15 +137,18 @@ def _period_shortfall(call: Call, cap: Cap, requested: int) -> Refuse:
 
 
 def spend(call: Call, task: Task, agent: str, model: str, amounts: tuple[int, ...], charged_at: float = 0.0) -> None:
-    call.emit(Spent(task.id, agent, model, amounts, call.space.wall))
-    call.space.stats.spend(amounts[counters.TOKENS], amounts[counters.COST])
-    for share in periods.shares(call, task):
+    space, tokens, cost = call.space, amounts[counters.TOKENS], amounts[counters.COST]
+    call.emit(Spent(task.id, agent, model, amounts, space.wall))
+    space.stats.spend(tokens, cost)
+    if space.has_periods:
         # A task's profile may leave cached tokens out, but a period's budget counts them.
-        tokens = max(amounts[counters.TOKENS], sum(amounts[counters.INPUT : counters.CACHED]), key=abs)
-        periods.count(call, share, tokens, amounts[counters.COST], charged_at)
+        if (billed := sum(amounts[counters.INPUT : counters.CACHED])) > abs(tokens):
+            tokens = billed
+        for share in periods.shares(call, task):
+            periods.count(call, share, tokens, cost, charged_at)
 
 
-class Bound(NamedTuple):
+class Bound(Struct, frozen=True, gc=False):
     """A limit on tokens or money. The mode of its `owner` decides whether it is enforced."""
 
     owner: Task

@@ -6,10 +6,11 @@ budget for days nor wipes what had been spent.
 """
 
 from calendar import timegm
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from outrider.v1 import tasks_pb2 as pb
@@ -46,12 +47,16 @@ class Share(NamedTuple):
         return "label_budgets" if self.name else "space_budgets"
 
 
-class Cap(NamedTuple):
+class Cap(Struct, frozen=True, gc=False):
     share: Share
     counter: int
     most: int
     used: int
     held: int
+
+    @property
+    def left(self) -> int:
+        return max(self.most - self.used - self.held, 0)
 
 
 def share_of(call: Call, label: Label) -> Share | None:
@@ -73,22 +78,25 @@ def shares(call: Call, task: Task) -> Sequence[Share]:
 
 
 def caps(call: Call, task: Task) -> list[Cap]:
-    return [cap for share in shares(call, task) for cap in caps_of(call, share)]
+    found = []
+    for share in shares(call, task):
+        found += caps_of(call, share)
+    return found
 
 
-def caps_of(call: Call, share: Share) -> Iterator[Cap]:
+def caps_of(call: Call, share: Share) -> list[Cap]:
     world, (label, budget) = call.world, share
     tokens = cost = 0
     if account := world.accounts.get(label):
-        start = span(budget.per, call.space.wall)[0]
+        start = call.space.period_starts[budget.per]
         for period in account.periods:
             if period.started_at >= start:
                 tokens, cost = tokens + period.tokens, cost + period.cost
     held = (world.held_tokens, world.held_cost) if label == WHOLE_SPACE else world.held_by_label.get(label, (0, 0))
-    if budget.max_tokens is not None:
-        yield Cap(share, counters.TOKENS, budget.max_tokens, tokens, held[0])
+    found = [] if budget.max_tokens is None else [Cap(share, counters.TOKENS, budget.max_tokens, tokens, held[0])]
     if budget.max_cost_micros is not None:
-        yield Cap(share, counters.COST, budget.max_cost_micros, cost, held[1])
+        found.append(Cap(share, counters.COST, budget.max_cost_micros, cost, held[1]))
+    return found
 
 
 def span(per: str, wall: float) -> tuple[float, float]:
@@ -109,13 +117,15 @@ def _span(per: str, hour: float) -> tuple[float, float]:
 
 def count(call: Call, share: Share, tokens: int, cost: int, charged_at: float) -> None:
     """Adds to the period's spending. A refund gives `charged_at`, and is ignored if that was an earlier period."""
-    start = span(share.budget.per, call.space.wall)[0]
+    label, budget = share
+    start = call.space.period_starts[budget.per]
     if not (tokens or cost) or 0 < charged_at < start:
         return
     earlier, last = _latest(call, share, start)
-    last = replace(last, tokens=max(last.tokens + tokens, 0), cost=max(last.cost + cost, 0))
-    call.emit(Account(share.label, (*earlier, last), _closing_time(call, share.budget.per)))
-    if share.budget.alert and last.alerted < 100:
+    tokens, cost = last.tokens + tokens, last.cost + cost
+    last = Period(last.started_at, tokens if tokens > 0 else 0, cost if cost > 0 else 0, last.ahead_of, last.alerted)
+    call.emit(Account(label, (*earlier, last), _closing_time(call, budget.per)))
+    if budget.alert and last.alerted < 100 and call.space.settings.escalation.has_webhook:
         alert(call, share)
 
 
@@ -139,6 +149,7 @@ def close(call: Call, _: str, label: Label) -> None:
 def follow_clock(call: Call) -> None:
     """For when the wall clock is in another hour. It marks periods that lie ahead, and drops those marked before."""
     wall = call.space.wall
+    call.space.period_starts = {per: span(per, wall)[0] for per in _LENGTHS}
     for account in list(call.world.accounts.values()):
         if account.due and not any(it.started_at > wall or it.ahead_of for it in account.periods):
             continue
@@ -159,9 +170,9 @@ def used_share(call: Call, share: Share) -> float:
 
 def alert(call: Call, share: Share, has_refused: bool = False) -> None:
     """Each level is told once in a period. Holds keep spending short of 100%, so a refusal near it counts as that."""
-    if (used := used_share(call, share)) < NEARLY or not any(it.webhook for it in call.space.settings.escalation.chain):
+    if (used := used_share(call, share)) < NEARLY or not call.space.settings.escalation.has_webhook:
         return
-    earlier, last = _latest(call, share, span(share.budget.per, call.space.wall)[0])
+    earlier, last = _latest(call, share, call.space.period_starts[share.budget.per])
     for percent in (80, 100) if used >= 1 or has_refused else (80,):
         if percent > last.alerted:
             facts = describe(call, share).SerializeToString()
@@ -176,9 +187,9 @@ def end_alert(call: Call, _: str, alert_id: int) -> None:
 
 def describe(call: Call, share: Share) -> pb.PeriodBudget:
     out = pb.PeriodBudget(label=share.name, per=share.budget.per, ends_at=span(share.budget.per, call.space.wall)[1])
-    for _, counter, most, used, held in caps_of(call, share):
-        for amounts, amount in ((out.limits, most), (out.spent, used), (out.remaining, max(most - used - held, 0))):
-            setattr(amounts, counters.LIMITED[counter], amount)
+    for cap in caps_of(call, share):
+        for amounts, amount in ((out.limits, cap.most), (out.spent, cap.used), (out.remaining, cap.left)):
+            setattr(amounts, counters.LIMITED[cap.counter], amount)
     return out
 
 

@@ -10,21 +10,32 @@ from outrider_core.rules.budgets.usage import Usage
 from outrider_core.rules.shared import Call, inputs
 from outrider_core.settings import Price, PriceTable, Rates, Tier
 
+_MOST_REMEMBERED = 64
 _MICROS_PER_SEARCH = 1_000  # for each unit of a rate that is given for a thousand
 
 
 def rates_of(call: Call, usage: Usage, held_model: str = "") -> Rates | None:
     """The config's price comes before the built-in one, and the model that was used before the one that was held."""
-    billing, prices, table = usage.billing, call.space.settings.prices, _table(call)
-    name, host, tier = (
-        (billing.model_version or usage.model, billing.host, billing.tier) if billing else (usage.model, "", "")
-    )
-    found: Tier | None = None
-    if price := next(_configured(prices, name, held_model), None):
-        found = price.tiers.get(tier, price)
-    elif table:
-        found = table.find(name, host, tier) or (table.find(held_model, host, tier) if held_model else None)
-    return found and _for_length(found, usage)
+    billing, known = usage.billing, call.space.rates
+    if billing:
+        question = billing.model_version or usage.model, billing.host, billing.tier, held_model
+    else:
+        question = usage.model, "", "", held_model
+    try:
+        found = known[question]
+    except KeyError:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        found = known[question] = _look_up(call, *question)
+    return _for_length(found, usage) if found and found.long_context else found
+
+
+def _look_up(call: Call, name: str, host: str, tier: str, held_model: str) -> Tier | None:
+    if price := next(_configured(call.space.settings.prices, name, held_model), None):
+        return price.tiers.get(tier, price)
+    if table := _table(call):
+        return table.find(name, host, tier) or (table.find(held_model, host, tier) if held_model else None)
+    return None
 
 
 def _configured(prices: dict[str, Price], name: str, held: str) -> Iterator[Price]:
@@ -57,12 +68,11 @@ def dearest_cost(call: Call, usage: Usage) -> Decimal:
 
 def exact_cost(usage: Usage, rates: Rates) -> Decimal:
     """In micro-units. Tokens of unknown kind cost the dearer rate, so a hold is never too small."""
-    cost = (
-        usage.input * rates.input
-        + usage.output * rates.output
-        + (usage.tokens - usage.input - usage.output) * max(rates.input, rates.output)
-        + _extra(usage.cached, rates.cached, rates.input)
-    )
+    cost = usage.input * rates.input + usage.output * rates.output
+    if unknown := usage.tokens - usage.input - usage.output:
+        cost += unknown * max(rates.input, rates.output)
+    if usage.cached:
+        cost += _extra(usage.cached, rates.cached, rates.input)
     if billing := usage.billing:
         write = rates.input if rates.cache_write is None else rates.cache_write
         cost += (
@@ -81,4 +91,5 @@ def _extra(tokens: int, rate: Decimal | None, counted_at: Decimal) -> Decimal | 
 
 
 def rounded(cost: Decimal) -> int:
-    return min(math.ceil(cost), inputs.MAX_SPEND)
+    whole = math.ceil(cost)
+    return whole if whole < inputs.MAX_SPEND else inputs.MAX_SPEND

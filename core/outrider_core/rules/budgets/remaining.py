@@ -14,9 +14,9 @@ from outrider_core.state.world import Task
 def fill_remaining(call: Call, task: Task, out: common.Amounts) -> None:
     """The least that the task, its ancestors, its labels and its space have left."""
     left = task.budget.remaining()
-    for _, counter, most, used, held in periods.caps(call, task):
-        own, shared = left[counter], max(most - used - held, 0)
-        left[counter] = shared if own is None else min(own, shared)
+    for cap in periods.caps(call, task):
+        own = left[cap.counter]
+        left[cap.counter] = cap.left if own is None else min(own, cap.left)
     fill_amounts(out, left, seconds_left(call, task))
 
 

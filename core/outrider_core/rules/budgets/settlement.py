@@ -1,8 +1,8 @@
 """Ending a hold. Real spending cannot be refused, so what a call cost beyond its hold is recorded as an overrun."""
 
 from decimal import Decimal
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from outrider.v1 import budgets_pb2 as pb
@@ -13,8 +13,10 @@ from outrider_core.rules.shared import Call, Refuse, inputs, quoted, stops, trac
 from outrider_core.state.events import Hold, HoldEnded
 from outrider_core.state.world import Task
 
+_NOTHING = Decimal(0)
 
-class Charge(NamedTuple):
+
+class Charge(Struct, frozen=True, gc=False):
     """What goes on one model's line of the ledger."""
 
     usage: Usage
@@ -25,7 +27,13 @@ class Charge(NamedTuple):
 
 
 def record(call: Call, task: Task, agent: str, charge: Charge, overrun: int = 0, overrun_cost: int = 0) -> None:
-    usage, tokens, cost, is_unpriced, is_estimate = charge
+    usage, tokens, cost, is_unpriced, is_estimate = (
+        charge.usage,
+        charge.tokens,
+        charge.cost,
+        charge.is_unpriced,
+        charge.is_estimate,
+    )
     amounts: tuple[int, ...] = (tokens, cost, 0, 0, usage.input, usage.output, usage.cached)
     if overrun or overrun_cost or is_unpriced or is_estimate:
         amounts += (0, overrun, overrun_cost, tokens * is_estimate, cost * is_estimate, tokens * is_unpriced)
@@ -33,20 +41,20 @@ def record(call: Call, task: Task, agent: str, charge: Charge, overrun: int = 0,
 
 
 def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -> None:
-    usages = [read_usage(call, request)]
+    task = call.task()
+    hold = None if request.unheld else task.holds.get(request.hold)
+    usage = read_usage(call, request, hold.model if hold else "")
+    usages, model = [usage], usage.model
     if request.parts:
         inputs.count(call, "parts", len(request.parts))
-        usages += (read_usage(call, part) for part in request.parts)
-    task = call.task()
+        usages += (read_usage(call, part, model) for part in request.parts)
     if request.unheld:
         call.require_room(0)
         hold = Hold(task.id, 0, call.agent, "", 0, 0, 0.0, 0.0, "released")
     else:
-        hold = find_hold(task, request.hold)
+        hold = hold or find_hold(task, request.hold)
         _close(call, task, hold)
-    model = usages[0].model or hold.model
-    if usages[0].tokens or request.HasField("tokens") or request.parts:
-        usages = [usage if usage.model else usage._replace(model=model) for usage in usages]
+    if usage.tokens or len(usages) > 1 or request.HasField("tokens"):
         charges = _priced(call, task, usages, hold, request.estimated)
     elif model == hold.model and hold.cost:
         charges = [Charge(Usage(hold.tokens, model=model), hold.tokens, hold.cost, is_estimate=True)]
@@ -54,21 +62,21 @@ def settle(call: Call, request: pb.SettleRequest, response: pb.SettleResponse) -
         charges = _priced(call, task, [Usage(hold.tokens, model=model)], hold, True)
     _spend(call, task, hold, charges, response)
     if hold.cap:
-        _note_cut(call, task, hold, usages[0].output)
+        _note_cut(call, task, hold, usage.output)
     if request.context:
-        contexts.remember(call, request.context, usages[0].tokens)
+        contexts.remember(call, request.context, usage.tokens)
 
 
 def _priced(call: Call, task: Task, usages: list[Usage], hold: Hold, is_estimate: bool) -> list[Charge]:
     """The call is rounded up as a whole. Under a limit on money, an unpriced model costs as much as the dearest."""
-    charges, total, charged = [], Decimal(0), 0
+    charges, total, charged = [], _NOTHING, 0
     for usage in usages:
         rates = pricing.rates_of(call, usage, hold.model) if usage.model else None
         if rates:
             total += pricing.exact_cost(usage, rates)
         elif usage.model and limits.money_limits(call, task):
             total += pricing.dearest_cost(call, usage)
-        cost = pricing.rounded(total) - charged
+        cost = pricing.rounded(total) - charged if total else 0
         charged += cost
         charges.append(
             Charge(usage, counted_tokens(call, task, usage), cost, bool(usage.model) and not rates, is_estimate)
@@ -82,8 +90,10 @@ def _spend(call: Call, task: Task, hold: Hold, charges: list[Charge], response: 
     tokens = cost = 0
     for charge in charges:
         tokens, cost = tokens + charge.tokens, cost + charge.cost
-        beyond = min(max(tokens - covered_tokens, 0), charge.tokens), min(max(cost - covered_cost, 0), charge.cost)
-        record(call, task, hold.agent, charge, *beyond)
+        overrun = min(tokens - covered_tokens, charge.tokens) if tokens > covered_tokens else 0
+        record(
+            call, task, hold.agent, charge, overrun, min(cost - covered_cost, charge.cost) if cost > covered_cost else 0
+        )
     response.tokens = tokens
     if cost:
         response.cost_micros = cost

@@ -1,6 +1,8 @@
 """A request's counts of tokens, checked."""
 
-from typing import NamedTuple
+from typing import NoReturn
+
+from msgspec import Struct
 
 from outrider.v1 import budgets_pb2 as pb
 from outrider_core.rules.shared import Call, Invalid, inputs
@@ -8,7 +10,7 @@ from outrider_core.state import counters
 from outrider_core.state.world import Task
 
 
-class Usage(NamedTuple):
+class Usage(Struct, frozen=True, gc=False):
     tokens: int
     input: int = 0
     output: int = 0
@@ -17,26 +19,30 @@ class Usage(NamedTuple):
     billing: pb.Billing | None = None
 
     def resized(self, given: int, written: int) -> "Usage":
-        return self._replace(
-            tokens=self.tokens - self.input - self.output + given + written, input=given, output=written
-        )
+        tokens = self.tokens - self.input - self.output + given + written
+        return Usage(tokens, given, written, self.cached, self.model, self.billing)
 
 
-def read_usage(call: Call, request: pb.ReserveRequest | pb.SettleRequest | pb.ChargeRequest | pb.Part) -> Usage:
+def read_usage(
+    call: Call, request: pb.ReserveRequest | pb.SettleRequest | pb.ChargeRequest | pb.Part, model: str = ""
+) -> Usage:
+    """`model` stands in if the request names none."""
     read, written, cached = request.input_tokens, request.output_tokens, request.cached_tokens
-    tokens = known = 0
-    if read or written or cached:
-        tokens = known = inputs.amount("input_tokens", read) + inputs.amount("output_tokens", written)
-        if inputs.amount("cached_tokens", cached) > read:
-            raise Invalid(f"cached_tokens ({cached:,}) are part of input_tokens ({read:,}), so cannot be more")
-    if not isinstance(request, pb.Part) and request.HasField("tokens"):
-        tokens = inputs.amount("tokens", request.tokens)
-        if tokens < known:
-            raise Invalid(f"tokens ({tokens:,}) is less than input_tokens plus output_tokens ({known:,})")
-    model = request.model
+    known = read + written
+    tokens = request.tokens if type(request) is not pb.Part and request.HasField("tokens") else known
+    if not (0 <= cached <= read and written >= 0 and known <= tokens <= inputs.MAX_SPEND):
+        _refuse_counts(read, written, cached, tokens)
     billing = _checked(call, request.billing, read - cached, written) if request.HasField("billing") else None
-    return Usage(
-        inputs.amount("tokens", tokens), read, written, cached, model and inputs.name(call, "model", model), billing
+    named = request.model
+    return Usage(tokens, read, written, cached, inputs.name(call, "model", named) if named else model, billing)
+
+
+def _refuse_counts(read: int, written: int, cached: int, tokens: int) -> NoReturn:
+    known = inputs.amount("input_tokens", read) + inputs.amount("output_tokens", written)
+    if inputs.amount("cached_tokens", cached) > read:
+        raise Invalid(f"cached_tokens ({cached:,}) are part of input_tokens ({read:,}), so cannot be more")
+    raise Invalid(
+        f"tokens ({inputs.amount('tokens', tokens):,}) is less than input_tokens plus output_tokens ({known:,})"
     )
 
 

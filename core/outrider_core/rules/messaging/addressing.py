@@ -71,7 +71,7 @@ def is_unknown(call: Call, task: Task, name: str) -> bool:
         return False
     box = task.mailboxes.get(name)
     has_read = box is not None and (bool(box.deliveries) or len(box.mail) < box.last_sequence)
-    return not (has_read or any(agent == name for agent, _, _ in task.budget.lines()) or name == task.record.opener)
+    return not (has_read or name == task.record.opener or task.budget.has_spent(name))
 
 
 def likely_meant(call: Call, task: Task, name: str) -> str | None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from outrider.v1 import common_pb2 as common
 from outrider_core.rules.shared.outcomes import Invalid, Park, Refuse, over_limit, quoted
 from outrider_core.rules.shared.stats import Stats
-from outrider_core.settings import Limits, PriceTable, Profile, Settings, SpaceBudget
+from outrider_core.settings import Limits, PriceTable, Profile, Settings, SpaceBudget, Tier
 from outrider_core.state import snapshot
 from outrider_core.state.appliers import APPLIERS
 from outrider_core.state.events import RECORD_OVERHEAD, Event, LabelsPaused, Paused, Reported, Unreported
@@ -33,12 +33,14 @@ class SpaceContext:
     settings: Settings
     stats: Stats
     price_table: PriceTable | None = None
+    rates: dict[tuple[str, ...], Tier | None] = field(default_factory=dict)  # those found under these settings
     budget: SpaceBudget | None = None
     has_periods: bool = False  # whether the space or any label has a budget
     events: list[Event] = field(default_factory=list)  # emitted since the last commit
     reported: list[Unreported] = field(default_factory=list)  # what that commit adds to the rollup
     routing_work: float = ROUTING_BURST  # how much it may still do before it must rest
     wall: float = 0.0
+    period_starts: dict[str, float] = field(default_factory=dict)  # of the hour, day, week and month of `wall`
     disk_is_full: bool = False
 
     def own_call(self) -> "Call":
@@ -65,6 +67,8 @@ class Call(Struct, frozen=True):
     only_watches: bool = False
     # On the space's board: the task that the agent says it works in.
     agent_task: str = ""
+    # For a request that has been waiting: its place among all waiters.
+    arrival: int = 0
 
     def emit(self, event: Event) -> None:
         self.space.events.append(event)

@@ -1,17 +1,22 @@
 """One wait-for graph over locks, awaited replies and child tasks. Its nodes are handles.
 
-A wait can end if any handle that could end it is free, or is itself in a wait that can end. So a wait is refused
-exactly when no free handle can be reached from it.
+A wait has needs: one for a reply or a task, and one for each lease or earlier waiter in the way of a lock. A need can
+be met if any handle that could meet it is free, or is itself in a wait that can end. A wait can end if all its needs
+can be met, and is refused exactly when it cannot.
 """
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import chain
 from operator import attrgetter
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import locks_pb2 as pb
+from outrider_core.rules.board import queueing
 from outrider_core.rules.shared import Call, Refuse, quoted, stops
 from outrider_core.rules.shared.paging import page
 from outrider_core.rules.tasks import pauses
+from outrider_core.state.events import Lease
 from outrider_core.state.waits import Refused, Waiter
 from outrider_core.state.world import Task, World
 
@@ -19,45 +24,66 @@ from outrider_core.state.world import Task, World
 LIVE_SECONDS = 300.0
 WAITS_IN_WORDS = 50
 
+# The handles that could meet it, each with its agent's name.
+Need = list[tuple[str, str]]
+
 
 def find(world: World, waiter: Waiter) -> Refuse | None:
     """The deadlock that this wait, not yet in the graph, would be part of."""
     if not (waiter.handle and waiter.blocker):
         return None
+    own = [waiter, *world.waits.by_handle.get(waiter.handle, ())]
+    needs = _unmet_needs(world, own)
+    if not all(needs[wait] for wait in own):
+        return None
     # How each handle was reached: by which wait, and under which name.
     reached: dict[str, tuple[Waiter, str]] = {}
-    frontier = deque([waiter, *world.waits.by_handle.get(waiter.handle, ())])
+    frontier = deque(own)
     while frontier:
         wait = frontier.popleft()
-        enders = _could_end(world, wait)
-        if not enders:
-            return None  # no known handle could end it, so one that is yet to call might
-        for handle, agent in enders:
-            if handle in reached:
-                continue
-            reached[handle] = (wait, agent)
-            if handle != waiter.handle:
-                if handle not in world.waits.by_handle:
-                    return None
-                frontier.extend(world.waits.by_handle[handle])
+        for handle, agent in chain.from_iterable(needs[wait]):
+            if handle not in reached:
+                reached[handle] = (wait, agent)
+                frontier.extend(world.waits.by_handle[handle] if handle != waiter.handle else ())
     return _refuse(world, waiter, reached)
 
 
-def _could_end(world: World, wait: Waiter) -> list[tuple[str, str]]:
-    """The handles that could end a wait, each with its agent's name."""
+def _unmet_needs(world: World, own: list[Waiter]) -> dict[Waiter, list[Need]]:
+    """For each wait that these depend on, the needs that can never be met."""
+    waiting, asking = world.waits.by_handle, own[0].handle
+    needs: dict[Waiter, list[Need]] = {}
+    needed_by: dict[str, list[Waiter]] = {asking: []}
+    for wait in (found := own.copy()):
+        # With no known handle to meet a need, one that is yet to call might.
+        needs[wait] = [it for it in _needs(world, wait) if it and all(h in waiting or h == asking for h, _ in it)]
+        for handle, _ in chain.from_iterable(needs[wait]):
+            if handle not in needed_by:
+                found += waiting[handle]
+            needed_by.setdefault(handle, []).append(wait)
+    for ending in (can_end := [wait for wait in found if not needs[wait]]):
+        for wait in needed_by.pop(ending.handle, ()):
+            if needs[wait]:
+                needs[wait] = [need for need in needs[wait] if all(handle != ending.handle for handle, _ in need)]
+                can_end += [] if needs[wait] else [wait]
+    return needs
+
+
+def _needs(world: World, wait: Waiter) -> list[Need]:
     assert wait.blocker
-    kind, task_id, name = wait.blocker
+    kind, task_id, name, wanted = wait.blocker
     if task_id and task_id not in world.tasks:
         return []
-    if kind == "lock":
-        lease = world.scope(task_id).leases.get(name)
-        return [(lease.handle, lease.agent)] if lease else []
+    if wanted:
+        scope = world.scope(task_id)
+        ahead = queueing.waiters_ahead(world, scope, wanted, wait.arrival, wait.agent, wait.handle)
+        others: Iterable[Lease | Waiter] = chain(queueing.leases_over(scope, wanted), ahead)
+        return [[ender] for ender in dict.fromkeys((it.handle, it.agent) for it in others)]
     task = world.tasks[task_id]
     if kind == "reply":
-        return [] if _may_be_redelivered(world, wait, task, name) else _live_handles(world, task, name, wait)
+        return [] if _may_be_redelivered(world, wait, task, name) else [_live_handles(world, task, name, wait)]
     if task.halted_by() or task.active_steps:
         return []  # an arbiter, a person or any worker could end the task
-    return [found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]
+    return [[found for agent in task.presence.by_agent for found in _live_handles(world, task, agent, wait)]]
 
 
 def _may_be_redelivered(world: World, wait: Waiter, source: Task, agent: str) -> bool:
@@ -96,7 +122,7 @@ def _refuse(world: World, waiter: Waiter, reached: dict[str, tuple[Waiter, str]]
 
 def _describe(world: World, wait: Waiter, blocked_by: str) -> common.Wait:
     assert wait.blocker
-    kind, task_id, name = wait.blocker
+    kind, task_id, name, _ = wait.blocker
     home = task_id.rpartition("/")[0] if kind == "task" else wait.home
     lease = world.shared.leases.get(name) if kind == "lock" and not task_id else None
     holder_task = lease.agent_task if lease else task_id if kind == "lock" else ""
@@ -154,6 +180,6 @@ def list_waits(call: Call, request: pb.ListWaitsRequest, response: pb.ListWaitsR
 
 def _describe_waiter(world: World, waiter: Waiter) -> common.Wait:
     assert waiter.blocker
-    kind, task_id, name = waiter.blocker
+    kind, task_id, name, _ = waiter.blocker
     lease = world.scope(task_id).leases.get(name) if kind == "lock" else None
     return _describe(world, waiter, lease.agent if lease else name if kind == "reply" else "")

@@ -1,5 +1,6 @@
 from outrider_core.state.appliers.registry import applies
 from outrider_core.state.events import Erased, ErasedThrough, Lease, LeaseEnded, Written
+from outrider_core.state.leases import LeaseIndex
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import World
 
@@ -43,13 +44,19 @@ def erased_through(world: World, event: ErasedThrough) -> None:
 @applies(Lease)
 def leased(world: World, lease: Lease) -> None:
     scope = world.scope(lease.task)
-    world.keep(scope, scope.leases, lease.key, lease)
+    if world.keep(scope, scope.leases, lease.key, lease) is None:
+        scope.lease_index = scope.lease_index or LeaseIndex(scope.leases)
+        scope.lease_index.add(lease)
     world.timers.set(lease.task, Timer.LEASE, lease.key, lease.due, lease.agent)
 
 
 @applies(LeaseEnded)
 def lease_ended(world: World, event: LeaseEnded) -> None:
     scope = world.scope(event.task)
-    world.forget(scope, scope.leases, event.key)
+    assert scope.lease_index
+    scope.lease_index.remove(world.forget(scope, scope.leases, event.key))
+    if not scope.leases:
+        scope.lease_index = None
     world.timers.set(event.task, Timer.LEASE, event.key, 0)
     world.waits.touch("lock", event.task, event.key)
+    world.waits.touch("locks", event.task)

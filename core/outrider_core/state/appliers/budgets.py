@@ -40,9 +40,11 @@ def _count_held(world: World, task: Task, tokens: int, cost: int) -> None:
     world.held_tokens += tokens
     world.held_cost += cost
     for label in task.labels:
-        old_tokens, old_cost = world.held_by_label.pop(label, (0, 0))
-        if old_tokens + tokens or old_cost + cost:
-            world.held_by_label[label] = old_tokens + tokens, old_cost + cost
+        held = world.held_by_label.setdefault(label, [0, 0])
+        held[0] += tokens
+        held[1] += cost
+        if not (held[0] or held[1]):
+            del world.held_by_label[label]
 
 
 @applies(HoldEnded)
@@ -139,7 +141,8 @@ def account_changed(world: World, account: Account) -> None:
     else:
         world.forget(world.shared, world.accounts, account.label)
     world.timers.set("", Timer.ACCOUNT, account.label, account.due)
-    world.waits.touch("budget")
+    if world.waits.count:
+        world.waits.touch("budget")
 
 
 @applies(Alert)

@@ -41,6 +41,7 @@ class Lease(Event, tag=3, frozen=True):
     ttl: float
     due: float
     agent_task: str = ""
+    is_prefix: bool = False
 
     def weight(self) -> int:
         return RECORD_OVERHEAD + len(self.key) + len(self.agent) + len(self.handle)

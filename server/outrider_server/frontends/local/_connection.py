@@ -10,6 +10,8 @@ from outrider_server.api.auth import Headers
 from outrider_server.api.entry import Entry
 from outrider_server.frontends.methods import Answer, serialised
 
+_CALLS_IN_A_TURN = 16
+
 
 class Service(NamedTuple):
     entry: Entry
@@ -48,13 +50,16 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._is_backed_up = False
-        self.transport.resume_reading()
-        self.data_received(b"")
+        self._go_on()
 
     def data_received(self, data: bytes) -> None:
         unread = self._unread
         unread += data
+        begun = 0
         while unread and not self._is_backed_up:
+            if begun == _CALLS_IN_A_TURN:
+                self._rest()
+                return
             if self._to_skip:
                 skipped = min(self._to_skip, len(unread))
                 self._to_skip -= skipped
@@ -73,6 +78,17 @@ class Connection(asyncio.Protocol):
                 head, message = bytes(unread[HEADER.size : start]), bytes(unread[start : start + size])
                 del unread[: start + size]
                 self._begin(number, head, message)
+                begun += 1
+
+    def _rest(self) -> None:
+        """Gives other callers a turn, and lets the replies so far show whether this one reads them."""
+        self.transport.pause_reading()
+        self._loop.call_soon(self._go_on)
+
+    def _go_on(self) -> None:
+        if not (self._is_backed_up or self.transport.is_closing()):
+            self.transport.resume_reading()
+            self.data_received(b"")
 
     def _begin(self, number: int, head: bytes, message: bytes) -> None:
         if not head:

@@ -33,6 +33,7 @@ class AgentMemory:
     advice: dict[tuple[str, ...], str] = field(default_factory=dict)  # by the reasons that it is about
     awaited: Recent[str, str] = field(default_factory=Recent)  # the tool of each call that has no result yet
     news: Recent[int, None] = field(default_factory=Recent)  # hashes of the prompts that have been reported
+    lock_tokens: dict[str, int] = field(default_factory=dict)  # of the locks that its model has taken
     barred: set[str] = field(default_factory=set)  # those that `talk` does not let it write to
 
 
@@ -46,6 +47,7 @@ class TaskMemory:
     sidecar: "Sidecar | None" = None  # the connection that it was last used on
     has_ended: bool = False
     agents: defaultdict[str, AgentMemory] = field(default_factory=lambda: defaultdict(AgentMemory))
-    metered_calls: Recent[str, None] = field(default_factory=Recent)  # ids of the tool calls in metered replies
+    # The tool calls in metered replies, by id, each with the time at which it was allowed.
+    metered_calls: Recent[str, float] = field(default_factory=Recent)
     work: str = ""
     stop: Stopped | None = None

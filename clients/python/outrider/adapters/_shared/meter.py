@@ -6,6 +6,8 @@ Otherwise the framework's count is charged.
 """
 
 import contextlib
+import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -117,8 +119,9 @@ class ModelCall:
         if outcomes is None:
             outcomes = await meter.sidecar.links[self._blocks].report(meter.memory, reports)
         meter.keep_work(reply.text)
-        meter.memory.metered_calls.update((call.id, None) for call in reply.calls)
+        meter.memory.metered_calls.update((call.id, -math.inf) for call in reply.calls)
         await meter.heed(reports, outcomes, self._blocks)
+        meter.memory.metered_calls.update((call.id, time.monotonic()) for call in reply.calls if call.id)
 
     async def fail(self, reply: Reply | None = None) -> None:
         """`reply` is the part that came. With None, a call that did not pass the wire is known not to be billed."""

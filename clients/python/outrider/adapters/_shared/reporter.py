@@ -4,6 +4,7 @@ import copy
 import hashlib
 import inspect
 import json
+import math
 import time
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -31,6 +32,7 @@ AnyTask = Task | AsyncTask | RequestTasks
 _LONGEST_TEXT = 32_000
 _LONGEST_WORK = 8_000
 _LONGEST_NAME = 200
+_JUST_JUDGED_SECONDS = 0.1
 _PAUSE_POLL_SECONDS = 0.5
 
 
@@ -189,6 +191,8 @@ class Reporter:
         """A tool may run long after it was judged, as when a person has approved it, so the task is asked again."""
         if call.id:  # another process may have made the call
             self.own.awaited[call.id] = call.name
+        if time.monotonic() - self.memory.metered_calls.get(call.id, -math.inf) < _JUST_JUDGED_SECONDS:
+            return await self.require_caller()
         deadline = time.monotonic() + self.settings.wait
         while isinstance(outcome := await self._heartbeat("starts_work", blocks), OutriderError):
             if not (reason_of(outcome) == "paused" and await self.waits_out("paused", deadline)):
@@ -197,6 +201,7 @@ class Reporter:
         return await self.require_caller()
 
     async def await_person(self, blocks: bool) -> None:
+        self.memory.metered_calls.update(dict.fromkeys(self.memory.metered_calls, -math.inf))
         await self._heartbeat("awaits_person", blocks)
 
     async def _heartbeat(self, flag: str, blocks: bool) -> Any:

@@ -14,6 +14,6 @@ with needs("langchain"):
 __all__ = ["OutriderMiddleware", "OutriderStore", "board_tools", "guard"]
 
 
-def board_tools(agent: AnyAgent) -> list[BaseTool]:
+def board_tools(agent: AnyAgent, *, locks: bool = False) -> list[BaseTool]:
     """The task's board, for an agent's `tools=` or a `ToolNode`."""
-    return [StructuredTool.from_function(tool.call, tool.acall) for tool in tools_of(agent)]
+    return [StructuredTool.from_function(tool.call, tool.acall) for tool in tools_of(agent, locks)]

@@ -170,6 +170,8 @@ export interface Lease {
   holderTask: string;
   /** The same for each of `waiters`. */
   waiterTasks: string[];
+  /** It covers every key that starts with `key`. */
+  prefix: boolean;
 }
 
 /** A figure for each thing a task can run out of. An absent field means "none given" or "no limit". */
@@ -525,7 +527,7 @@ export const Entry: MessageFns<Entry> = {
 };
 
 function createBaseLease(): Lease {
-  return { key: "", holder: "", token: 0, expiresIn: 0, waiters: [], holderTask: "", waiterTasks: [] };
+  return { key: "", holder: "", token: 0, expiresIn: 0, waiters: [], holderTask: "", waiterTasks: [], prefix: false };
 }
 
 export const Lease: MessageFns<Lease> = {
@@ -550,6 +552,9 @@ export const Lease: MessageFns<Lease> = {
     }
     for (const v of message.waiterTasks) {
       writer.uint32(58).string(v!);
+    }
+    if (message.prefix !== false) {
+      writer.uint32(64).bool(message.prefix);
     }
     return writer;
   },
@@ -623,6 +628,14 @@ export const Lease: MessageFns<Lease> = {
             message.waiterTasks.push(reader.string());
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.prefix = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -647,6 +660,7 @@ export const Lease: MessageFns<Lease> = {
     message.waiters = object.waiters?.map((e) => e) || [];
     message.holderTask = object.holderTask ?? "";
     message.waiterTasks = object.waiterTasks?.map((e) => e) || [];
+    message.prefix = object.prefix ?? false;
     return message;
   },
 };

@@ -38,6 +38,10 @@ export interface AcquireLockRequest {
   ttlSeconds: number;
   /** How long to wait; 0 answers at once. */
   waitSeconds: number;
+  /** Lock every key that starts with `key`, present or not. This applies to `more_keys` too. */
+  prefix: boolean;
+  /** Taken together with `key`, all or none, under the same token. */
+  moreKeys: string[];
   /** On the space's board: the task that the agent works in, for people to see. Optional. */
   agentTask: string;
 }
@@ -72,6 +76,8 @@ export interface RenewLockRequest {
   key: string;
   /** The token that AcquireLock gave. */
   token: number;
+  /** Other keys that it took under that token. */
+  moreKeys: string[];
 }
 
 export interface RenewLockResponse {
@@ -100,6 +106,8 @@ export interface ReleaseLockRequest {
   key: string;
   /** The token that AcquireLock gave. */
   token: number;
+  /** Other keys that it took under that token. */
+  moreKeys: string[];
 }
 
 export interface ReleaseLockResponse {
@@ -231,6 +239,8 @@ function createBaseAcquireLockRequest(): AcquireLockRequest {
     key: "",
     ttlSeconds: 0,
     waitSeconds: 0,
+    prefix: false,
+    moreKeys: [],
     agentTask: "",
   };
 }
@@ -263,6 +273,12 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
     }
     if (message.waitSeconds !== 0) {
       writer.uint32(73).double(message.waitSeconds);
+    }
+    if (message.prefix !== false) {
+      writer.uint32(80).bool(message.prefix);
+    }
+    for (const v of message.moreKeys) {
+      writer.uint32(90).string(v!);
     }
     if (message.agentTask !== "") {
       writer.uint32(162).string(message.agentTask);
@@ -355,6 +371,22 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
             message.waitSeconds = reader.double();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.prefix = reader.bool();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.moreKeys.push(reader.string());
+            continue;
+          }
           case 20: {
             if (tag !== 162) {
               break;
@@ -391,6 +423,8 @@ export const AcquireLockRequest: MessageFns<AcquireLockRequest> = {
     message.key = object.key ?? "";
     message.ttlSeconds = object.ttlSeconds ?? 0;
     message.waitSeconds = object.waitSeconds ?? 0;
+    message.prefix = object.prefix ?? false;
+    message.moreKeys = object.moreKeys?.map((e) => e) || [];
     message.agentTask = object.agentTask ?? "";
     return message;
   },
@@ -478,7 +512,17 @@ export const AcquireLockResponse: MessageFns<AcquireLockResponse> = {
 };
 
 function createBaseRenewLockRequest(): RenewLockRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", key: "", token: 0 };
+  return {
+    space: "",
+    requestId: "",
+    serial: undefined,
+    task: "",
+    agent: "",
+    handle: "",
+    key: "",
+    token: 0,
+    moreKeys: [],
+  };
 }
 
 export const RenewLockRequest: MessageFns<RenewLockRequest> = {
@@ -506,6 +550,9 @@ export const RenewLockRequest: MessageFns<RenewLockRequest> = {
     }
     if (message.token !== 0) {
       writer.uint32(64).uint64(message.token);
+    }
+    for (const v of message.moreKeys) {
+      writer.uint32(74).string(v!);
     }
     return writer;
   },
@@ -587,6 +634,14 @@ export const RenewLockRequest: MessageFns<RenewLockRequest> = {
             message.token = longToNumber(reader.uint64());
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.moreKeys.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -614,6 +669,7 @@ export const RenewLockRequest: MessageFns<RenewLockRequest> = {
     message.handle = object.handle ?? "";
     message.key = object.key ?? "";
     message.token = object.token ?? 0;
+    message.moreKeys = object.moreKeys?.map((e) => e) || [];
     return message;
   },
 };
@@ -688,7 +744,17 @@ export const RenewLockResponse: MessageFns<RenewLockResponse> = {
 };
 
 function createBaseReleaseLockRequest(): ReleaseLockRequest {
-  return { space: "", requestId: "", serial: undefined, task: "", agent: "", handle: "", key: "", token: 0 };
+  return {
+    space: "",
+    requestId: "",
+    serial: undefined,
+    task: "",
+    agent: "",
+    handle: "",
+    key: "",
+    token: 0,
+    moreKeys: [],
+  };
 }
 
 export const ReleaseLockRequest: MessageFns<ReleaseLockRequest> = {
@@ -716,6 +782,9 @@ export const ReleaseLockRequest: MessageFns<ReleaseLockRequest> = {
     }
     if (message.token !== 0) {
       writer.uint32(64).uint64(message.token);
+    }
+    for (const v of message.moreKeys) {
+      writer.uint32(74).string(v!);
     }
     return writer;
   },
@@ -797,6 +866,14 @@ export const ReleaseLockRequest: MessageFns<ReleaseLockRequest> = {
             message.token = longToNumber(reader.uint64());
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.moreKeys.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -824,6 +901,7 @@ export const ReleaseLockRequest: MessageFns<ReleaseLockRequest> = {
     message.handle = object.handle ?? "";
     message.key = object.key ?? "";
     message.token = object.token ?? 0;
+    message.moreKeys = object.moreKeys?.map((e) => e) || [];
     return message;
   },
 };

@@ -1,0 +1,67 @@
+"""`outrider setup`: the settings that give a coding agent the hook and the MCP server."""
+
+import json
+import os
+import shlex
+import sys
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from outrider_server.cli._client import Json
+from outrider_server.cli._output import print_json
+
+# Codex gives an MCP server only the variables that its settings name.
+_VARIABLES = [f"OUTRIDER_{name}" for name in ("ADDRESS", "SPACE", "TOKEN", "AGENT", "TASK", "RUN")]
+_OF_BOTH = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SubagentStop", "SessionEnd")
+
+
+class Program(StrEnum):
+    claude = "claude"
+    codex = "codex"
+    gemini = "gemini"
+    opencode = "opencode"
+
+
+def command(program: Annotated[Program, typer.Argument(help="The coding agent.")], as_json: Json = False) -> None:
+    """Print the settings that give a coding agent Outrider's hook and MCP tools. It changes no file."""
+    files = _settings(program)
+    if as_json:
+        print_json(files)
+        return
+    for path, content in files.items():
+        print(f"# Add this to {path}\n{content}")
+    if program is Program.codex:
+        print("# Codex skips hooks until you trust them with /hooks, and again after each change.")
+
+
+def _settings(program: Program) -> dict[str, str]:
+    """Each file's path in a repository, and its text. An agent's PATH may lack this command, so it is named in full."""
+    script = os.path.join(os.path.dirname(sys.executable), "outrider")
+    start = [script] if os.path.exists(script) else [sys.executable, "-m", "outrider_server"]
+    server = {"command": start[0], "args": [*start[1:], "mcp"]}
+
+    def hooks(*events: str) -> dict[str, Any]:
+        return {event: [{"hooks": [{"type": "command", "command": shlex.join([*start, "hook"])}]}] for event in events}
+
+    if program is Program.claude:
+        claude = {"hooks": hooks(*_OF_BOTH, "PostToolUseFailure")}
+        return {".claude/settings.json": _json(claude), ".mcp.json": _json({"mcpServers": {"outrider": server}})}
+    if program is Program.codex:
+        lines = (
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+            for key, value in {**server, "env_vars": _VARIABLES}.items()
+        )
+        return {
+            ".codex/hooks.json": _json({"hooks": hooks(*_OF_BOTH)}),
+            ".codex/config.toml": "[mcp_servers.outrider]\n" + "".join(lines),
+        }
+    if program is Program.gemini:
+        events = ("SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd")
+        return {".gemini/settings.json": _json({"hooks": hooks(*events), "mcpServers": {"outrider": server}})}
+    return {"opencode.json": _json({"mcp": {"outrider": {"type": "local", "command": [*start, "mcp"]}}})}
+
+
+def _json(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, indent=2) + "\n"
