@@ -1,4 +1,4 @@
-# Two sidecars that share PostgreSQL. docs/scaling.md says how to start it.
+# Two sidecars that share PostgreSQL. docs/cluster.md says how to start it.
 name: outrider-cluster
 
 x-sidecar: &sidecar

@@ -9,7 +9,7 @@ from typing import get_args, get_type_hints
 
 import typer.main
 
-from outrider_server.cli import build_app
+from outrider_server.cli import GROUPS, build_app
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/cli.md"
 # A flag that this many commands have, word for word, is described once.
@@ -65,6 +65,15 @@ def rows_of(command):
     return {row(each, hints[each.name]): each.opts[0] for each in command.params if not each.hidden}
 
 
+def members(group, commands):
+    return [name for word in GROUPS[group] for name in commands if name.split()[1] == word]
+
+
+def index_row(group, commands):
+    links = (f"[{name.removeprefix('outrider ')}](#{name.replace(' ', '-')})" for name in members(group, commands))
+    return f"| {group} | {', '.join(links)} |"
+
+
 def blocks():
     commands = dict(leaves(typer.main.get_command(build_app()), "outrider"))
     rows = {name: rows_of(command) for name, command in commands.items()}
@@ -72,14 +81,17 @@ def blocks():
     # Where a flag has several frequent meanings, only the commonest can go without saying.
     common = sorted({flag: line for (line, flag), n in reversed(counts.most_common()) if n >= COMMON_FROM}.values())
     yield INTRODUCTION
+    yield "\n".join(["| To | Use |\n|---|---|", *(index_row(group, commands) for group in GROUPS)])
     yield "## Common flags"
     yield "\n".join([HEADING, *common])
-    for name, command in commands.items():
-        yield f"## {name}"
-        shared = ", ".join(f"`{flag}`" for line, flag in rows[name].items() if line in common)
-        yield " ".join(command.help.split()) + (shared and f" Common flags: {shared}.")
-        if own := [line for line in rows[name] if line not in common]:
-            yield "\n".join([HEADING, *own])
+    for group in GROUPS:
+        yield f"## {group}"
+        for name in members(group, commands):
+            yield f"### {name}"
+            shared = ", ".join(f"`{flag}`" for line, flag in rows[name].items() if line in common)
+            yield " ".join(commands[name].help.split()) + (shared and f" Common flags: {shared}.")
+            if own := [line for line in rows[name] if line not in common]:
+                yield "\n".join([HEADING, *own])
 
 
 def main():

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The web console, in a real Chromium. A test that skips fails the step.
+# The web console, in a real Chromium, and its decisions in Firefox too. A test that skips fails the step.
 set -euo pipefail
 
 .ci/debian.sh

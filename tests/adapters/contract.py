@@ -1,7 +1,7 @@
 """What every adapter must do. A framework's tests inherit these, and supply the fixtures `run` and `example`.
 
 `run(agent, prompt, tools=[find_order], cap=500, **options)` gives the last text of a run, which is unguarded if `agent`
-is None. `tools="board"` gives the model the adapter's board tools.
+is None. `tools="board"` gives the model the adapter's board tools, and `tools="locks"` its lock tools as well.
 """
 
 import asyncio
@@ -147,6 +147,21 @@ class Contract:
         refused, before, _, after, listed = map(json.loads, provider.requests[-1].results)
         assert ("error" in refused, before["value"], after["value"]) == (True, "old", {"step": 2})
         assert [(it["key"], it["writer"]) for it in listed["keys"]] == [("plan", "coder")]
+
+    def test_the_lock_tools_hold_a_prefix_and_name_who_holds_another(self, run, task, provider):
+        steps = [
+            Call("board_lock", {"key": "docs/", "prefix": True}),
+            Call("board_lock", {"key": "src/", "prefix": True}),
+            Call("board_write", {"key": "src/a", "value": "mine", "version": 0}),
+            Call("board_locks", {}),
+            Call("board_unlock", {"key": "src/"}),
+        ]
+        provider.script = lambda request: [*steps, ANSWER][len(request.results)]
+        with task.agent("writer").board.lock("docs/index"):
+            assert run(task.agent("coder"), "Edit the source.", tools="locks") == ANSWER
+        refused, _, written, listed, unlocked = map(json.loads, provider.requests[-1].results)
+        assert (refused["holder"], "error" in written, unlocked) == ("writer", False, {"unlocked": "src/"})
+        assert {(it["key"], it["yours"]) for it in listed["locks"]} == {("docs/index", False), ("src/", True)}
 
     def test_observing_changes_nothing_and_records_what_would_have_stopped(self, run, sidecar, provider):
         provider.script = looking_up(*["A17"] * 5)

@@ -33,7 +33,7 @@ def follow(page, start, provider, monkeypatch):
     provider.script = looking_up(*["A17"] * 4)
     names, printed, process = {"__name__": "page"}, io.StringIO(), None
     for heading, language, text in parts(page):
-        if heading in ("Observe", "Enforce"):
+        if heading in ("Observe", "Enforce", "Example"):
             if process:
                 process.kill()
             process = start(observing if heading == "Observe" else "")

@@ -38,7 +38,7 @@ def run(request):
         def wrap(client):  # anew for each call, so nothing may depend on one guard's own state
             return guard(client, agent, **options) if agent else client
 
-        board, history = tools and board_tools(agent), [{"role": "user", "content": prompt}]
+        board, history = tools and board_tools(agent, locks=tools == "locks"), [{"role": "user", "content": prompt}]
         while True:
             asked = {"model": "m", "messages": history, "max_tokens": cap, "tools": board or [FIND]}
             try:

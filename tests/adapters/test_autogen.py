@@ -35,7 +35,10 @@ def team_of(task, guarded=True, **fields):
 @pytest.fixture(params=[False, True], ids=["whole", "stream"])
 def run(request):
     def one(agent, prompt, tools=None, cap=500, **options):
-        fields = {"tools": board_tools(agent) if tools else [find_order], "max_tool_iterations": 20}
+        fields = {
+            "tools": board_tools(agent, locks=tools == "locks") if tools else [find_order],
+            "max_tool_iterations": 20,
+        }
         coder = assistant("coder", agent, cap, options, model_client_stream=request.param, **fields)
         return asyncio.run(coder.run(task=prompt)).messages[-1].to_text()
 

@@ -42,7 +42,10 @@ def api():
 def run(request, api):
     def one(agent, prompt, tools=None, cap=500, **options):
         llm = LLM(model=MODELS[api], max_tokens=cap, stream=request.param == "stream")
-        crew = crew_of(member("coder", llm, tools=board_tools(agent) if tools else [tool(find_order)]), prompt)
+        crew = crew_of(
+            member("coder", llm, tools=board_tools(agent, locks=tools == "locks") if tools else [tool(find_order)]),
+            prompt,
+        )
         crew = guard(crew, agent, **options) if agent else crew
         return (asyncio.run(crew.akickoff()) if request.param == "async" else crew.kickoff()).raw
 

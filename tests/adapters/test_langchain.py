@@ -67,7 +67,7 @@ def run(request):
     kind, mode = request.param.split("-")
 
     def one(agent, prompt, tools=None, cap=500, **options):
-        model, tools = chat_model(cap), board_tools(agent) if tools else [find_order]
+        model, tools = chat_model(cap), board_tools(agent, locks=tools == "locks") if tools else [find_order]
         if kind == "agent":
             graph = create_agent(model, tools, middleware=[OutriderMiddleware(agent, **options)] if agent else [])
         else:

@@ -57,7 +57,7 @@ def run(request):
     def one(agent, prompt, tools=None, cap=500, **options):
         client = OpenAI() if kind == "sync" else AsyncOpenAI()
         client = guard(client, agent, **options) if agent else client
-        board = tools and board_tools(agent, api)
+        board = tools and board_tools(agent, api, locks=tools == "locks")
         use = board.call if board else lambda _, arguments: find_order(**json.loads(arguments))
         history = [{"role": "user", "content": prompt}]
         try:

@@ -45,7 +45,7 @@ def run(request):
 
     def one(agent, prompt, tools=None, cap=500, **options):
         model = "m" if kind == "name" else OpenAIChatCompletionsModel("m", AsyncOpenAI())
-        tools = board_tools(agent) if tools else [function_tool(find_order)]
+        tools = board_tools(agent, locks=tools == "locks") if tools else [function_tool(find_order)]
         coder = Agent("coder", model=model, tools=tools, model_settings=ModelSettings(max_tokens=cap))
         config = guard(config_of(), agent, **options) if agent else config_of()
         return asyncio.run(output_of(coder, prompt, config, form == "stream"))

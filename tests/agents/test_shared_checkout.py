@@ -13,7 +13,13 @@ from tests.support import run_cli
 pytestmark = pytest.mark.integration
 
 # Nobody is there to trust the hook with /hooks.
-CODEX = ["codex", *CODEX_FLAGS, *CODEX_EXEC, "--dangerously-bypass-hook-trust"]
+WITH_HOOKS = [*CODEX_EXEC, "--dangerously-bypass-hook-trust"]
+
+
+def codex(provider):
+    """Without `outrider run` nothing points it at the provider, since it ignores OPENAI_BASE_URL."""
+    scripted = f'{{name="scripted", base_url="{provider.url}/v1", env_key="OPENAI_API_KEY"}}'
+    return ["codex", *CODEX_FLAGS, "-c", f"model_providers.scripted={scripted}", "-c", "model_provider=scripted"]
 
 
 @pytest.fixture
@@ -85,10 +91,13 @@ def test_two_codex_processes_that_edit_one_file_lose_an_edit_only_without_the_ho
 
     provider.script = script
     for name in models:
-        processes[name] = subprocess.Popen(
-            [*CODEX, f"You are the {name}"], env=variables, cwd=checkout, stdin=subprocess.DEVNULL
-        )
-    assert [process.wait(100) for process in processes.values()] == [0, 0]
+        command = [*codex(provider), *WITH_HOOKS, f"You are the {name}"]
+        processes[name] = subprocess.Popen(command, env=variables, cwd=checkout, stdin=subprocess.DEVNULL)
+    try:
+        assert [process.wait(50) for process in processes.values()] == [0, 0]
+    finally:
+        for process in processes.values():
+            process.terminate()
 
     assert notes.read_text().split() == ["line-0", *["line-first"] * has_hook, "line-second"]
     assert [("is locked by" in it, "has changed" in it) for it in denials] == [(True, False), (False, True)] * has_hook
@@ -98,7 +107,7 @@ def test_under_outrider_run_the_hook_joins_its_task_and_nothing_is_counted_twice
     set_up("codex", home)
     steps, leases = iter([shell("ls"), rewrite(["line"]), "Done."]), []
     provider.script = lambda request: leases.extend(sidecar.board.locks()) or next(steps)
-    assert run([*CODEX, "Write a note"]).returncode == 0
+    assert run(["codex", *CODEX_FLAGS, *WITH_HOOKS, "Write a note"]).returncode == 0
     (status,) = sidecar.tasks()
     assert (status.spent.tool_calls, [lease.holder_task for lease in leases], sidecar.board.locks()) == (
         2,
@@ -129,9 +138,7 @@ def test_a_program_uses_the_mcp_tools(provider, sidecar, variables, checkout, ho
     provider.script = script
     # Without leave to do anything, so that only the tools' annotations let them through.
     command = (
-        ["codex", *CODEX_FLAGS, "exec", "-m", "gpt-5"]
-        if program == "codex"
-        else ["opencode", "run", "-m", "openai/gpt-5"]
+        [*codex(provider), "exec", "-m", "gpt-5"] if program == "codex" else ["opencode", "run", "-m", "openai/gpt-5"]
     )
     subprocess.run(
         [*command, "Make a plan"], env=variables, cwd=checkout, stdin=subprocess.DEVNULL, timeout=100, check=True

@@ -10,7 +10,8 @@ from outrider_server.process import SidecarProcess
 from tests.support import PLENTY
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-# With these it contacts nothing but the pages that it is sent to.
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+# With these Chromium contacts nothing but the pages that it is sent to.
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from outrider import Client
-from tests.console.browser import CHROMIUM, FLAGS, with_console
+from tests.console.browser import CHROMIUM, FIREFOX, FLAGS, with_console
 from tests.console.contract import WATCH_FIELDS
 from tests.server.api import team
 
@@ -36,6 +36,13 @@ workflows:
       NEW: [{target: first, attempts: 1, fallback: [second], next: DRAFTED}]
       DRAFTED: [{target: editor, attempts: 1, next: EDITED}]
       EDITED: [{target: publisher, next: DONE}]
+  gated:
+    stages:
+      NEW: [{approval: "Ship it?", next: [RESTING, DONE], deadline: 2d, default: DONE}]
+      RESTING: [{delay: 1h, goto: DONE}]
+  pages:
+    stages:
+      NEW: [{for_each: "ctx.payload['pages']", target: reader, into: read, attempts: 1, next: DONE}]
 """
 
 # Quicker than loading the console again. The old view is cleared, so that a test cannot take it for the new one.
@@ -70,11 +77,17 @@ def guarded(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    assert CHROMIUM, "these tests need chromium on PATH"
+def browser(request):
+    """Chromium, unless the test is marked with `steps.IN_BOTH_BROWSERS`."""
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        if getattr(request, "param", None) == "firefox":
+            assert FIREFOX, "these tests need firefox on PATH"
+            # This channel speaks WebDriver BiDi, so it drives an ordinary Firefox.
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+        else:
+            assert CHROMIUM, "these tests need chromium on PATH"
+            yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture
@@ -84,7 +97,7 @@ def page(browser):
     with browser.new_context(viewport={"width": 1360, "height": 900}) as context:
         context.add_init_script(WATCH_FIELDS)
         page = context.new_page()
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
         page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
         yield page

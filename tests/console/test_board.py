@@ -112,3 +112,10 @@ def test_agents_of_one_name_on_the_spaces_board_are_told_apart_by_their_tasks(vi
         expect(page.get_by_text("worker in west → worker in east → worker in west")).to_be_visible()
     for task in ("east", "west"):
         expect(visit("task", task).locator(".timeline .node text")).to_have_text(["worker in west", "worker in east"])
+
+
+def test_a_lock_on_a_prefix_says_what_it_covers(visit, sidecar):
+    with sidecar.board.lock("src/", prefix=True), sidecar.board.lock("notes"):
+        rows = visit("board").locator("[data-key=Locks] tbody tr")
+        expect(rows).to_have_count(2)
+        expect(rows.filter(has_text="and every key under it").locator("code")).to_have_text(["src/"])

@@ -36,7 +36,7 @@ def test_a_lost_sidecar_is_said_so_and_found_again(visit, tmp_path):
 
 def test_a_hung_sidecar_is_not_live_even_before_a_call_gives_up(visit, page):
     failed = []
-    page.on("requestfailed", failed.append)
+    page.on("requestfailed", lambda sent: failed.append(sent))
     with with_console() as process:
         expect(pulse := visit("tasks", at=process, space="default").locator(".pulse")).to_have_text("Live")
         process.process.send_signal(signal.SIGSTOP)

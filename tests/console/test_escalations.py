@@ -5,11 +5,11 @@ from playwright.sync_api import expect
 
 from outrider import Client
 from tests import hooks
-from tests.console.steps import PLEA, await_update, loop
+from tests.console.steps import IN_BOTH_BROWSERS, PLEA, await_update, button, choose, loop, state
 from tests.server.runtime import test_webhooks
 from tests.support import PLENTY
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, IN_BOTH_BROWSERS]
 
 hook = hooks.hook
 
@@ -23,8 +23,8 @@ def stuck(sidecar):
 
 
 def decide(page, action):
-    page.get_by_role("radio", name=action).check()
-    page.get_by_role("button", name=f"{action} the task").click()
+    choose(page, action)
+    button(page, f"{action} the task").click()
 
 
 def test_a_person_resumes_a_loop_from_the_keyboard_and_sees_the_task_go_on(visit, stuck):
@@ -50,27 +50,34 @@ def test_a_person_resumes_a_loop_from_the_keyboard_and_sees_the_task_go_on(visit
     tab_to(page.get_by_role("button", name="Resume the task"))
     page.keyboard.press("Enter")
 
-    expect(page.locator(".heading .dotted")).to_have_text("running")
+    state(page).to_have_text("running")
     assert stuck.agent("coder").receive(sender="outrider")[0].text == "Attach the test run."
     assert stuck.agent("coder").send("qa", "All 42 tests pass.").allowed
     expect(page.locator(".timeline > li").last).to_contain_text("All 42 tests pass.")
     expect(page.locator(".evidence .said")).to_have_text([PLEA] * 2)
 
 
-@pytest.mark.parametrize(("action", "state"), [("Finish", "done"), ("Cancel", "cancelled")])
-def test_a_person_ends_a_task(visit, stuck, action, state):
+@pytest.mark.parametrize(("action", "ending"), [("Finish", "done"), ("Cancel", "cancelled")])
+def test_a_person_ends_a_task(visit, stuck, action, ending):
     decide(page := visit("escalations", "review"), action)
 
-    expect(page.locator(".heading .dotted")).to_have_text(state)
-    assert stuck.status().state == state
+    state(page).to_have_text(ending)
+    assert stuck.status().state == ending
 
 
-def test_a_person_hands_a_task_to_another_agent(visit, stuck):
+def test_a_person_hands_a_task_to_another_agent_once_its_name_is_confirmed(visit, stuck):
     (page := visit("escalations", "review")).get_by_role("radio", name="Reroute").check()
+    page.get_by_label("To agent").fill("senoir")
+    expect(page.locator(".obstacle")).to_contain_text(
+        "No agent “senoir” has been seen in this task, only coder, lead, qa"
+    )
+    page.get_by_label("The name is right").check()
     page.get_by_label("To agent").fill("senior")
+    expect(button(page, "Reroute the task")).to_be_disabled()
+    page.get_by_label("The name is right").check()
     decide(page, "Reroute")
 
-    expect(page.locator(".heading .dotted")).to_have_text("running")
+    state(page).to_have_text("running")
     assert "has been handed to you" in stuck.agent("senior").receive()[0].text
 
 
@@ -80,7 +87,7 @@ def test_a_child_task_with_no_limits_of_its_own_is_resumed(visit, sidecar):
     (page := visit("task", child.id)).get_by_role("link", name="Decide").click()
     decide(page, "Resume")
 
-    expect(page.locator(".heading .dotted")).to_have_text("running")
+    state(page).to_have_text("running")
 
 
 def test_one_click_resumes_a_task_with_more_of_the_limit_that_it_met(visit, sidecar):
@@ -88,20 +95,23 @@ def test_one_click_resumes_a_task_with_more_of_the_limit_that_it_met(visit, side
     task.agent("a").send("b", "A long report.", tokens=1_200)
     (page := visit("escalations", "t")).get_by_role("button", name="Resume").click()
 
-    expect(page.locator(".heading .dotted")).to_have_text("running")
+    state(page).to_have_text("running")
     assert task.agent("a").send("b", "A long report.", tokens=1_200).allowed
 
 
-def test_a_workflow_is_rerouted_with_a_new_payload_once_the_sidecar_accepts_it(visit, sidecar):
+def test_a_workflow_is_rerouted_but_not_into_the_rule_that_stopped_it(visit, sidecar):
     sidecar.start(id="t", payload={"total": 500})
     page = visit("escalations", "t")
     expect(page.locator(".tried")).to_contain_text("ctx.payload['total'] = 500")
     expect(page.locator(".decision")).to_contain_text("rules are tried again")
-    page.get_by_role("radio", name="Reroute").check()
+    expect(button(page, "Resume the task")).to_be_disabled()
+    choose(page, "Reroute")
+    page.get_by_label("To stage").select_option(label="NEW (current)")
+    expect(page.locator(".obstacle")).to_contain_text("would stop it again")
     page.get_by_label("To stage").select_option("DONE")
     page.get_by_label("Merge").fill("{oops")
-    decide(page, "Reroute")
-    expect(page.get_by_role("alert")).to_contain_text("payload")
+    page.get_by_label("Your name").press("Enter")
+    expect(page.locator(".obstacle")).to_contain_text("not a JSON object")
 
     page.get_by_label("Merge").fill('{"id": 9007199254740993}')
     decide(page, "Reroute")
@@ -118,7 +128,7 @@ def test_the_webhooks_link_opens_its_escalation_one_click_from_a_decision(page, 
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         page.get_by_role("button", name="Resume").click()
 
-        expect(page.locator(".heading .dotted")).to_have_text("running")
+        state(page).to_have_text("running")
         assert client.task(name).agent("coder").send("qa", "Please review.").allowed
 
 

@@ -58,6 +58,7 @@ def views(sidecar, space):
         agent.board.put(MARKUP, {MARKUP: version}, overwrite=True)
     agent.tool_call(MARKUP, MARKUP)
     sidecar.start(id="flow", payload={"total": MARKUP})
+    sidecar.start("gated", id="asks", payload={MARKUP: MARKUP})
     with agent.lock(MARKUP, ttl=600):
         while agent.send(f"{MARKUP}2", MARKUP).allowed:
             pass
@@ -70,6 +71,7 @@ def views(sidecar, space):
             (["task", "flow", "workflow"], ""),
             (["escalations"], ""),
             (["escalations", MARKUP], ""),
+            (["escalations", "asks"], ""),
             (["budgets"], ""),
             (["controls"], f"?label=customer={quote(MARKUP)}"),
             *((["task", MARKUP, tab], "") for tab in ("board", "mail", "limits")),
@@ -150,16 +152,3 @@ def test_a_token_for_one_space_starts_there(page, tmp_path):
         sign_in(page, "ops")
         page.get_by_role("link", name="Tasks").click()
         expect(page.get_by_text("No tasks in space “shop”")).to_be_visible()
-
-
-def test_an_arbiters_token_decides_only_within_its_allowance(visit, guarded, space):
-    with Client(guarded.address, f"team-{space}", token=secret("boss")) as boss:
-        boss.open_task("t", max_turns=0).agent("coder").send("qa", "hello")
-    sign_in(page := visit("escalations", "t", at=guarded, space=f"team-{space}"), "judge")
-    page.get_by_label("Add turns").fill("3")
-    page.get_by_role("button", name="Resume").click()
-    expect(page.get_by_role("alert")).to_contain_text("allowance")
-
-    page.get_by_label("Add turns").fill("2")
-    page.get_by_role("button", name="Resume").click()
-    expect(page.locator(".timeline")).to_contain_text("resumed by arbiter 'judge'")

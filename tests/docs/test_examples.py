@@ -12,9 +12,9 @@ from tests.docs.reader import LANGUAGES
 ELSEWHERE = {
     ("docs/architecture.md", "mermaid"): "tests/docs/test_samples.py",
     ("docs/console.md", "sh"): "tests/console/test_manual.py",
-    ("docs/escalation.md", "json"): "tests/docs/test_samples.py",
     ("docs/install.md", "sh"): "tests/packaging/conftest.py",
-    ("docs/monitoring.md", "json"): "tests/docs/test_samples.py",
+    ("docs/loops.md", "json"): "tests/docs/test_samples.py",
+    ("docs/operations.md", "json"): "tests/docs/test_samples.py",
     ("docs/typescript.md", "sh"): "tests/typescript/test_client.py",
     ("docs/typescript.md", "ts"): "tests/typescript/test_client.py",
 }
@@ -22,7 +22,7 @@ ELSEWHERE = {
 ADAPTERS = [page for page in PAGES if page.startswith("docs/adapters/")]
 OWN = [page for page in PAGES if page not in ADAPTERS]
 # Each starts many processes, so `.ci/steps/docs.sh` follows them and `make test` does not.
-SLOW = ["README.md", *(f"docs/{name}.md" for name in ("access", "cluster", "guarantees", "inspecting", "operations"))]
+SLOW = ["README.md", *(f"docs/{name}.md" for name in ("access", "cluster", "guarantees", "on-call", "operations"))]
 
 
 def languages_followed(page):

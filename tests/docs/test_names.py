@@ -26,10 +26,9 @@ SOURCES = (
     "benchmarks/**/*.py",
     "setup.py",
 )
-# Their calls are of other libraries, or of the language of conditions.
+# Their calls are of other libraries.
 NOT_OF_THE_PYTHON_CLIENT = (
     "docs/typescript.md",
-    "docs/routing.md",
     "docs/api.md",
     "docs/performance.md",
     "docs/adapters/",

@@ -21,7 +21,7 @@ def test_the_diagram_names_real_modules():
 
 
 def test_a_webhook_has_the_shape_shown(serve):
-    (sample,), posts = blocks("docs/escalation.md", "json"), []
+    (sample,), posts = blocks("docs/loops.md", "json"), []
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -41,7 +41,7 @@ def test_a_webhook_has_the_shape_shown(serve):
 
 
 def test_a_line_of_the_log_has_the_shape_shown(serve, tmp_path):
-    (sample,) = blocks("docs/monitoring.md", "json")
+    (sample,) = blocks("docs/operations.md", "json")
     with (path := tmp_path / "log").open("wb") as log:
         serve(log=log, flags=["--log-format", "json"])
     (tmp_path / "outrider.yaml").write_text("mode: shadow")

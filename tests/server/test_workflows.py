@@ -10,8 +10,8 @@ import pytest
 from outrider import AsyncClient, Refused
 from tests.support import eventually
 
-ROUTING = (Path(__file__).parents[2] / "docs/routing.md").read_text(encoding="utf-8")
-SMALLEST, FULL, _ = re.findall(r"```yaml\n(.*?)```", ROUTING, re.DOTALL)
+MANUAL = (Path(__file__).parents[2] / "docs/workflows.md").read_text(encoding="utf-8")
+_, SMALLEST, FULL, _ = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 
 async def test_the_smallest_and_the_full_table_run_to_their_ends(serve):

@@ -314,6 +314,7 @@ class Concern:
     used_share: float
     escalation: int
     count: int
+    ends_at: float
 
 
 @dataclass(frozen=True, slots=True)

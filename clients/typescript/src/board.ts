@@ -156,6 +156,16 @@ export class Board {
     }
   }
 
+  /** The locks that are held on this board, in key order, with their waiters. */
+  async locks(): Promise<Lease[]> {
+    let found: Lease[] = [];
+    for (;;) {
+      const page = await this.#transport.call(locks.listLocks, { afterKey: found.at(-1)?.key, ...this.#caller });
+      found = found.concat(page.locks);
+      if (!page.more) return found;
+    }
+  }
+
   /** Ends a lease whoever holds it. The holder's later writes are refused. */
   async breakLock(key: string): Promise<Lease | undefined> {
     return (await this.#transport.call(locks.breakLock, { key, ...this.#caller })).broken;

@@ -5,18 +5,28 @@ import { type Credentials, metadataFor, openChannel } from "./connection.js";
 import { InvalidCall, OutriderError } from "./errors.js";
 import { Approval, Escalation } from "./escalation.js";
 import { toJson } from "./json.js";
-import type { TaskOptions, Waiting } from "./models.js";
+import type { Concern, State, TaskOptions, TaskStatus, UsageRow, Waiting } from "./models.js";
+import { ClusterServiceService as cluster } from "./outrider/v1/cluster.js";
 import * as questions from "./outrider/v1/escalations.js";
-import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
+import { SpaceServiceService as spaces } from "./outrider/v1/spaces.js";
+import { TaskServiceService as tasks, TaskState } from "./outrider/v1/tasks.js";
 import { WorkflowServiceService as workflows } from "./outrider/v1/workflows.js";
 import type { Handler } from "./step.js";
 import { Task } from "./task.js";
 import { Transport } from "./transport.js";
-import { mapOf, only, positive, taskFields } from "./wire.js";
+import { mapOf, only, positive, someLabels, status, taskFields } from "./wire.js";
 import { type Registration, Worker } from "./worker.js";
 
 const DEFAULT_ADDRESS = "127.0.0.1:7411";
 const OPTIONS = ["space", "timeout", "token", "tls", "tlsCa", "clientCert", "clientKey"] as const;
+
+type Labels = Record<string, string>;
+
+/** In seconds since the Unix epoch. */
+interface Period {
+  since?: number;
+  until?: number;
+}
 
 export interface ClientOptions extends Credentials {
   space?: string;
@@ -60,6 +70,22 @@ export class Client {
     return this.task((await this.#transport.call(tasks.openTask, fields)).id);
   }
 
+  /** Root tasks, archived ones too, or the descendants of the task `under`. Newest first. */
+  async *tasks(
+    options: Period & { state?: State; labels?: Labels; under?: string } = {},
+  ): AsyncGenerator<TaskStatus, void> {
+    const { state, labels, under, ...period } = only(options, "state", "labels", "since", "until", "under");
+    const wanted = state ? TaskState[state.toUpperCase() as keyof typeof TaskState] : undefined;
+    if (state && !wanted) throw new InvalidCall(`there is no state ${JSON.stringify(state)}`);
+    const fields = { ...period, task: under, state: wanted, labels: mapOf(labels) };
+    let pageToken = 0;
+    do {
+      const page = await this.#transport.call(tasks.listTasks, { ...fields, pageToken });
+      for (const message of page.tasks) yield status(message);
+      pageToken = page.nextPageToken;
+    } while (pageToken);
+  }
+
   /** Starts a workflow. With an `id`, starting it again changes nothing. */
   async start(
     workflow = "default",
@@ -91,6 +117,66 @@ export class Client {
       [found, more] = [found.concat(page.escalations), page.more];
     }
     return found;
+  }
+
+  /** Holds the space, one agent, or the tasks with `labels`: nothing new is reserved, sent or claimed. */
+  async pause(agent = "", options: { note?: string; labels?: Labels } = {}): Promise<void> {
+    const { note, labels } = only(options, "note", "labels");
+    await this.#transport.call(spaces.pause, { agent, note, labels: labels && someLabels(labels) });
+  }
+
+  /** Gives whether it was paused. */
+  async unpause(agent = "", options: { labels?: Labels } = {}): Promise<boolean> {
+    const { labels } = only(options, "labels");
+    return (await this.#transport.call(spaces.unpause, { agent, labels: labels && someLabels(labels) })).wasPaused;
+  }
+
+  /** Cancels every unfinished root task that has all these labels, and gives how many. */
+  async cancel(note: string, options: { labels: Labels }): Promise<number> {
+    const labels = someLabels(only(options, "labels").labels);
+    return (await this.#transport.call(tasks.cancelTask, { note, labels }, { alone: true })).count;
+  }
+
+  /** Purges every finished root task that has all these labels. Gives how many, and how many are unfinished. */
+  async purge(options: { labels: Labels; withLabels?: boolean }): Promise<{ count: number; unfinished: number }> {
+    const { labels, withLabels } = only(options, "labels", "withLabels");
+    const fields = { labels: someLabels(labels), withLabels };
+    const { count, unfinished } = await this.#transport.call(tasks.purgeTask, fields, { alone: true });
+    return { count, unfinished };
+  }
+
+  /** Deletes all that this client's space holds, and gives whether there was such a space. */
+  async deleteSpace(options: { force?: boolean } = {}): Promise<boolean> {
+    return (await this.#transport.call(spaces.deleteSpace, only(options, "force"))).deleted;
+  }
+
+  /** The names of all spaces that the token covers. This and the next two need a monitor or a supervisor. */
+  async spaces(): Promise<string[]> {
+    const names: string[] = [];
+    for (;;) {
+      const page = await this.#transport.exchange(cluster.getStatus, { afterSpace: names.at(-1) });
+      for (const { name } of page.spaces) names.push(name);
+      if (!page.more) return names;
+    }
+  }
+
+  /** What is stuck, held or nearly used up, in all spaces, the gravest kind first. */
+  async overview(): Promise<Concern[]> {
+    return (await this.#transport.exchange(cluster.getStatus, { withConcerns: true })).concerns;
+  }
+
+  /** What all spaces spent, the most first, by any of "space", "model", "agent", "day" and "label:NAME". */
+  async usage(by: string[] = [], options: Period & { space?: string } = {}): Promise<UsageRow[]> {
+    const { space = "", ...period } = only(options, "since", "until", "space");
+    const rows: UsageRow[] = [];
+    for (;;) {
+      const page = await this.#transport.exchange(cluster.getUsage, { ...period, by, space, offset: rows.length });
+      for (const row of page.rows) {
+        const values = Object.fromEntries(by.map((field, at) => [field, row.values[at]!]));
+        rows.push({ ...row, values, currency: page.currency });
+      }
+      if (!page.more) return rows;
+    }
   }
 
   /** Registers a handler for an agent's steps. It returns `step.done(...)`; throwing fails the attempt. */

@@ -1,11 +1,12 @@
 /** What calls take and give. Durations are seconds, and times are seconds since the Unix epoch. */
 import type { Billing } from "./outrider/v1/budgets.js";
 import type { CostLine } from "./outrider/v1/budgets.js";
-import type { Message } from "./outrider/v1/gateway.js";
+import type { Message, MessageState } from "./outrider/v1/gateway.js";
 import type * as common from "./outrider/v1/common.js";
 import type * as tasks from "./outrider/v1/tasks.js";
 
 export type { CostLine, Message };
+export type { Concern } from "./outrider/v1/cluster.js";
 export type { Amounts, Evidence, Lease, Limit, Wait } from "./outrider/v1/common.js";
 
 /** A value from a newer sidecar is "unknown". */
@@ -105,4 +106,21 @@ export interface TaskStatus
   tokensSpent: number;
   labels: Record<string, string>;
   stops: (Omit<tasks.Stop, "reason"> & { reason: Reason })[];
+}
+
+export interface TraceEntry extends Omit<tasks.TraceEntry, "detailsJson"> {
+  details: Record<string, unknown>;
+}
+
+/** An unacknowledged message, and how far it has got. */
+export interface Mail extends Message {
+  state: Named<typeof MessageState>;
+}
+
+/** What was spent under one combination of values, which are given by the fields that were asked for. */
+export interface UsageRow {
+  values: Record<string, string>;
+  tokens: number;
+  costMicros: number;
+  currency: string;
 }

@@ -2,12 +2,14 @@ import { Agent } from "./agent.js";
 import { Board } from "./board.js";
 import { InvalidCall, TimeoutError } from "./errors.js";
 import { fromJson, toJson } from "./json.js";
-import type { Amounts, CostLine, TaskOptions, TaskStatus, Waiting } from "./models.js";
+import type { Amounts, CostLine, Mail, Message, TaskOptions, TaskStatus, TraceEntry, Waiting } from "./models.js";
 import { BudgetServiceService as budgets } from "./outrider/v1/budgets.js";
 import { Reason, Refusal } from "./outrider/v1/common.js";
+import { GatewayServiceService as gateway, MessageState } from "./outrider/v1/gateway.js";
 import { TaskServiceService as tasks } from "./outrider/v1/tasks.js";
+import { WorkflowServiceService as workflows } from "./outrider/v1/workflows.js";
 import type { Transport } from "./transport.js";
-import { AMOUNTS, type Caller, only, refused, status, taskFields } from "./wire.js";
+import { AMOUNTS, type Caller, named, only, refused, status, taskFields } from "./wire.js";
 
 /** A handle on a task. It prints as its id. */
 export class Task {
@@ -79,6 +81,17 @@ export class Task {
     await this.#transport.call(tasks.cancelTask, { task: this.id, note });
   }
 
+  /** Removes a finished root task's content, and its descendants', from the store's files. Its totals stay. */
+  async purge(options: { withLabels?: boolean } = {}): Promise<void> {
+    await this.#transport.call(tasks.purgeTask, { ...only(options, "withLabels"), task: this.id });
+  }
+
+  /** Runs a workflow task again from a stage, by default the one it is at, with its present payload. */
+  async retry(fromStage = "", options: { latestWorkflow?: boolean; dryRun?: boolean } = {}): Promise<void> {
+    only(options, "latestWorkflow", "dryRun");
+    await this.#transport.call(workflows.retryTask, { ...options, fromStage, task: this.id });
+  }
+
   async raiseLimits(add: Amounts): Promise<void> {
     only(add, ...AMOUNTS);
     await this.#transport.call(budgets.raiseLimits, { task: this.id, add });
@@ -98,5 +111,39 @@ export class Task {
       found = found.concat(page.lines);
       if (!page.more) return found;
     }
+  }
+
+  /** What happened in this task, oldest first. */
+  async trace(): Promise<TraceEntry[]> {
+    const found: TraceEntry[] = [];
+    for (;;) {
+      const page = await this.#transport.call(tasks.getTrace, { task: this.id, afterSequence: found.at(-1)?.sequence });
+      for (const { detailsJson, ...rest } of page.entries) found.push({ ...rest, details: fromJson(detailsJson) });
+      if (!page.more) return found;
+    }
+  }
+
+  /** The unacknowledged messages of one agent or of all. Looking at them delivers nothing. */
+  async mail(recipient = ""): Promise<Mail[]> {
+    const found: Mail[] = [];
+    for (;;) {
+      const page = await this.#transport.call(gateway.listMail, { task: this.id, recipient, offset: found.length });
+      page.messages.forEach((message, at) => found.push({ ...message, state: named(MessageState, page.states[at]!) }));
+      if (!page.more) return found;
+    }
+  }
+
+  async deadLetters(): Promise<Message[]> {
+    let found: Message[] = [];
+    for (;;) {
+      const page = await this.#transport.call(gateway.listDeadLetters, { task: this.id, offset: found.length });
+      found = found.concat(page.messages);
+      if (!page.more) return found;
+    }
+  }
+
+  /** Puts these dead letters, or all, back in their mailboxes. Gives how many went. */
+  async resendDeadLetters(...ids: string[]): Promise<number> {
+    return (await this.#transport.call(gateway.resendDeadLetters, { task: this.id, ids })).resent;
   }
 }

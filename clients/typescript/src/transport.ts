@@ -23,9 +23,11 @@ const asIs = (bytes: Buffer) => bytes;
 /** Seconds on a clock that never jumps. */
 export const now = () => performance.now() / 1000;
 
-/** `giveBack` undoes a grant whose caller has aborted. */
-interface Granting<Response> extends Waiting {
+interface Sending<Response> extends Waiting {
+  /** Undoes a grant whose caller has aborted. */
   giveBack?: (response: Response) => Promise<unknown>;
+  /** The sidecar does not take this request in a batch. */
+  alone?: boolean;
 }
 
 export class Transport {
@@ -53,7 +55,7 @@ export class Transport {
   async call<Request extends object, Response extends { refusal: Refusal | undefined }>(
     method: Method<Request, Response>,
     fields: NoInfer<Partial<Request>>,
-    waiting?: Granting<Response>,
+    waiting?: Sending<Response>,
   ): Promise<Response> {
     const response = await this.exchange(method, fields, waiting);
     if (response.refusal) throw refused(response.refusal);
@@ -64,13 +66,13 @@ export class Transport {
   async exchange<Request extends object, Response>(
     method: Method<Request, Response>,
     fields: NoInfer<Partial<Request>>,
-    { wait = 0, signal, giveBack }: Granting<Response> = {},
+    { wait = 0, signal, giveBack, alone }: Sending<Response> = {},
   ): Promise<Response> {
     if (this.closed) throw new OutriderError("this client is closed");
     if (!(Number.isFinite(wait) && wait >= 0)) throw new InvalidCall(`wait must be a number of seconds, not ${wait}`);
     signal?.throwIfAborted();
     // A call that can be aborted goes by itself, so that aborting it touches no other.
-    const name = wait || signal ? undefined : nameInBatch(method.path);
+    const name = wait || signal || alone ? undefined : nameInBatch(method.path);
     if (name) {
       const response = await this.#batches.call(name, encode(method, fields), now() + this.timeout);
       if (response !== SEND_ALONE) return response as Response;
@@ -114,7 +116,7 @@ export class Transport {
   ): Promise<Response> {
     const waitUntil = now() + wait;
     const waiting = () => (wait ? { waitSeconds: Math.max(waitUntil - now(), Number.MIN_VALUE) } : {});
-    const request = () => encode(method, { ...fields, space: this.space, serial, ...waiting() });
+    const request = () => encode(method, { space: this.space, ...fields, serial, ...waiting() });
     return this.#insist(method, request, serial, waitUntil + this.timeout, signal);
   }
 

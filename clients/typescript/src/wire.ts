@@ -62,6 +62,13 @@ export function mapOf<Value>(record: Record<string, Value> = {}): Map<string, Va
   return new Map(record instanceof Map ? record : Object.entries(record));
 }
 
+/** A choice by no labels at all must not stand for everything. */
+export function someLabels(labels: Record<string, string>): Map<string, string> {
+  const chosen = mapOf(labels);
+  if (!chosen.size) throw new InvalidCall("give at least one label");
+  return chosen;
+}
+
 export function taskFields(name: string, options: TaskOptions): Partial<tasks.OpenTaskRequest> {
   const { maxTokens, maxTurns, maxToolCalls, maxCostMicros, maxTime, labels, inputs, ...rest } = only(
     options,

@@ -1,25 +1,50 @@
 """The `outrider` command. Each public module here is one subcommand: its `command`, a function or a group."""
 
 import importlib
-import pkgutil
+import os
 import sys
 
 import typer
+import typer.completion
+
+# Every subcommand, in the order of `--help` and of docs/cli.md.
+GROUPS = {
+    "Guard an agent": ("run", "setup", "hook", "mcp"),
+    "Run the sidecar": ("serve", "demo", "health", "status"),
+    "See what is happening": ("overview", "tasks", "trace", "escalations", "mail", "cost", "usage", "report"),
+    "Act on tasks": ("resolve", "retry", "cancel", "limits", "pause", "unpause", "dead-letters"),
+    "Use the board": ("locks", "board"),
+    "Write a config and its workflows": ("init", "check", "route", "graph", "replay"),
+    "Look after the store": ("backup", "restore", "purge", "spaces"),
+    "Set up your shell": ("completion",),
+}
+# A shell's completion script sets this, and passes the words typed so far in another variable.
+COMPLETION_VARIABLE = "_OUTRIDER_COMPLETE"
 
 
 def build_app(only: str | None = None) -> typer.Typer:
     """The application; with `only`, just that subcommand is imported, which keeps start-up quick."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
-    names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
-    for name in [only] if only in names else names:
+    groups = {name: group for group, names in GROUPS.items() for name in names}
+    for name in [only] if only in groups else groups:
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         if isinstance(module.command, typer.Typer):
-            app.add_typer(module.command, name=name)
+            app.add_typer(module.command, name=name, rich_help_panel=groups[name])
         else:
-            app.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
+            settings = getattr(module, "SETTINGS", None)
+            app.command(name, context_settings=settings, rich_help_panel=groups[name])(module.command)
     return app
 
 
+def enable_completion() -> None:
+    """Typer registers its shells when it makes its own completion flags, which `outrider completion` replaces."""
+    typer.completion.get_completion_inspect_parameters()
+
+
 def main() -> None:
-    build_app(only=next(iter(sys.argv[1:]), None))(prog_name="outrider")
+    words = sys.argv
+    if COMPLETION_VARIABLE in os.environ:
+        enable_completion()
+        words = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
+    build_app(only=next(iter(words[1:]), None))(prog_name="outrider")

@@ -1,4 +1,4 @@
-"""The flags that add to a task's limits, which `resolve` and `limits` share."""
+"""The flags with which `resolve` adds to a task's limits, and the reading of amounts, which `limits` shares."""
 
 from typing import Annotated, Any
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,7 +10,6 @@ from outrider import DEFAULT_ADDRESS
 from outrider.models import Amounts, TaskStatus
 from outrider_core.units import money
 from outrider_server.cli import _amounts
-from outrider_server.cli._amounts import flag
 from outrider_server.cli._client import Address, Json, Space, connect
 from outrider_server.cli._figures import local_time
 from outrider_server.cli._output import fail, print_json, print_table, say
@@ -18,20 +17,27 @@ from outrider_server.cli._output import fail, print_json, print_table, say
 _TITLES = {"cost_micros": "cost", "tokens": "tokens", "turns": "turns", "tool_calls": "tool calls", "time": "seconds"}
 
 
+# These flags have no variables. One that was set for `run` or `resolve` would change a task that is only looked at.
+def _set(name: str, what: str, **more: Any) -> Any:
+    return typer.Option(f"--max-{name}", help=f"Set its limit of {what}.", **more)
+
+
+def _add(name: str, what: str, **more: Any) -> Any:
+    return typer.Option(f"--add-{name}", help=f"Add this to its limit of {what}.", **more)
+
+
 def command(
     task_id: Annotated[str, typer.Argument(metavar="ID", help="The task, or a child task as PARENT/NAME.")],
-    max_cost: Annotated[
-        str | None, flag("max-cost", "Set its limit of money, in whole units.", metavar="MONEY")
-    ] = None,
-    max_tokens: Annotated[int | None, flag("max-tokens", "Set its limit of tokens.", min=0)] = None,
-    max_turns: Annotated[int | None, flag("max-turns", "Set its limit of turns.", min=0)] = None,
-    max_tool_calls: Annotated[int | None, flag("max-tool-calls", "Set its limit of tool calls.", min=0)] = None,
-    max_time: Annotated[float | None, flag("max-time", "Set its limit of running time, in seconds.", min=0)] = None,
-    cost: _amounts.AddCost = None,
-    tokens: _amounts.AddTokens = None,
-    turns: _amounts.AddTurns = None,
-    tool_calls: _amounts.AddToolCalls = None,
-    time: _amounts.AddTime = None,
+    max_cost: Annotated[str | None, _set("cost", "money, in whole units", metavar="MONEY")] = None,
+    max_tokens: Annotated[int | None, _set("tokens", "tokens", min=0)] = None,
+    max_turns: Annotated[int | None, _set("turns", "turns", min=0)] = None,
+    max_tool_calls: Annotated[int | None, _set("tool-calls", "tool calls", min=0)] = None,
+    max_time: Annotated[float | None, _set("time", "running time, in seconds", min=0)] = None,
+    cost: Annotated[str | None, _add("cost", "money, in whole units", metavar="MONEY")] = None,
+    tokens: Annotated[int | None, _add("tokens", "tokens", min=0)] = None,
+    turns: Annotated[int | None, _add("turns", "turns", min=0)] = None,
+    tool_calls: Annotated[int | None, _add("tool-calls", "tool calls", min=0)] = None,
+    time: Annotated[float | None, _add("time", "running time, in seconds", min=0)] = None,
     address: Address = DEFAULT_ADDRESS,
     space: Space = "default",
     as_json: Json = False,

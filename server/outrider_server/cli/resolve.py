@@ -55,7 +55,7 @@ def command(
     ] = None,
     choice: Annotated[str | None, typer.Option(metavar="STAGE", help="The answer to an approval.")] = None,
     action: Annotated[Action, typer.Option(envvar="OUTRIDER_ACTION", help="The decision.")] = Action.resume,
-    name: Annotated[str, flag("name", "Your name, for the trace.")] = "",
+    decided_by: Annotated[str, flag("decided-by", "Your name, for the trace.")] = "",
     guidance: Annotated[
         str, typer.Option(envvar="OUTRIDER_GUIDANCE", help="Advice for the agents, or the reason for ending the task.")
     ] = "",
@@ -98,9 +98,10 @@ def command(
     more = _amounts.given(
         "--add-cost", cost, tokens=tokens, turns=turns, tool_calls=tool_calls, cost_micros=cost_micros, time=time
     )
-    options = {**_options(action, to, payload, more), **_mends(action, mend, skip, bool(id or escalation)), "by": name}
+    mends = _mends(action, mend, skip, bool(id or escalation))
+    options = {**_options(action, to, payload, more), **mends, "by": decided_by}
     if choice is not None and (not escalation or action is not Action.resume or more or mend or skip or arbiter):
-        fail("--choice needs --escalation, and goes only with --guidance, --payload and --name")
+        fail("--choice needs --escalation, and goes only with --guidance, --payload and --decided-by")
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
         escalations = {each.task.id: each for each in client.escalations(arbiter=arbiter)}

@@ -22,7 +22,10 @@ def command(
     listen: Annotated[
         list[str] | None,
         typer.Option(
-            envvar="OUTRIDER_LISTEN", help="HOST:PORT or unix:PATH; repeatable.", show_default=DEFAULT_ADDRESS
+            envvar="OUTRIDER_LISTEN",
+            help="HOST:PORT or unix:PATH for gRPC, or local:PATH for the local channel; repeatable. "
+            "Without TLS, a loopback address also opens the local channel.",
+            show_default=DEFAULT_ADDRESS,
         ),
     ] = None,
     store: Annotated[

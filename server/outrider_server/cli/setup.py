@@ -49,10 +49,9 @@ def _settings(program: Program) -> dict[str, str]:
         claude = {"hooks": hooks(*_OF_BOTH, "PostToolUseFailure")}
         return {".claude/settings.json": _json(claude), ".mcp.json": _json({"mcpServers": {"outrider": server}})}
     if program is Program.codex:
-        lines = (
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in {**server, "env_vars": _VARIABLES}.items()
-        )
+        # Unless it is required, Codex starts its first turn before the server has loaded, and so without the tools.
+        settings = {**server, "env_vars": _VARIABLES, "required": True}
+        lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
         return {
             ".codex/hooks.json": _json({"hooks": hooks(*_OF_BOTH)}),
             ".codex/config.toml": "[mcp_servers.outrider]\n" + "".join(lines),

@@ -54,7 +54,7 @@ def test_an_approval_needs_its_id_and_a_choice_and_a_second_answer_goes_nowhere(
     assert (client.escalations(), task.status().stage) == ([], "NEW")
 
     answer = ("resolve", "--escalation", id, "--choice", "STAGED")
-    client.run(*answer, "--name", "first")
+    client.run(*answer, "--decided-by", "first")
     assert "not applied: STAGED was chosen by 'first'" in client.run(*answer, status=1)
     assert (task.status().stage, task.status().awaits_approval) == ("STAGED", True)
     assert "from NEW to STAGED" in client.run("trace", "rel")
@@ -130,3 +130,13 @@ def test_check_graph_and_route_know_approvals_delays_and_joins(tmp_path):
 def test_check_names_what_is_wrong_with_one(tmp_path, rule, cause):
     (config := tmp_path / "outrider.yaml").write_text(f"stages: {{NEW: [{rule}]}}")
     assert cause in invoke("check", config, status=1)
+
+
+def test_variables_that_are_set_for_other_commands_change_no_limit(sidecar, shared_sidecar, space):
+    task = sidecar.open_task(max_tokens=1000)
+    variables = {**os.environ, "OUTRIDER_MAX_TOKENS": "5", "OUTRIDER_MAX_COST": "5", "OUTRIDER_ADD_TURNS": "5"}
+    before = task.status().limits
+
+    run_cli("limits", task.id, "--address", shared_sidecar.address, "--space", space, env=variables, check=True)
+
+    assert task.status().limits == before

@@ -10,7 +10,7 @@ from outrider import Client
 from tests.hooks import PATH, SECRET
 from tests.support import eventually
 
-MANUAL = Path(__file__).parents[3] / "docs/escalation.md"
+MANUAL = Path(__file__).parents[3] / "docs/loops.md"
 CONFIG = """
 escalation:
   chain:

@@ -109,7 +109,7 @@ def test_labels_are_bounded_and_stay_put():
 
 
 def test_the_manual_lists_every_metric(process):
-    page = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/operations.md").read_text()
     served = {family.name for family in families(process) if family.name.startswith("outrider_")}
     assert set(re.findall(r"`(outrider_\w+?)(?:_total)?`", page)) == served
 

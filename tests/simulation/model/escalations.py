@@ -1,4 +1,4 @@
-"""docs/escalation.md"""
+"""docs/loops.md, on escalation"""
 
 import json
 

@@ -1,4 +1,4 @@
-"""docs/messaging.md"""
+"""docs/blackboard.md, on messages"""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""docs/budgets.md, on child tasks, and docs/inspecting.md, on the archive"""
+"""docs/budgets.md, on child tasks, and docs/on-call.md, on the archive"""
 
 import json
 

@@ -214,7 +214,7 @@ class Board:
 
 
 class Lock:
-    """A lease on some keys, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
+    """A lease, for the length of a `with`. It is renewed inside, and its board's writes carry its token."""
 
     def __init__(self, board: Board, key: Keys, ttl: float, wait: float, prefix: bool) -> None:
         is_several = isinstance(key, Iterable) and not isinstance(key, str | bytes)

@@ -15,6 +15,7 @@ from outrider_core.engine.operations import OPERATIONS, Operation
 from outrider_core.rules.shared.outcomes import Invalid
 from outrider_server.api.auth import Headers
 from outrider_server.api.entry import Entry
+from outrider_server.frontends.http.console import _session
 from outrider_server.frontends.http.listener import failure_response, headers_of
 
 Method = Callable[[Entry, web.Request], Awaitable[object]]
@@ -25,7 +26,7 @@ def routes(entry: Entry) -> list[web.RouteDef]:
     methods: dict[str, Method] = {it.method.name: partial(_call, it) for it in OPERATIONS.values()}
     methods["GetStatus"] = partial(_call_across_spaces, GetStatusRequest, Entry.status)
     methods["GetUsage"] = partial(_call_across_spaces, GetUsageRequest, Entry.usage)
-    methods["session"] = _session
+    methods["session"] = _describe_session
     return [web.post(f"/api/{name}", partial(_answer, entry, method)) for name, method in methods.items()]
 
 
@@ -41,11 +42,9 @@ async def _answer(entry: Entry, method: Method, request: web.Request) -> web.Res
         return failure_response(*entry.failure(error))
 
 
-async def _session(entry: Entry, request: web.Request) -> object:
-    """Who the caller is, so that a page can offer its spaces, and name an arbiter. Pages also ask this as a pulse."""
-    grant = entry.authenticate(headers_of(request))
-    token = grant and {"name": grant.name, "role": grant.role.name, "spaces": grant.spaces, "agents": grant.agents}
-    return {"token": token, "currency": entry.currency}
+async def _describe_session(entry: Entry, request: web.Request) -> object:
+    """Pages also ask this as a pulse."""
+    return _session.describe(entry.authenticate(headers_of(request)), entry.settings)
 
 
 async def _call(operation: Operation, entry: Entry, request: web.Request) -> object:

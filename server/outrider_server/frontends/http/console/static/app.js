@@ -1,20 +1,25 @@
 // Shows the view that the address names, and keeps it up to date.
 //
-// A view is an async function from its page to elements. The page has the route, the caller's `grant`, `refresh`,
-// a `state` that lasts until the reader goes to another page, and in a space a promise of its `pauses`.
+// A view is an async function from its page to elements. The page has the route, `refresh`, a `state` that lasts
+// until the reader goes to another page, and in a space a promise of its `pauses`.
 
+import { forgetDrafts } from "./decide/draft.js";
+import { countWaiting } from "./decide/listing.js";
 import { ask, call, token, watchOverdue } from "./lib/api.js";
-import { h, show } from "./lib/dom.js";
-import { sentence, setCurrency } from "./lib/format.js";
-import { BadAddress, NoSuchPage, address, current, here, placeOf, requireSoundQuery } from "./lib/route.js";
+import { h, redraw, show } from "./lib/dom.js";
+import { sentence } from "./lib/format.js";
+import { ACROSS_SPACES, home } from "./lib/pages.js";
+import { BadAddress, NoSuchPage, current, here, placeOf, requireSoundQuery } from "./lib/route.js";
 import { noteDeparture, returnToPosition } from "./lib/scrolling.js";
-import { ACROSS_SPACES, bar, seesAllSpaces } from "./parts/bar.js";
+import { openSession, session } from "./lib/session.js";
+import { bar } from "./parts/bar.js";
 import { empty } from "./parts/common.js";
 import { pauseBanners } from "./parts/pauses.js";
 import { board } from "./views/board.js";
 import { budgets } from "./views/budgets.js";
+import { chooseSpace } from "./views/choose-space.js";
 import { controls } from "./views/controls.js";
-import { escalations, listEscalations } from "./views/escalations.js";
+import { escalations } from "./views/escalations.js";
 import { lab } from "./views/lab.js";
 import { overview } from "./views/overview.js";
 import { signIn } from "./views/sign-in.js";
@@ -25,7 +30,7 @@ import { usage } from "./views/usage.js";
 
 const VIEWS = new Map(
   Object.entries({ overview, usage, spaces, tasks, task, escalations, budgets, board, controls, lab }),
-);
+).set("choose-space", chooseSpace);
 // After an update the page rests this many times as long as that took, so a busy sidecar is asked less often.
 const REST = { factor: 30, leastMs: 1000, mostMs: 10_000 };
 const PULSE_MS = 2000;
@@ -33,7 +38,7 @@ const LOADING_AFTER_MS = 150;
 
 const [header, notice, main] = ["bar", "notice", "view"].map((id) => document.getElementById(id));
 // What the bar and the notice show. `lost` is the failure of the last update, if that may pass.
-const frame = { grant: undefined, needsToken: false, waiting: 0, lost: null, isOverdue: false, isStale: false };
+const frame = { needsToken: false, waiting: {}, lost: null, isOverdue: false, isStale: false };
 let place = null;
 let shownAt = null;
 let shownHash = null;
@@ -41,20 +46,21 @@ let state = {};
 let turn = 0;
 let timer, pulse;
 
-const refresh = () => update(false);
+function refresh() {
+  redraw();
+  return update(false);
+}
 
 function changeToken(secret) {
   if (secret) token.set(secret);
-  else token.forget();
+  else signOut();
   shownAt = shownHash = null;
   return refresh();
 }
 
-/** Where an address with no page leads. A token that names its spaces, and not the default one, starts in its own. */
-function homeOf(grant) {
-  const hasDefault = !grant || grant.spaces.some((name) => name === "*" || name === "default");
-  const own = !hasDefault && grant.spaces.find((name) => !name.includes("*"));
-  return address([seesAllSpaces(grant) ? "overview" : "tasks"], {}, own || "default");
+function signOut() {
+  token.forget();
+  forgetDrafts();
 }
 
 function unlessForbidden(error) {
@@ -66,24 +72,18 @@ async function render(page) {
   if (!view) throw new NoSuchPage();
   requireSoundQuery(page.query);
   // These must not wait for any one space, which may be the very thing that is stuck.
-  if (page.view in ACROSS_SPACES) return { content: await view(page) };
+  if (page.view in ACROSS_SPACES || view === chooseSpace) return { content: await view(page) };
   const waits = ask("ListWaits", { space: page.space, page_size: 1 }).catch(unlessForbidden);
   const pauses = waits.then((reply) => reply?.pauses ?? []);
-  const counted = listEscalations(page, { page_size: 1 }).catch(unlessForbidden);
-  const [content, open, reply, standing] = await Promise.all([view({ ...page, pauses }), counted, waits, pauses]);
+  const counted = countWaiting(page.space).catch(unlessForbidden);
+  const [content, waiting, reply, standing] = await Promise.all([view({ ...page, pauses }), counted, waits, pauses]);
   const banners = page.view !== "lab" && [reply?.revision === "0" && unknown(page.space), pauseBanners(page, standing)];
-  return { content: [banners, content], waiting: open?.total };
+  return { content: [banners, content], waiting };
 }
 
 const unknown = (space) =>
   space !== "default" &&
   h("p.callout.warn", { key: "unknown" }, `There is no space “${space}”, until something is written to it.`);
-
-async function openSession() {
-  const session = await call("session");
-  frame.grant = session.token;
-  setCurrency(session.currency);
-}
 
 async function update(isRoutine) {
   clearTimeout(timer);
@@ -97,9 +97,9 @@ async function update(isRoutine) {
   }
   let content, error, waiting;
   try {
-    if (!isRoutine || frame.lost || frame.needsToken || frame.grant === undefined) await openSession();
-    if (mine === turn && !hash.replace(/^#\/?/, "")) return location.replace(homeOf(frame.grant));
-    ({ content, waiting } = await render({ ...route, grant: frame.grant, state, refresh }));
+    if (!isRoutine || frame.lost || frame.needsToken || session.token === undefined) await openSession();
+    if (mine === turn && !hash.replace(/^#\/?/, "")) return location.replace(home());
+    ({ content, waiting } = await render({ ...route, state, refresh }));
   } catch (thrown) {
     error = thrown;
   }
@@ -109,7 +109,7 @@ async function update(isRoutine) {
   frame.lost = error?.isPassing ? error : null;
   // What was shown for another address would pass for the answer to this one.
   frame.isStale = frame.lost && shownHash === hash;
-  if (!frame.lost) frame.waiting = waiting ?? 0;
+  if (!frame.lost) frame.waiting = waiting ?? {};
   showFrame();
   if (frame.needsToken) return present("sign in", signIn(changeToken));
   if (!error) present(at, content, isRoutine, hash);
@@ -132,10 +132,11 @@ function showFrame() {
 }
 
 function problem(error) {
-  let advice = h("a", { href: address(["tasks"]) }, "Back to the tasks");
+  let advice = h("a", { href: home(current().space) }, "Back to the first page");
   if (error instanceof BadAddress) advice = h("a", { href: here({ [error.field]: "" }) }, "Open the page without it");
   if (error.isPassing) advice = "Trying again.";
-  if (error.status === 403 && frame.grant) advice = `This token’s spaces are ${frame.grant.spaces.join(", ")}.`;
+  if (error.status === 403 && session.token)
+    advice = [`This token’s spaces are ${session.token.spaces.join(", ")}. `, advice];
   return [h("h1", "Cannot show this page"), h("div.card", empty(`${sentence(error.message)}.`, advice))];
 }
 

@@ -4,6 +4,7 @@ import { ask, call, Refused } from "../lib/api.js";
 
 // One space serves every run, and each run has its own key, which also expires if its page is lost.
 export const SPACE = "outrider-lab";
+export const AGENTS = { coder: "writes", reviewer: "writes", auditor: "holds a cached copy" };
 const TTL_SECONDS = 900;
 const EDITS = { coder: "patch", reviewer: "add a test" };
 

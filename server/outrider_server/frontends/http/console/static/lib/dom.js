@@ -2,6 +2,7 @@
 
 const EVENTS = ["onclick", "onsubmit", "onchange", "oninput"];
 const END_SLACK = 8;
+const builders = new WeakMap();
 
 function fill(element, classes, parts) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
@@ -29,13 +30,29 @@ export function svg(selector, ...parts) {
 }
 
 /**
+ * A part that depends on what its reader does. It is built at the moment that it is shown, and again by `redraw`, so
+ * neither a slow reply nor one that was on its way can leave it behind.
+ */
+export function live(key, build) {
+  const element = h("div.live-part", { key });
+  builders.set(element, build);
+  return element;
+}
+
+export function redraw() {
+  for (const element of document.querySelectorAll(".live-part")) show(element, builders.get(element)());
+}
+
+/**
  * Makes `target` hold `content`, changing as little as it can, so that focus, selection, scrolling and typing survive.
  * With `gently`, even an element that has gone stays for as long as it has the keyboard's focus, and one that is
  * marked `data-holds` is left as it is while it is being read.
  */
 export function show(target, content, gently = false) {
   const focused = gently && document.activeElement?.matches(":focus-visible") ? document.activeElement : null;
-  patchChildren(target, h("div", [content]), { focused, gently });
+  const fresh = h("div", [content]);
+  for (const element of fresh.querySelectorAll(".live-part")) fill(element, [], [[builders.get(element)()]]);
+  patchChildren(target, fresh, { focused, gently });
 }
 
 function isBeingRead(element) {
@@ -92,9 +109,10 @@ function patch(old, fresh, manner) {
     if (name === "style") old.style.cssText = fresh.style.cssText;
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
-    if (name === "value") old.value = value ?? "";
+    if (name === "value" && old.value !== (value ?? "")) old.value = value ?? "";
   }
   for (const name of EVENTS) old[name] = fresh[name];
+  if (builders.has(fresh)) builders.set(old, builders.get(fresh));
   if (old.hasAttribute("data-applied")) {
     if (old !== document.activeElement) old.value = old.defaultValue;
     markIfUnapplied(old);

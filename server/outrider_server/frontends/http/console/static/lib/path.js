@@ -1,6 +1,8 @@
 // The path that a task took through its workflow. It is read from one reply, since the task may move between two.
 
-export const KINDS = ["decision", "step_done", "fallback", "resolved", "retried"];
+// Besides a finished step, these end a rule's wait and say where it led.
+const ONWARD = ["chosen", "delay_over", "joined"];
+export const KINDS = ["decision", "step_done", "fallback", "resolved", "retried", ...ONWARD];
 
 /**
  * `entries` are oldest first, and `stage` is where they leave the task. Gives each decision as a move
@@ -28,6 +30,8 @@ export function pathOf(entries, stage) {
     } else if (kind === "step_done" && open) {
       open.leadsTo = to;
       for (const name of details.agents ?? [agent]) open.agents.add(name);
+    } else if (ONWARD.includes(kind) && open) {
+      open.leadsTo = to;
     } else if (kind === "retried" || (kind === "resolved" && to)) {
       arrive(from, false);
       if (to !== from) moves.push({ from, to, detour: kind === "retried" ? kind : "rerouted" });

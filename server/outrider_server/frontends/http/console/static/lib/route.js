@@ -3,7 +3,7 @@
 const NUMBER = /^\d{1,19}$/;
 // The names of a query whose values go to the sidecar as numbers or enums, and what it would accept.
 const SOUND = new Map([
-  ...["after", "before", "older", "tree"].map((name) => [name, NUMBER]),
+  ...["after", "asked", "before", "older", "tree"].map((name) => [name, NUMBER]),
   ["offset", /^\d{1,9}$/],
   ["page", /^\d{1,19}(\.\d{1,19})*$/],
   ["state", /^(running|suspended|done|cancelled)$/i],

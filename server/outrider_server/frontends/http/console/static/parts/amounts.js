@@ -11,11 +11,14 @@ export function amountTitle(name) {
   return AMOUNTS[name].title.toLowerCase() + (name === "cost_micros" ? ` (${currency})` : "");
 }
 
+/** An amount as its field shows it. */
+export const typedAmount = (name, amount) => (amount == null ? null : String(Number(amount) / scaleOf(name)));
+
 export const amountInput = (name, amount, properties) =>
   h("input", {
     name,
     type: "number",
-    value: amount == null ? null : Number(amount) / scaleOf(name),
+    value: typedAmount(name, amount),
     min: 0,
     max: Math.floor(Number.MAX_SAFE_INTEGER / scaleOf(name)),
     step: name === "cost_micros" || name === "time" ? "any" : 1,

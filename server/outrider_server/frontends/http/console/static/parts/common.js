@@ -9,7 +9,10 @@ const STATE_TONES = { running: "info", suspended: "warn", done: "good", cancelle
 
 export const badge = (text, tone = "plain") => h("span.badge", { class: tone }, text);
 
-export const stateBadge = (state) => h("span.badge.dotted", { class: STATE_TONES[words(state)] }, words(state));
+export function stateBadge({ state, awaits_approval: isAsking }) {
+  const [text, tone] = isAsking ? ["awaits approval", "info"] : [words(state), STATE_TONES[words(state)]];
+  return h("span.badge.dotted", { class: tone }, text);
+}
 
 /** A badge for each rule that stopped something in the task or beneath it, which leads to the evidence. */
 export const stopLinks = ({ id, stops }) =>
@@ -39,7 +42,7 @@ export const heading = (title, lead) => h("div.heading", h("h1", title), lead &&
 export const card = (title, aside, ...body) =>
   h("section.card", { key: title }, h("header", h("h2", title), aside), body);
 
-export const field = (title, control) => h("label.field", { key: title }, h("span", title), control);
+export const field = (title, control, key = title) => h("label.field", { key }, h("span", title), control);
 
 /** A cell with a long word may break anywhere. If all could, a table would squeeze short words as well. */
 function cell(content, kind) {

@@ -26,7 +26,7 @@ export function graph(description, nodes, edges) {
     edges.map(drawEdge),
     nodes.map(drawNode),
   );
-  return h("div.graph", drawing);
+  return h("div.graph", { tabindex: 0 }, drawing);
 }
 
 function drawNode({ x, y, width, height, text, label, tone }) {

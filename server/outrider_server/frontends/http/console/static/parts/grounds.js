@@ -1,8 +1,10 @@
 // Why something was stopped or decided, as escalations, the timeline and the workflow all show it.
 
 import { h } from "../lib/dom.js";
-import { count, money } from "../lib/format.js";
+import { count, duration, money } from "../lib/format.js";
 import { badge, meter } from "./common.js";
+
+const IN_SECONDS = ["max_time", "silence"];
 
 export const route = (sender, recipient) => h("span.route", h("b", sender), recipient && [h("i", " → "), recipient]);
 
@@ -15,7 +17,7 @@ export function quotes(excerpts, endsRefused = false) {
 }
 
 export function limitReached(limit) {
-  const format = limit.name.endsWith("_micros") ? money : count;
+  const format = limit.name.endsWith("_micros") ? money : IN_SECONDS.includes(limit.name) ? duration : count;
   const figures = ["used", "held", "requested"]
     .filter((name) => limit[name])
     .map((name) => `${format(limit[name])} ${name}`);

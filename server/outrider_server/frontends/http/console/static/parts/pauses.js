@@ -1,6 +1,7 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
+import { may } from "../lib/session.js";
 import { act, outcome } from "./actions.js";
 import { time } from "./common.js";
 
@@ -17,7 +18,7 @@ export function pauseBanners(page, pauses) {
       "div.callout.warn",
       { key: pause.message },
       h("span", h("b", sentence(pause.message)), pause.since > 0 && [" since ", time(pause.since)]),
-      h("button", { onclick: () => act(page, "pauses", () => unpause(pause)) }, "Unpause"),
+      may("Unpause") && h("button", { onclick: () => act(page, "pauses", () => unpause(pause)) }, "Unpause"),
     );
   const [first, rest] = [pauses.slice(0, MOST_BANNERS), pauses.slice(MOST_BANNERS)];
   return (

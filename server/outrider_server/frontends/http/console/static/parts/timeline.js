@@ -11,18 +11,33 @@ import { waitGraph } from "./waits.js";
 const PAGE = 100;
 const MOST_DESCENDANTS = 20; // that the sidecar names for each stop
 const STOPS = ["stop", "would_stop"];
+const PLANNED = ["approval", "chosen", "delay_over"];
+const BRANCHES = ["joined", "called_off", "branch_failed", "mended", "kept"];
 const FILTERS = new Map([
   ["", ["All", []]],
   ["messages", ["Messages", ["chat"]]],
   ["tools", ["Tools", ["tool_call", "tool_result"]]],
-  ["decisions", ["Decisions", ["decision", "step_done", "resolved", "passed_on", "retried", "fallback"]]],
+  [
+    "decisions",
+    ["Decisions", ["decision", "step_done", "resolved", "passed_on", "retried", "fallback", ...PLANNED, ...BRANCHES]],
+  ],
   ["stops", ["Stops", [...STOPS, "warning", "suspended"]]],
 ]);
 const TONES = {
   bad: ["stop", "attempt_failed", "breaker_opened", "dead_letter"],
-  warn: ["would_stop", "warning", "suspended", "escalated", "unanswered", "overrun", "hold_expired", "lock_broken"],
-  good: ["resolved", "done", "step_done"],
-  info: ["decision", "limits_raised", "limits_set", "retried"],
+  warn: [
+    "would_stop",
+    "warning",
+    "suspended",
+    "escalated",
+    "unanswered",
+    "overrun",
+    "hold_expired",
+    "lock_broken",
+    "branch_failed",
+  ],
+  good: ["resolved", "done", "step_done", "chosen", "joined", "mended", "kept"],
+  info: ["decision", "limits_raised", "limits_set", "retried", "approval", "delay_over"],
 };
 
 /** The trace's reply, with each entry's `task`, and its `details` parsed. Users' values are text, so none is rounded. */

@@ -27,7 +27,7 @@ export async function tree({ space, query }, status, root) {
       h(
         "div",
         member.id === status.id ? h("b", name) : taskLink(member.id, name),
-        stateBadge(member.state),
+        stateBadge(member),
         member !== root && stopLinks(member),
         h(
           "span.aside",

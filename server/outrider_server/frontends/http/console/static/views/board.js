@@ -137,9 +137,13 @@ async function leases({ space, query }, task) {
     return [first, rest > 0 && ` and ${count(rest)} more`];
   };
   const row = (lock) => [
-    lock.key,
+    `${lock.prefix} ${lock.key}`,
     [
-      [h("code", lock.key), h("small.wide-only", `token ${lock.token}`)],
+      [
+        h("code", lock.key),
+        lock.prefix && h("small", "and every key under it"),
+        h("small.wide-only", `token ${lock.token}`),
+      ],
       h("b", inTask(lock.holder, lock.holder_task)),
       queue(lock),
       duration(lock.expires_in),

@@ -79,7 +79,7 @@ async function choices(page, request) {
 const list = (tasks) =>
   h(
     "ul.named",
-    tasks.map((task) => h("li.line", { key: task.id }, taskLink(task.id), stateBadge(task.state))),
+    tasks.map((task) => h("li.line", { key: task.id }, taskLink(task.id), stateBadge(task))),
   );
 
 /** Counts what the action would touch, however many pages that takes, and then asks. */

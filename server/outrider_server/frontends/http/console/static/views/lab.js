@@ -1,13 +1,12 @@
 // The Blackboard Lab: two agents write one key, while a third holds a cached copy.
 
-import { MODES, Run, SPACE } from "../lab/scripts.js";
-import { h } from "../lib/dom.js";
+import { AGENTS, MODES, Run, SPACE } from "../lab/scripts.js";
+import { h, live } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { here } from "../lib/route.js";
 import { badge, card, heading, switcher } from "../parts/common.js";
 
 const PAUSE_MS = 700;
-const AGENTS = { coder: "writes", reviewer: "writes", auditor: "holds a cached copy" };
 
 class Player {
   run = new Run();
@@ -22,13 +21,18 @@ class Player {
   }
 
   get isOver() {
-    return this.#isClosed || this.error !== null || this.outcomes.length === this.mode.steps.length;
+    return (
+      this.#isClosed ||
+      (this.error !== null && !this.error.isPassing) ||
+      this.outcomes.length === this.mode.steps.length
+    );
   }
 
   /** Steps queue up, so that quick presses neither overlap nor get lost. */
   step() {
     return (this.#queue = this.#queue.then(async () => {
       if (this.isOver) return;
+      if (this.error) this.#startAgain();
       try {
         if (!this.run.entry) await this.run.begin();
         const outcome = await this.mode.steps[this.outcomes.length].act(this.run);
@@ -37,9 +41,15 @@ class Player {
       } catch (error) {
         this.error = error;
       }
-      if (this.isOver) this.isPlaying = false;
+      if (this.isOver || this.error) this.isPlaying = false;
       this.refresh();
     }));
+  }
+
+  /** A step that had no reply may have taken effect, so repeating it could show a conflict that the mode never has. */
+  #startAgain() {
+    this.run.clear();
+    Object.assign(this, { run: new Run(), outcomes: [], error: null });
   }
 
   async toggle() {
@@ -65,7 +75,11 @@ export async function lab({ query, state, refresh }) {
     Object.assign(state, { player: fresh, leave: () => fresh.close() });
   };
   if (state.player?.mode !== mode) reset();
-  const { player } = state;
+  return live("lab", () => bench(state.player, () => (reset(), refresh())));
+}
+
+function bench(player, reset) {
+  const { mode } = player;
   const spent = player.isOver && "true";
   return [
     heading("Blackboard Lab", [
@@ -87,7 +101,7 @@ export async function lab({ query, state, refresh }) {
           player.isPlaying ? "Pause" : "Run",
         ),
         h("button", { onclick: () => player.step(), "aria-disabled": spent }, "Step"),
-        h("button", { onclick: () => (reset(), refresh()) }, "Reset"),
+        h("button", { onclick: reset }, "Reset"),
       ),
     ),
     player.error && problem(player.error),
@@ -96,6 +110,12 @@ export async function lab({ query, state, refresh }) {
 }
 
 function problem(error) {
+  if (error.isPassing)
+    return h(
+      "p.callout.warn",
+      { role: "alert" },
+      "The last step had no reply, so Run or Step starts from the beginning.",
+    );
   const hint =
     error.status === 403 &&
     ` The Lab needs a token for the space ${SPACE} and the agents ${Object.keys(AGENTS).join(", ")}.`;

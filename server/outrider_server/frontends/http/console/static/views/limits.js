@@ -3,6 +3,7 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { AMOUNTS, isFinished, sentence } from "../lib/format.js";
+import { may } from "../lib/session.js";
 import { act, outcome } from "../parts/actions.js";
 import { amountInput, amountTitle, amountsIn } from "../parts/amounts.js";
 import { budgetTable } from "../parts/bounds.js";
@@ -13,7 +14,8 @@ export function limits(page, status) {
   const above = status.budgets.length
     ? budgetTable(status.budgets)
     : empty("No budget of a label or the space binds it");
-  return h("div.columns.even", card("Limits", null, form(page, status)), card("Budgets above it", null, above));
+  const own = may("RaiseLimits") ? form(page, status) : empty("Only a supervisor’s token can change them");
+  return h("div.columns.even", card("Limits", null, own), card("Budgets above it", null, above));
 }
 
 function form(page, status) {

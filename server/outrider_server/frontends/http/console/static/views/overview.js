@@ -3,16 +3,19 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, duration, sentence, words } from "../lib/format.js";
+import { addressIfAllowed } from "../lib/pages.js";
 import { address, here } from "../lib/route.js";
 import { badge, empty, heading, meter, slicePager, switcher, table } from "../parts/common.js";
 
-const GRAVE = ["unreachable", "escalation", "approval", "no_worker"];
+const GRAVE = ["unreachable", "escalation", "no_worker"];
 const COLUMNS = ["What", ["Where and why", "concern"], ["How long", "number wide-only"], ["Remedy", "number"]];
 
 /** The link's text, and its page within the concern's space. */
 function remedy({ kind, task, escalation, count: unlisted }) {
   if (kind === "escalation" || kind === "approval")
-    return task ? ["Decide", ["escalations", task, escalation]] : ["See all", ["escalations"]];
+    return task
+      ? [kind === "approval" ? "Answer" : "Decide", ["escalations", task, escalation]]
+      : ["See all", ["escalations"]];
   if (kind === "budget") return task ? ["Change limits", ["task", task, "limits"]] : ["See budgets", ["budgets"]];
   if (kind === "long_wait") return ["See waits", task ? ["task", task, "board"] : ["board"]];
   if (kind === "pause") return ["See pauses", ["controls"]];
@@ -51,16 +54,17 @@ export async function overview({ query }) {
 function row(concern) {
   const { kind, space, task, subject, message, since, used_share: used } = concern;
   const [text, segments] = remedy(concern);
+  const href = space && addressIfAllowed(segments, space);
   const where = h(
     "div.line",
-    space && h("a.chip", { href: address(["tasks"], {}, space) }, space),
-    task && h("a.name", { href: address(["task", task], {}, space) }, task),
+    space && h("a.chip", { href: addressIfAllowed(["tasks"], space) }, space),
+    task && h("a.name", { href: addressIfAllowed(["task", task], space) }, task),
   );
   const cells = [
-    badge(words(kind), GRAVE.includes(kind) || used >= 1 ? "bad" : "warn"),
+    badge(words(kind), kind === "approval" ? "info" : GRAVE.includes(kind) || used >= 1 ? "bad" : "warn"),
     [where, h("p.what", message), used > 0 && meter(used, 1)],
     since > 0 && h("span.muted", `for ${duration(Math.max(Date.now() / 1000 - since, 0))}`),
-    space && h("a.button", { href: address(segments, {}, space) }, text),
+    href && h("a.button", { href }, text),
   ];
   return [JSON.stringify([kind, space, task, subject]), cells];
 }

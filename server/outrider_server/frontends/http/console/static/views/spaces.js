@@ -1,7 +1,7 @@
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { IN_A_SPACE, addressIfAllowed, mayOpen } from "../lib/pages.js";
 import { address } from "../lib/route.js";
-import { IN_A_SPACE } from "../parts/bar.js";
 import { badge, empty, heading, slicePager, table } from "../parts/common.js";
 import { queryBox } from "../parts/filters.js";
 
@@ -18,11 +18,13 @@ export async function spaces({ query }) {
   const row = ({ name, owner }) => [
     name,
     [
-      h("a.name", { href: address(["tasks"], {}, name) }, name),
+      h("a.name", { href: addressIfAllowed(["tasks"], name) }, name),
       addresses.get(owner) ?? badge("no sidecar now"),
       h(
         "div.line.links",
-        Object.entries(IN_A_SPACE).map(([view, title]) => h("a", { href: address([view], {}, name) }, title)),
+        Object.entries(IN_A_SPACE).map(
+          ([view, title]) => mayOpen(view, name) && h("a", { href: address([view], {}, name) }, title),
+        ),
       ),
     ],
   ];

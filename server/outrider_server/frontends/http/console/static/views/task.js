@@ -1,8 +1,10 @@
+import { decidesAsPerson } from "../decide/listing.js";
 import { statusOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { AMOUNTS, count, sentence, words } from "../lib/format.js";
+import { AMOUNTS, count, duration, sentence, words } from "../lib/format.js";
 import { NoSuchPage, address } from "../lib/route.js";
 import { findTasks } from "../lib/search.js";
+import { may } from "../lib/session.js";
 import { tighterBound } from "../parts/bounds.js";
 import { badge, labelChips, meter, stateBadge, stopLinks, switcher, taskLink, time } from "../parts/common.js";
 import { spending } from "../parts/spending.js";
@@ -67,7 +69,7 @@ function title(status, ancestors) {
     h(
       "div.line",
       h("h1", lastName(status.id)),
-      stateBadge(status.state),
+      stateBadge(status),
       status.pauses.length > 0 && h("span", { title: status.pauses.join("\n") }, badge("paused", "warn")),
       stopLinks(status),
       labelChips(status.labels),
@@ -76,19 +78,25 @@ function title(status, ancestors) {
   );
 }
 
-function callout({ id, state, note }) {
-  if (words(state) !== "suspended") return note && h("p.callout", sentence(note));
-  return h(
-    "div.callout.warn",
-    h("span", h("b", "Suspended: "), note),
-    h("a.button.primary", { href: address(["escalations", id]) }, "Decide"),
-  );
+function callout({ id, state, note, escalation, awaits_approval: isAsking, delay_ends_in: delay }) {
+  const waiting = (tone, title, text, verb) =>
+    h(
+      "div.callout",
+      { class: tone },
+      h("span", h("b", `${title}: `), text),
+      verb && h("a.button.primary", { href: address(["escalations", id, escalation]) }, verb),
+    );
+  if (isAsking) return waiting("info", "Awaits approval", note, decidesAsPerson() && "Answer");
+  if (words(state) === "suspended") return waiting("warn", "Suspended", note, may("Resolve") && "Decide");
+  if (delay !== undefined) return waiting("info", "Waits as planned", `it goes on in ${duration(Math.max(delay, 0))}`);
+  return note && h("p.callout", sentence(note));
 }
 
 async function suspendedBelow(space, { id, suspended_descendants: all }) {
   if (!all) return null;
   const [found] = await findTasks({ space, task: id, state: "TASK_STATE_SUSPENDED" }, MOST_NAMED);
-  const link = (it, index) => [index > 0 && ", ", h("a.name", { href: address(["escalations", it.id]) }, it.id)];
+  const view = may("Resolve") ? "escalations" : "task";
+  const link = (it, index) => [index > 0 && ", ", h("a.name", { href: address([view, it.id]) }, it.id)];
   const rest = all > found.length && ` and ${count(all - found.length)} more`;
   return h("p.callout.warn", { key: "below" }, h("span", h("b", "Suspended beneath it: "), found.map(link), rest));
 }

@@ -3,6 +3,7 @@ import { h } from "../lib/dom.js";
 import { count, duration, isFinished, moment, plural, sentence } from "../lib/format.js";
 import { address, here } from "../lib/route.js";
 import { findTasks } from "../lib/search.js";
+import { may } from "../lib/session.js";
 import { labelsIn, timeIn } from "../lib/typed.js";
 import {
   badge,
@@ -43,7 +44,9 @@ export async function tasks(page) {
     state === (query.state ?? ""),
   ]);
   const controls =
-    query.label && h("a.button", { href: address(["controls"], { label: query.label }) }, "Pause, cancel or purge");
+    query.label &&
+    may("Pause") &&
+    h("a.button", { href: address(["controls"], { label: query.label }) }, "Pause, cancel or purge");
   return [
     heading("Tasks", "Root tasks, newest first. Each one’s spending covers its whole tree."),
     h(
@@ -122,7 +125,7 @@ function row(task, isPaused) {
   ];
   const below = task.suspended_descendants;
   const state = [
-    stateBadge(task.state),
+    stateBadge(task),
     isPaused && badge("paused", "warn"),
     below > 0 && badge(`${count(below)} suspended below`, "warn"),
     stopLinks(task),

@@ -2,7 +2,7 @@
 
 import { ask } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
+import { duration, words } from "../lib/format.js";
 import { KINDS, pathOf } from "../lib/path.js";
 import { badge, card, time } from "../parts/common.js";
 import { graph } from "../parts/graph.js";
@@ -30,7 +30,7 @@ export async function workflow({ space }, status) {
       { key: sequence },
       h(
         "div.line",
-        kind !== "decision" && badge(kind, kind === "fallback" ? "warn" : "good"),
+        kind !== "decision" && badge(words(kind), kind === "fallback" ? "warn" : "good"),
         h("b.what", text),
         h("span.aside", time(at)),
       ),
@@ -41,7 +41,7 @@ export async function workflow({ space }, status) {
     card(
       status.workflow,
       h("span.aside", `version ${status.workflow_version} · at ${trace.stage}`),
-      drawing(flow, trace.stage, status.state, pathOf(entries, trace.stage)),
+      drawing(flow, trace.stage, status, pathOf(entries, trace.stage)),
     ),
     card(
       "Decisions",
@@ -53,11 +53,12 @@ export async function workflow({ space }, status) {
   );
 }
 
-function drawing(flow, present, state, taken) {
+const stage = (name) => `stage ${name}`;
+
+function drawing(flow, present, status, taken) {
   const stages = [...taken.map((move) => move.from), present];
   const visited = new Set(stages);
-  const now = words(state) === "suspended" ? "current warn" : "current";
-  const stage = (name) => `stage ${name}`;
+  const now = words(status.state) === "suspended" && !status.awaits_approval ? "current warn" : "current";
   const nodes = [...new Set([...stagesOf(flow), ...visited])].map((name) => ({
     id: stage(name),
     label: name,
@@ -95,6 +96,12 @@ function drawing(flow, present, state, taken) {
 /** `ctx.payload['total']` is `total` on an arrow, where there is little room. */
 const tersely = (expression) => expression.replace(/ctx\.payload\[['"](\w+)['"]\]/g, "$1").replaceAll("ctx.", "");
 
+/** What a rule with no agents waits for. An approval's question stands on the arrow that means yes. */
+function waitOf({ approval, next, delay_seconds: delay }, to) {
+  if (approval) return to === stage(next[0]) ? `ask: ${approval}` : "if chosen";
+  return delay > 0 && `wait ${duration(delay)}`;
+}
+
 /** Its label has what the rule's condition saw when it last led this way, or else when it was last tried. */
 function edge(rule, from, to, along, taken) {
   const tries = (along.length ? along : taken.filter((move) => move.from === rule.stage)).flatMap(
@@ -103,19 +110,22 @@ function edge(rule, from, to, along, taken) {
   const seen = Object.entries(tries.findLast((tried) => tried.rule === rule.id)?.values ?? {}).map((pair) =>
     pair.join(" = "),
   );
-  const planned = rule.agents.join(" + ") || rule.id;
-  const doers = [...Map.groupBy(along, (move) => [...move.agents].sort().join(" + ") || rule.id)].map(([who, times]) =>
-    times.length > 1 ? `${who} ×${times.length}` : who,
+  const unstaffed = waitOf(rule, to) || rule.id;
+  const planned = rule.agents.join(" + ") || unstaffed;
+  const doers = [...Map.groupBy(along, (move) => [...move.agents].sort().join(" + ") || unstaffed)].map(
+    ([who, times]) => (times.length > 1 ? `${who} ×${times.length}` : who),
   );
   return {
     from,
     to,
     lines: [
       ...(doers.length ? doers : [planned]),
+      rule.join > 0 &&
+        `join: ${rule.join === 1 ? "the first" : `any ${rule.join}`}${rule.agents.length > 1 ? ` of ${rule.agents.length}` : ""}`,
       rule.condition && `if ${tersely(rule.condition)}`,
       ...seen.slice(0, 2).map(tersely),
     ],
     tone: along.length ? "taken" : "",
-    title: [`Rule ${rule.id}: ${rule.condition || "always"}`, ...seen].join("\n"),
+    title: [`Rule ${rule.id}: ${rule.condition || "always"}`, rule.approval, ...seen].filter(Boolean).join("\n"),
   };
 }
