@@ -1,6 +1,7 @@
 """Approvals and decisions by id, and the commands that read a table with approvals, delays and joins."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 from outrider import Client, Refused
 from outrider_server.cli import build_app
+from tests.support import run_cli
 
 RELEASE = Path(__file__).parents[3] / "examples/release/outrider.yaml"
 CONFIG = """
