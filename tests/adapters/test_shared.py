@@ -248,7 +248,7 @@ def test_a_bad_option_is_named(task, options):
     [("rm", {}), ("board_read", "{"), ("board_read", {}), ("board_read", {"key": 7}), ("board_read", {"key": ""})],
 )
 def test_a_models_bad_call_to_a_board_tool_is_answered_not_raised(task, name, arguments):
-    assert "error" in json.loads(BoardTools(task.agent("coder"), lambda tool: {}).call(name, arguments))
+    assert "error" in json.loads(BoardTools(task.agent("coder"), False, lambda tool: {}).call(name, arguments))
 
 
 def extras_of(folder):

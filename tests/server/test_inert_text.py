@@ -20,7 +20,7 @@ from outrider import Client
 from outrider_server.cli import build_app
 from outrider_server.process import SidecarProcess
 from outrider_server.telemetry import logs
-from tests.server.runtime.test_webhooks import Receiver
+from tests.hooks import Receiver
 from tests.support import eventually
 
 # Rich's markup, a screen wipe, a window title, a forged line, a reversal, and what ends a label or pings a channel.

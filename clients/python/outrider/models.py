@@ -81,7 +81,7 @@ class Wait:
     kind: str
     target: str
     blocked_by: str
-    blocked_by_task: str = ""
+    blocked_by_task: str = field(default="", compare=False)  # a wait built without it still equals this one
 
 
 @dataclass(frozen=True, slots=True)

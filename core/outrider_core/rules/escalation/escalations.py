@@ -86,7 +86,7 @@ def _find(call: Call, id: int) -> tuple[Task, Escalation]:
         return world.tasks[found.task], found
     if (over := world.decisions.get(id)) and call.task_id in ("", over.task):
         message = (
-            f"escalation {id} of task {quoted(over.task)} is over, so this decision was not applied: {over.outcome}"
+            f"escalation {id} is over (task {quoted(over.task)}), so this decision was not applied: {over.outcome}"
         )
     elif call.task_id:
         which = f"escalation {id} is over, so this decision was not applied" if id else "it has no escalation"

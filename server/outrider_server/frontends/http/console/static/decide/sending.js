@@ -44,7 +44,7 @@ export async function pursue(page, draft) {
   if (refusal) {
     // A lost race is worded "… was not applied: what the other person did".
     const why = refusal.replace(
-      /^escalation \d+ .* is over, so this decision was not applied: /s,
+      /^escalation \d+ is over \(task .*?\), so this decision was not applied: /s,
       "It was already decided: ",
     );
     draft.change({ sent: null, setback: `Your decision was not applied. ${sentence(why).replace(/\.?$/, ".")}` });
