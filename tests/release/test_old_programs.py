@@ -47,15 +47,13 @@ def test_the_pipeline_example(release):
 
 @pytest.mark.parametrize("tests", ["examples/test_arbiter.py", "examples/test_fan_out.py", "client"])
 def test_the_released_python_tests(release, tests):
-    output = release.run(release.python, "-m", "pytest", "-q", "-rsf", "--durations=15", f"tests/{tests}")
-    print(output)
+    output = release.run(release.python, "-m", "pytest", "-q", "-rsf", f"tests/{tests}")
 
     assert re.search(r"^\d+ passed in", output, re.M), output
 
 
 def test_the_released_typescript_tests(release, typescript):
     output = release.run("npm", "test", folder=typescript, PYTHON=sys.executable)
-    print(output)
 
     assert re.search(r"pass [1-9]", output), output
 
