@@ -11,11 +11,11 @@ from outrider._contract import METHODS
 from outrider_core.engine import receipts
 from outrider_core.rules.board import board, locks
 from outrider_core.rules.budgets import budgets, costs, periods, settlement
-from outrider_core.rules.escalation import escalations, listing
+from outrider_core.rules.escalation import escalations, funding, listing
 from outrider_core.rules.messaging import deltas, gateway, mail
 from outrider_core.rules.shared import Call, trace
 from outrider_core.rules.spaces import deletion
-from outrider_core.rules.tasks import deadlock, funding, pauses, purge, status, tasks, watchdog
+from outrider_core.rules.tasks import deadlock, pauses, purge, status, tasks, watchdog
 from outrider_core.rules.workflows import failures, runs, steps, workflows
 from outrider_core.state.timers import Timer
 
@@ -25,10 +25,10 @@ Handler = Callable[[Call, Any, Any], None]
 _SUBJECTS = (
     (board, locks),
     (budgets, settlement, costs),
-    (tasks, funding, status, trace, purge, watchdog, deadlock, pauses),
+    (tasks, status, trace, purge, watchdog, deadlock, pauses),
     (gateway, mail, deltas),
     (workflows, steps),
-    (escalations, listing),
+    (escalations, listing, funding),
     (deletion,),
 )
 

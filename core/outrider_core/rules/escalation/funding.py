@@ -7,6 +7,7 @@ from outrider.v1 import common_pb2 as common
 from outrider_core.rules.budgets import budgets, limits
 from outrider_core.rules.shared import Call, Refuse, inputs, trace
 from outrider_core.rules.tasks import lifecycle, suspension
+from outrider_core.rules.workflows import branches
 from outrider_core.state import counters
 
 _FUNDS = {common.REASON_TOKEN_LIMIT: counters.TOKENS, common.REASON_COST_LIMIT: counters.COST}
@@ -20,6 +21,7 @@ def reserve(call: Call, request: pb.ReserveRequest, response: pb.ReserveResponse
             owner = call.world.tasks[refuse.refusal.limit.task]
             suspension.suspend(call, owner, refuse.refusal)
             call.emit(replace(call.world.escalations[owner.id], awaits_funds=True))
+            refuse.final = True
         raise
 
 
@@ -36,3 +38,5 @@ def raise_limits(call: Call, request: pb.RaiseLimitsRequest, response: pb.RaiseL
             lifecycle.close_escalation(call, task, "its limit was raised")
             trace.note(call, task, "resolved", "resumed, since its limit was raised")
             suspension.set_running(call, task, task.record)
+            if task.run:
+                branches.carry_on(call, task, task.run)
