@@ -45,7 +45,7 @@ def _usual(patterns: Sequence[str]) -> str:
 
 
 def _allow_many_sockets() -> None:
-    """Each stream takes two, and many systems start a process with room for 1,024."""
+    """Each stream takes two sockets, and many systems start a process with room for 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         most = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)

@@ -246,7 +246,7 @@ def _courtesies(track: Track, sender: str, recipient: str, wording: Wording, sha
         elif seen.progress:
             break
     if all(seen.sender == sender for seen in run):
-        return 1  # an echo takes two
+        return 1  # courtesies from one side alone are no echo
     count = run[0].streak + 1
     own = next((seen.shape for seen in run if seen.sender == sender), None)
     if shape.figures and (own is None or shape.figures != own.figures):

@@ -35,7 +35,7 @@ def _with_room(limit: int, is_doubtful: bool) -> int:
 
 
 def overdue(step: Step, track: Track, settings: LoopSettings) -> Suspicion | None:
-    """A wait meets a deadline and no count. It is warned of in its last fifth."""
+    """Polling is limited by time and not by a count. A warning is given in the last fifth of that time."""
     waited, deadline = step.now - step.seen.since, settings.polling_deadline
     if waited < 0.8 * deadline:
         return None
@@ -80,7 +80,10 @@ def _is_one_call(track: Track, seen: Observation, start: int) -> bool:
 
 
 def repeat(step: Step, track: Track, settings: LoopSettings) -> Suspicion | None:
-    """A call that is only confirmed gets more room. Among others it is warned of early, as a cycle may form."""
+    """A call whose result only confirms it may repeat more often.
+
+    If other calls come in between, it still gets a warning at the usual count, since a cycle may be forming.
+    """
     if step.earlier is None:
         return None
     seen, start = step.seen, step.earlier.index

@@ -72,13 +72,13 @@ def judge_call(track: Track, index: int, utterance: Utterance, settings: LoopSet
 
 
 def _has_only_talked(track: Track, since: Observation) -> bool:
-    """Telling others about a failure does not mend it, though whoever writes back may have."""
+    """Has the agent only sent chat since then? That cannot have fixed a failure, but an agent that replied may have."""
     later = takewhile(lambda it: it.index > since.index, reversed(track.view))
     return all(it.kind == "chat" and it.sender == since.agent for it in later)
 
 
 def _same_but_for_noise(track: Track, tool: str, text: str) -> Observation | None:
-    """The tool's last call, if this one differs only in a jittered position, or in an id that a page dealt afresh."""
+    """The tool's last call, if this one differs only in a jittered position, or in an id that the page renumbered."""
     if (result := last_result(track)) is None:
         return None
     words = _NUMBER.split(text)[::2]

@@ -61,7 +61,7 @@ class Archive:
         # Rows for the next commit, and for the commit in flight. The store has neither yet, so they are read here.
         self.unsaved: dict[str, ArchivedTask] = {}
         self.saving: dict[str, ArchivedTask] = {}
-        # What the host looked up for the present request; None where the store has no such task.
+        # What the server looked up for the present request; None where the store has no such task.
         self.found: Mapping[str, Records | None] = {}
         self.next_due = math.inf  # no timer of an archived task is due before this
         self._kept: OrderedDict[str, _Kept] = OrderedDict()  # the one used longest ago comes first
@@ -136,7 +136,7 @@ class Archive:
             self._set_aside(root, Thawed((self._store(root), b""), True, world.now))
 
     def shelve_idle(self, most: int) -> int:
-        """Looks at so many tasks, and returns how many left memory."""
+        """Considers at most `most` root tasks, and returns how many left memory."""
         count = 0
         for root in shelving.idle_roots(self._space, most):
             self._store(root)
@@ -145,13 +145,13 @@ class Archive:
         return count
 
     def _store(self, root: Task) -> bytes:
-        """The caller takes the tree out of the world, as replaying the event will."""
+        """Journals `Archived` without applying it, so the caller must take the tree out of the world itself."""
         self._save(self._row(root, records := snapshot.encode_tree(self._space.world, root)))
         self._space.events.append(events.Archived(root.id))
         return records
 
     def let_go(self) -> None:
-        """Drops decoded trees. Only between requests, since the host looks up just what is not known here."""
+        """Drops decoded trees. Only between requests, since the server looks up just what is not known here."""
         if not self._kept:
             return
         limits, now = self._space.settings.limits, self._space.world.now

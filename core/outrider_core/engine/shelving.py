@@ -10,19 +10,19 @@ from outrider_core.rules.tasks.suspension import ARBITER_LABEL
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task, World
 
-# Just short of the half at which a space gives up history.
+# Shares of `limits.space_bytes`. Idle tasks begin to leave just before the half at which history is dropped.
 CROWDED_SHARE, FULL_SHARE = 0.45, 0.75
 # Bringing a task back takes time in step with its size, so a crowded space lets a larger one idle for longer.
 _BYTES_FOR_A_SECOND = 100_000
 _SMALL_BYTES = 64 * 1024
-# So few tasks are not what fills a space by their number, and would only go back and forth.
+# With this few root tasks, archiving the busy ones frees little room, and they would be loaded again at once.
 _FEW = 16
 # The other timers belong to something that is in use: a lease, a hold, a delivery, a step or an escalation.
 _RESTFUL = (Timer.ENTRY, Timer.TASK_TIME, Timer.TASK_QUIET, Timer.ROUTE)
 
 
 def idle_roots(space: SpaceContext, most: int) -> Iterator[Task]:
-    """Of the `most` that have been idle longest. Those that must stay go to the back of the line."""
+    """The roots that may leave, among the `most` longest idle. Those that must stay are moved to the back."""
     world, limits = space.world, space.settings.limits
     for root_id in list(islice(world.roots, most)):
         root, fullness = world.tasks[root_id], world.size / limits.space_bytes

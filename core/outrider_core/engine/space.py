@@ -27,7 +27,7 @@ from outrider_core.state import appliers, events, snapshot
 from outrider_core.state.waits import Waiter
 from outrider_core.state.world import World
 
-# The rollup is written when this many of its rows are behind, and otherwise when the host says.
+# Usage is reported at once when this many rows of it are waiting. Otherwise the server calls `report_usage`.
 _MOST_UNREPORTED = 200
 _SHELVED_AFTER_A_CALL, _SHELVED_AT_ONCE = 4, 200
 
@@ -43,7 +43,7 @@ class Commit(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """What the host fetched from the archive for one request."""
+    """What the server fetched from the archive for one request."""
 
     trees: Mapping[str, Records | None] = {}
     summaries: Summaries | None = None
@@ -143,7 +143,7 @@ class Space:
         return math.inf if "" in world.pauses else min(world.timers.next_due(), self._archive.next_due) - world.now
 
     def take_due_archive(self) -> bool:
-        """Whether the host is to fetch the archived tasks whose timers are due, and give them to `wake`."""
+        """Whether the server is to fetch the archived tasks whose timers are due, and give them to `wake`."""
         if is_due := self._archive.next_due <= self.world.now:
             self._archive.next_due = math.inf
         return is_due
@@ -174,14 +174,14 @@ class Space:
         return list(concerns.quotas(call)) if only_quotas else concerns.of_space(call)
 
     def forget_labels(self, labels: Iterable[events.Label]) -> None:
-        """Closes their accounts."""
+        """Closes the budget account of each of these labels."""
         for label in self.world.accounts.keys() & labels:
             periods.close(self._context.own_call(), "", label)
 
     # Requests
 
     def missing(self, commands: Sequence[Command | FastCall]) -> set[str]:
-        """The root tasks that the host must look up in the archive before it applies these commands."""
+        """The root tasks that the server must look up in the archive before it applies these commands."""
         return self._dispatcher.missing(commands)
 
     def apply(self, command: Command, lookup: Lookup | None = None) -> Any:

@@ -64,7 +64,7 @@ class Observation(Struct, frozen=True, array_like=True, gc=False):
     audience: tuple[str, ...] = ()  # the members of the group; a broadcast without them reaches everyone
     relayed: bool = False  # it was sent in another task, and is only received in this one
     skeleton: int = 0  # a digest of a result without the words that hold digits
-    numbered: bytes = b""  # see `native.lines`, as for the next
+    numbered: bytes = b""  # this and `line_tags` come from `native.lines`
     line_tags: bytes = b""
     terms: bytes = b""  # a result's own, since its `shape` is its call's
     stale: int = 0  # results in a row that showed the agent nothing new

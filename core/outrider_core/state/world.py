@@ -57,7 +57,7 @@ class Task(Scope):
         self.labels: tuple[events.Label, ...] = parent.labels if parent else ()
         if record.labels:
             self.labels = tuple(sorted((record.labels | dict(self.labels)).items()))
-        self.shares: tuple[object, Any] = (None, ())  # the settings that its budgets were looked up in, and those
+        self.shares: tuple[object, Any] = (None, ())  # the settings last seen, and its period budgets under them
         self.hourly: dict[tuple[int, str, str], list[int]] = {}
         self.children: dict[str, Task] = {}
         self.descendants = 0

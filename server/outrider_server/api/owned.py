@@ -36,7 +36,7 @@ class OwnedSpaces:
         self.spaces.configure(settings)
 
     def fallbacks(self) -> Counter[str]:
-        """Of every sentence model since the start."""
+        """The fallbacks of every sentence model since the sidecar started, by cause."""
         return self._earlier_fallbacks + (self.embedder.fallbacks if self.embedder else Counter())
 
     def serve(self, operation: Operation | None, received: bytes, grant: Grant | None, find: Finder) -> Awaitable[Any]:

@@ -82,7 +82,7 @@ class Permit:
         return self._bound_to_labels(operation, request) if self.grant.labels else operation
 
     def _bound_to_labels(self, operation: Operation, request: Any) -> Operation:
-        """Or the caller could escape a label's budget, by leaving the label out or by naming another task."""
+        """Keeps a caller from escaping a label's budget by leaving the label out, or by spending from another task."""
         if operation.creates and not getattr(request, "task", ""):
             request.labels.update(self.grant.labels)
         elif operation.name in _SPENDING:

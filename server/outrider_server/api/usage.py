@@ -37,7 +37,7 @@ class Plan:
         self._span = math.floor(first) * HOUR, math.ceil(last) * HOUR
 
     async def answer(self, store: Store, currency: str) -> GetUsageResponse:
-        """What is under no label is the whole less what is under one, so both are read in one snapshot."""
+        """Unlabelled spending is the total minus the labelled spending, so both are read in one snapshot."""
         shapes = [NO_LABEL, *([shape_of(self._names)] if self._names else [])]
         totals: defaultdict[tuple[str, ...], list[int]] = defaultdict(lambda: [0, 0])
         for found in await store.usage(Question(shapes, self._columns, *self._span)):

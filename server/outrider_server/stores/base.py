@@ -169,6 +169,6 @@ class Store(Protocol):
     def is_full(self) -> bool: ...
 
     def concern(self) -> Concern | None:
-        """Its disk, if that is filling up."""
+        """A warning if the store's disk is filling up."""
 
     async def close(self) -> None: ...

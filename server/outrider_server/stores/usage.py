@@ -87,12 +87,12 @@ def rows_of(space: str, reported: Iterable[Unreported]) -> list[tuple[Any, ...]]
 
 def _shapes(labels: Sequence[Label]) -> Iterator[tuple[int, bytes]]:
     yield NO_LABEL, b"{}"
-    yield from ((shape_of([name]), labels_as_stored([(name, value)])) for name, value in labels)
+    yield from ((shape_of([name]), _labels_as_stored([(name, value)])) for name, value in labels)
     if labels:
-        yield ALL_LABELS, labels_as_stored(labels)
+        yield ALL_LABELS, _labels_as_stored(labels)
 
 
-def labels_as_stored(labels: Iterable[Label]) -> bytes:
+def _labels_as_stored(labels: Iterable[Label]) -> bytes:
     return _encode(dict(labels))
 
 
@@ -129,6 +129,10 @@ def sums_in(rows: Iterable[Sequence[Any]]) -> list[Sum]:
     ]
 
 
-def needles(labels: Sequence[Label]) -> list[bytes]:
-    """What the `labels` of a row contain if it has each of these. JSON escapes any quote within a name or a value."""
-    return [labels_as_stored([label])[1:-1] for label in labels]
+def forgetting(space: str, labels: Iterable[Label]) -> Iterator[tuple[int, int, bytes, bytes]]:
+    """For each label, the values that find its rows: their two shapes, the space, and text that their `labels` contain.
+
+    That text cannot match inside another name or value, since JSON escapes any quote there.
+    """
+    for name, value in labels:
+        yield ALL_LABELS, shape_of([name]), space.encode(), _labels_as_stored([(name, value)])[1:-1]

@@ -4,9 +4,11 @@ import pytest
 
 from outrider_core.engine.archive import ArchivedTask
 from outrider_core.engine.space import Commit
+from outrider_core.state.events import Unreported
 from outrider_server.errors import StoreError
 from outrider_server.stores import open_store
 from outrider_server.stores.base import Position, SpaceStart, Stored
+from outrider_server.stores.usage import ALL_LABELS, DAY, NO_LABEL, Question, shape_of
 
 ODD_NAME = "b'; -- \0 é" + "".join(f"{number:x}" for number in range(2_000))
 
@@ -106,3 +108,15 @@ async def test_a_purge_marks_its_space_until_it_is_scrubbed(store):
     if store.durable:
         await store.scrub("a", 1)
         assert not (await store.load("a")).unscrubbed
+
+
+async def test_forgetting_a_label_leaves_the_total_and_other_values_and_spaces(store):
+    spent = [Unreported((("customer", name),), ((0, "agent", "model", 5, 7),)) for name in ("acme", "acme2")]
+    for space in ("a", ODD_NAME):
+        await store.append(space, 1, Commit(1, 0.0, b"", [], spent))
+
+    await store.forget_usage("a", [("customer", "acme")])
+
+    for shape in (shape_of(["customer"]), ALL_LABELS):
+        found = await store.usage(Question([NO_LABEL, shape], [], 0, DAY))
+        assert {it.labels.get("customer"): it.tokens for it in found} == {None: 20, "acme": 5, "acme2": 10}

@@ -14,7 +14,7 @@ FRAMING_TOKENS = 32
 
 
 def size_of(call: Call, name: str) -> int:
-    """0 for one that no settlement has named."""
+    """The tokens in a stored conversation, or 0 if no settlement has named it."""
     context = call.world.contexts.get(xxh3_64_intdigest(name.encode()))
     return context.tokens if context else 0
 

@@ -86,7 +86,7 @@ def _task_shortfall(call: Call, owner: Task, counter: int, requested: int, only_
 
 
 def _and_cannot_afford(call: Call, counter: int, requested: int) -> str:
-    """An overrun stops even a call that asks for nothing."""
+    """Empty for a call that asks for nothing, which is refused only because the limit was already overrun."""
     return f" and cannot afford {figure(call, counter, requested)} more" if requested else ""
 
 

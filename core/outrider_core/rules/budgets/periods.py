@@ -138,7 +138,7 @@ def _latest(call: Call, share: Share, start: float) -> tuple[tuple[Period, ...],
 
 
 def _closing_time(call: Call, per: str) -> float:
-    """On the space clock, which no wrong wall clock can hurry."""
+    """When an unused account is closed. It is on the space clock, so a wrong wall clock cannot close one early."""
     return call.world.now + 2 * _LENGTHS[per]
 
 
@@ -204,7 +204,7 @@ def used_of(call: Call, cap: Cap) -> str:
 
 
 def figure(call: Call, counter: int, number: float) -> str:
-    """Without its unit, unless that is money."""
+    """A number for a message. Money has its currency, and other counters have no unit."""
     return call.money(number) if counter == counters.COST else f"{number:,.0f}"
 
 

@@ -57,7 +57,7 @@ def _table(call: Call) -> PriceTable | None:
 
 
 def _for_length(tier: Tier, usage: Usage) -> Rates:
-    """Tokens of unknown kind may all be input."""
+    """The rates for a call of this length. Tokens of unknown kind count as input, since they may be."""
     return tier.long_context if tier.long_context and usage.tokens - usage.output > tier.long_context.above else tier
 
 

@@ -27,13 +27,8 @@ class Charge(Struct, frozen=True, gc=False):
 
 
 def record(call: Call, task: Task, agent: str, charge: Charge, overrun: int = 0, overrun_cost: int = 0) -> None:
-    usage, tokens, cost, is_unpriced, is_estimate = (
-        charge.usage,
-        charge.tokens,
-        charge.cost,
-        charge.is_unpriced,
-        charge.is_estimate,
-    )
+    usage, tokens, cost = charge.usage, charge.tokens, charge.cost
+    is_unpriced, is_estimate = charge.is_unpriced, charge.is_estimate
     amounts: tuple[int, ...] = (tokens, cost, 0, 0, usage.input, usage.output, usage.cached)
     if overrun or overrun_cost or is_unpriced or is_estimate:
         amounts += (0, overrun, overrun_cost, tokens * is_estimate, cost * is_estimate, tokens * is_unpriced)

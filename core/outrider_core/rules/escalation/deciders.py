@@ -9,7 +9,7 @@ from outrider_core.state.world import Task
 
 class Decider(NamedTuple):
     arbiter: str
-    name: str  # anyone may give any, so the token's is always recorded beside it
+    name: str  # a caller may give any name, so its token's name is always recorded too
     token: str
 
     def did(self, what: str, guidance: str = "") -> str:

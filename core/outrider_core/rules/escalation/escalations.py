@@ -15,7 +15,6 @@ from outrider_core.rules.messaging import mail
 from outrider_core.rules.shared import Call, Invalid, Refuse, inputs, over_limit, quoted, results, stops, trace
 from outrider_core.rules.tasks import lifecycle, suspension, watchdog
 from outrider_core.rules.workflows import branches, mending, runs
-from outrider_core.state import counters
 from outrider_core.state.events import Escalation, Remembered, Run
 from outrider_core.state.observation import short_name
 from outrider_core.state.world import Task
@@ -25,7 +24,7 @@ CLOCK_SLACK = 1e-6  # for the rounding of floats
 
 
 def resolve(call: Call, request: pb.ResolveRequest, response: pb.ResolveResponse, token: str = "") -> None:
-    """`token` is the name of the caller's, if the sidecar has tokens."""
+    """`token` is the name of the caller's token, if the sidecar has tokens."""
     action = request.action
     if action == pb.ACTION_UNSPECIFIED or action not in pb.Action.values():
         raise Invalid("action is required: resume, reroute, finish, cancel, pass on or choose")
@@ -100,11 +99,10 @@ def _require_allowance(call: Call, task: Task, escalation: Escalation, add: comm
     link = suspension.link_at(call, task, escalation.link)
     if link is None or call.agent != escalation.arbiter:
         raise Refuse(common.REASON_NOT_ASSIGNED, f"this escalation is not with arbiter {quoted(call.agent)}")
-    allowed = {name: getattr(link.allowance, name) for name in (*counters.LIMITED, "time")}
     for field, asked in add.ListFields():
-        if asked > allowed[field.name]:
+        if asked > (allowed := getattr(link.allowance, field.name)):
             what, name = f"the grant of {field.name}", "the arbiter's allowance"
-            raise over_limit(common.REASON_ALLOWANCE, what, asked, name, allowed[field.name])
+            raise over_limit(common.REASON_ALLOWANCE, what, asked, name, allowed)
 
 
 def _require_resumable(call: Call, task: Task, to: str, more_seconds: float) -> None:

@@ -1,5 +1,6 @@
 """Showing open escalations and approvals, with all that a decision on each can depend on."""
 
+from dataclasses import asdict
 from itertools import islice
 
 from outrider.v1 import common_pb2 as common
@@ -7,7 +8,6 @@ from outrider.v1 import escalations_pb2 as pb
 from outrider_core.rules.shared import Call, Park, results
 from outrider_core.rules.shared.paging import page
 from outrider_core.rules.tasks import suspension
-from outrider_core.state import counters
 from outrider_core.state.events import Escalation
 from outrider_core.state.world import Task
 
@@ -46,9 +46,7 @@ def describe(call: Call, escalation: Escalation) -> pb.Escalation:
         return out
     out.has_next_link = suspension.link_at(call, task, escalation.link + 1) is not None
     if escalation.arbiter and (link := suspension.link_at(call, task, escalation.link)):
-        out.allowance.CopyFrom(
-            common.Amounts(**{it: getattr(link.allowance, it) for it in (*counters.LIMITED, "time")})
-        )
+        out.allowance.CopyFrom(common.Amounts(**asdict(link.allowance)))
     if task.steps and results.rule_of(call, results.run_of(task)).has_branches:
         failed = ((index, step) for index, step in enumerate(task.steps.values()) if step.state == "failed")
         for index, step in islice(failed, _BRANCHES_SHOWN):

@@ -1,4 +1,4 @@
-"""Whether a space may go. The host does the deleting."""
+"""Whether a space may go. The server does the deleting."""
 
 from outrider.v1 import common_pb2 as common
 from outrider.v1 import spaces_pb2 as pb
@@ -14,7 +14,7 @@ def delete_space(call: Call, request: pb.DeleteSpaceRequest, response: pb.Delete
 
 
 def is_empty(world: World) -> bool:
-    """Apart from the archive. A pause counts, as do a period's spending and a reply that is kept for a retry."""
+    """Whether it holds nothing outside the archive, not even a pause, a period's spending or a reply for a retry."""
     shared = world.shared
     tables = (
         world.tasks,

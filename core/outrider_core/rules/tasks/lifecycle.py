@@ -100,7 +100,8 @@ def _end_one(call: Call, task: Task, state: events.TaskState, note: str, agent: 
         call.emit(replace(hold, state="released"))
     if task.steps and state == "done":
         results.leave_stage(call, task, *results.with_finished_work(call, task))
-    elif task.steps:  # its payload stays as it was, for a retry from this stage; one from another takes the results
+    elif task.steps:
+        # The results stay out of the payload. A retry from this stage needs it unchanged, and any other merges them.
         branches = list(task.steps.values())
         call.emit(events.StepsCleared(task.id))
         for branch in branches if any(it.result for it in branches) else ():

@@ -51,7 +51,7 @@ def _pauses_on(call: Call, task: Task) -> Iterator[str]:
 
 
 def list_tasks(call: Call, request: pb.ListTasksRequest, response: pb.ListTasksResponse) -> None:
-    """The host has fetched the next PAGE_TASKS archived roots below the page token."""
+    """The server has fetched the next PAGE_TASKS archived roots below the page token."""
     world = call.world
     before = request.page_token or world.revision + 1
     live = call.task().tree()[1:] if call.task_id else [task for task in world.tasks.values() if not task.parent]

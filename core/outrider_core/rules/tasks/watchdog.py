@@ -29,7 +29,7 @@ def heartbeat(call: Call, request: pb.HeartbeatRequest, response: pb.HeartbeatRe
 
 
 def note_activity(call: Call, task: Task) -> None:
-    """The end of a child task is activity in its parent."""
+    """If the task has just ended, the activity counts for its nearest ancestor that has not."""
     living = next((member for member in task.lineage() if not member.ended), None)
     if living and call.world.now > living.active_until:
         call.emit(Active(living.id, call.world.now + GRAIN_SECONDS))
@@ -64,7 +64,7 @@ def has_been_quiet(call: Call, task_id: str, timer: str) -> None:
 
 
 def _expire(call: Call, root: Task) -> None:
-    """A suspended task is not marked, since reviving it would undo its stop."""
+    """Cancels an idle tree. Only its running tasks may be revived, since reviving a suspended one would undo a stop."""
     running = [task for task in root.tree() if not task.halted_by()]
     lifecycle.end(call, root, "cancelled", f"expired after {root.record.idle:g} s without activity (limits.idle_task)")
     for task in running:

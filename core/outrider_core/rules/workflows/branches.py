@@ -11,7 +11,7 @@ from outrider_core.rules.workflows import breakers, runs
 from outrider_core.state.events import LeaseEnded, Run, Step, Visit
 from outrider_core.state.world import Task
 
-# An entry for each of more branches would push the decisions out of the trace.
+# With more branches than this, an entry for each would push the decisions out of the trace.
 _MOST_BRANCHES_TRACED = 100
 
 

@@ -81,7 +81,7 @@ class Account(Event, tag=26, frozen=True):
 
 
 class Alert(Event, tag=27, frozen=True):
-    """A budget's news that the webhook has yet to accept. Without `budget`, it has been accepted or given up."""
+    """A budget alert that the webhook has yet to accept. One without `budget` ends the alert that has its id."""
 
     id: int
     percent: int = 0

@@ -126,7 +126,7 @@ class Roster:
         return {row["name"].decode(): _owner(row) for row in rows if not row["is_dead"]}
 
     async def others(self) -> list[Owner]:
-        """The living ones."""
+        """The other sidecars that are alive."""
         query = f"SELECT id, address, tls FROM outrider.sidecars WHERE id <> $1 AND NOT {_IS_DEAD}"
         return list(map(_owner, await self._database.fetch(query, self.me.id)))
 

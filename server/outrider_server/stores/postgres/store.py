@@ -240,8 +240,8 @@ class PostgresStore:
 
     async def forget_usage(self, space: str, labels: Sequence[Label]) -> None:
         statement = "DELETE FROM outrider.usage WHERE shape IN ($1, $2) AND space = $3 AND position($4 IN labels) > 0"
-        for (name, _), needle in zip(labels, usage.needles(labels), strict=True):
-            await self._database.fetch(statement, usage.ALL_LABELS, usage.shape_of([name]), space.encode(), needle)
+        for values in usage.forgetting(space, labels):
+            await self._database.fetch(statement, *values)
 
     async def scrub(self, space: str, sequence: int) -> None:
         """The rows are gone. When their bytes leave PostgreSQL's files is up to its vacuum and its log."""

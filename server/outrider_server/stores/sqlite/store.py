@@ -91,6 +91,9 @@ class SqliteStore:
     def failure(self) -> str:
         return str(self._failure or "")
 
+    def _failed(self, error: Exception) -> StoreError:
+        return StoreError(f"the store {self._location} failed: {error}")
+
     async def _run(self, work: Callable[..., Result], *arguments: Any, on_loop: bool = False) -> Result:
         async with self._turn:
             try:
@@ -103,7 +106,7 @@ class SqliteStore:
                     await asyncio.wait([running])  # the connection is not free until the thread is done with it
                     raise
             except (sqlite3.Error, OSError) as error:
-                raise StoreError(f"the store {self._location} failed: {error}") from error
+                raise self._failed(error) from error
 
     def _in_own_files(self, work: Callable[..., Result], *arguments: Any) -> Result:
         if self._files is None:
@@ -120,7 +123,7 @@ class SqliteStore:
                 return check()
             except StoreError as error:
                 self._failure = error
-            # This makes a file that was moved whole, and keeps our log from being applied to one in its place.
+            # Emptying the log completes a file that was moved, and keeps the log from being applied to its replacement.
             if isinstance(self._failure, Displaced):
                 with suppress(sqlite3.Error):
                     self._db.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
@@ -326,12 +329,12 @@ class SqliteStore:
             async with self._not_swapping:
                 return await asyncio.to_thread(read)
         except sqlite3.Error as error:
-            raise StoreError(f"the store {self._location} failed: {error}") from error
+            raise self._failed(error) from error
 
     async def forget_usage(self, space: str, labels: Sequence[Label]) -> None:
         statement = "DELETE FROM usage WHERE shape IN (?, ?) AND space = ? AND instr(labels, ?)"
-        for (name, _), needle in zip(labels, usage.needles(labels), strict=True):
-            await self._run(self._change, statement, (usage.ALL_LABELS, usage.shape_of([name]), space.encode(), needle))
+        for values in usage.forgetting(space, labels):
+            await self._run(self._change, statement, values)
 
     async def scrub(self, space: str, sequence: int) -> None:
         await self._run(self._tidy)
@@ -385,7 +388,7 @@ class SqliteStore:
             try:
                 await copying.replace(self._db, pieces)
             except sqlite3.Error as error:
-                raise StoreError(f"the store {self._location} failed: {error}") from error
+                raise self._failed(error) from error
             self._ids = dict(self._db.execute("SELECT name, id FROM spaces"))
             if self._files:
                 self._files.watermark.note(0)

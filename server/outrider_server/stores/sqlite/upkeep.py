@@ -61,7 +61,7 @@ def clear_dropped(db: sqlite3.Connection) -> bool:
 
 
 def page_bytes(db: sqlite3.Connection) -> tuple[int, int]:
-    """Of the pages in use, and of the free ones."""
+    """The bytes in pages that are in use, and in free pages."""
     size, count, free = (
         db.execute(f"PRAGMA {it}").fetchone()[0] for it in ("page_size", "page_count", "freelist_count")
     )
