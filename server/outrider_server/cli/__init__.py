@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from typing import Annotated
 
 import typer
 import typer.completion
@@ -20,12 +21,31 @@ GROUPS = {
 }
 # A shell's completion script sets this, and passes the words typed so far in another variable.
 COMPLETION_VARIABLE = "_OUTRIDER_COMPLETE"
+_HELP = """A deterministic watchdog for teams of LLM agents.
+
+Start with `outrider demo`, or guard a program with `outrider run --max-cost 5 -- COMMAND`."""
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"outrider {version('outrider')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The flags that come before a subcommand, each of which acts through its callback."""
 
 
 def build_app(only: str | None = None) -> typer.Typer:
     """The application; with `only`, just that subcommand is imported, which keeps start-up quick."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="A deterministic watchdog for teams of LLM agents.")(lambda: None)
+    app.callback(help=_HELP)(_options)
     groups = {name: group for group, names in GROUPS.items() for name in names}
     for name in [only] if only in groups else groups:
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

@@ -51,13 +51,20 @@ escalation:
 limits:
   retention: 30d                # how long a finished task and its trace are kept
 
-# Your provider's prices for a million tokens. A profile's max_cost_micros needs them.
+# Prices for a million tokens. Well-known models have built-in prices in US dollars, which
+# apply beside these only with built_in_prices.
+# built_in_prices: true
 # prices:
 #   my-model-*: {input: 2.50, output: 10, cached: 1.25}
 
 # A cap on all the tasks of a space together.
 # space_budgets:
 #   "*": {per: day, max_tokens: 50_000_000}
+
+# A monthly cap for each customer, over the tasks that are opened with the label `customer`.
+# label_budgets:
+#   customer:
+#     "*": {per: month, max_cost: 50}
 
 # Who may talk to whom, as one-way pairs. By default anyone may.
 # talk: [[planner, coder], [coder, qa], [qa, coder], [qa, planner]]

@@ -68,6 +68,8 @@ def command(
         print_table(("limit of", "on", "spent", "limit", "left"), rows)
     else:
         say("Nothing limits it.")
+    if (to or add) and status.state == "suspended":
+        say("It stays suspended until it is decided: see `outrider escalations`, and then run `outrider resolve`.")
 
 
 def _rows(status: TaskStatus) -> Iterator[tuple[str, ...]]:

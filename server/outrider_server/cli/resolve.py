@@ -100,8 +100,10 @@ def command(
     )
     mends = _mends(action, mend, skip, bool(id or escalation))
     options = {**_options(action, to, payload, more), **mends, "by": decided_by}
-    if choice is not None and (not escalation or action is not Action.resume or more or mend or skip or arbiter):
-        fail("--choice needs --escalation, and goes only with --guidance, --payload and --decided-by")
+    if choice is not None and not escalation:
+        fail("--choice needs --escalation ID; `outrider escalations` lists each approval with its id")
+    if choice is not None and (action is not Action.resume or more or mend or skip or arbiter):
+        fail("--choice goes only with --guidance, --payload and --decided-by")
     with connect(address, space) as client:
         # Listed first, so that a task which is suspended anew in the meantime is refused, not decided unseen.
         escalations = {each.task.id: each for each in client.escalations(arbiter=arbiter)}

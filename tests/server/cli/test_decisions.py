@@ -142,3 +142,13 @@ def test_variables_that_are_set_for_other_commands_change_no_limit(sidecar, shar
     run_cli("limits", task.id, "--address", shared_sidecar.address, "--space", space, env=variables, check=True)
 
     assert task.status().limits == before
+
+
+def test_raising_the_limit_of_a_task_that_stays_suspended_says_how_to_resume_it(sidecar, shared_sidecar, space):
+    coder = (task := sidecar.open_task(max_turns=1)).agent("coder")
+    raising = ("limits", task.id, "--add-turns", 1, "--address", shared_sidecar.address, "--space", space)
+    assert "outrider resolve" not in invoke(*raising)
+    for text in ("Please review the draft.", "The login test fails.", "Ship version 2."):
+        coder.send("qa", text)
+
+    assert "outrider resolve" in invoke(*raising)

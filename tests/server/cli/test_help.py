@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,10 @@ SHELLS = {"bash": ["--norc", "-c", BASH], "fish": ["--no-config", "-c", FISH]}
 def test_every_command_is_in_one_group():
     modules = [module.name.replace("_", "-") for module in pkgutil.iter_modules(cli.__path__) if module.name[0] != "_"]
     assert sorted(name for names in cli.GROUPS.values() for name in names) == sorted(modules)
+
+
+def test_the_version_is_the_installed_one():
+    assert run_cli("--version", check=True).stdout == f"outrider {version('outrider')}\n"
 
 
 def test_help_lists_each_group_with_its_commands_in_order():
