@@ -2,6 +2,7 @@
 
 - `yaml` is saved as the file that a first line `# NAME.yaml` names. Without one, it is loaded as the sidecar's config.
 - `python` is run, with the names of the page's earlier blocks. A `text` block straight after it is its output.
+  One that imports an adapter needs a framework, so test_examples.py matches it with that adapter's page instead.
 - `sh` is run by bash, command by command, and each must succeed.
 - `console` is too, and each command must print what is shown. One that fails is followed by `echo $?`.
 
@@ -38,6 +39,12 @@ trap 'status=$?; wait; env -0 >.variables; exit $status' EXIT
 """ + "".join(f'{program}() {{ note {program} "$@"; }}\n' for program in STAND_INS)
 
 
+def adapter_in(block):
+    """The name of the adapter that a block imports, if any."""
+    found = re.search(r"(?m)^from outrider\.adapters\.(\w+) import", block.text)
+    return found and found[1]
+
+
 class Reader:
     def __init__(self, folder, monkeypatch):
         self.folder, self.printed, self.replacements = folder, "", {".venv/bin/": ""}
@@ -56,7 +63,7 @@ class Reader:
 
     def follow(self, page, languages=LANGUAGES):
         for block in blocks(page):
-            if block.language in languages:
+            if block.language in languages and not adapter_in(block):
                 try:
                     {"yaml": self._save, "python": self._execute}.get(block.language, self._type)(block)
                 except Exception as error:

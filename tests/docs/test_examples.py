@@ -6,7 +6,7 @@ import pytest
 
 from tests.docs.manual import PAGES, ROOT, blocks, read
 from tests.docs.outputs import assert_shows
-from tests.docs.reader import LANGUAGES
+from tests.docs.reader import LANGUAGES, adapter_in
 
 # The blocks that the reader leaves, by page and language, and the file whose tests take them from the page.
 ELSEWHERE = {
@@ -56,6 +56,14 @@ def test_a_page_works_from_top_to_bottom(reader, page, request):
         reader.replacements["postgresql://outrider@db.internal/agents"] = request.getfixturevalue("database")
         reader.need_sidecar()  # for a SQLite store to move from
     reader.follow(page, languages_followed(page))
+
+
+def test_an_adapters_example_on_another_page_is_taken_from_its_own():
+    borrowed = [block for page in OWN for block in blocks(page) if adapter_in(block)]
+    assert borrowed
+    for block in borrowed:
+        own = read(f"docs/adapters/{adapter_in(block).replace('_', '-')}.md")
+        assert set(block.text.splitlines()) <= set(own.splitlines()), block
 
 
 def test_the_readmes_program_runs(reader):
