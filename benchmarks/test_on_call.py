@@ -26,7 +26,7 @@ COMMANDS = [
     ("limits", "running", "--max-cost", "9", *ONE),
     ("pause", *CUSTOMER),
     ("cancel", *CUSTOMER),
-    ("purge", "--with-labels", *CUSTOMER),
+    ("purge", "--remove-labels", *CUSTOMER),
 ]
 
 

@@ -72,13 +72,13 @@ def test_a_question_is_withdrawn_when_the_labels_change(visit, tasks):
     expect(page.get_by_role("alertdialog")).to_have_count(0)
 
 
-@pytest.mark.parametrize("with_labels", [False, True])
-def test_purging_says_what_it_removed_and_what_it_left(visit, tasks, with_labels):
+@pytest.mark.parametrize("remove_labels", [False, True])
+def test_purging_says_what_it_removed_and_what_it_left(visit, tasks, remove_labels):
     (page := visit("controls", query="?label=customer=acme")).get_by_role("button", name="Purge…").click()
     expect(page.get_by_role("alertdialog").locator("a.name")).to_have_text(["acme-old"])
-    page.get_by_label("Remove their labels").set_checked(with_labels)
+    page.get_by_label("Remove their labels").set_checked(remove_labels)
     page.get_by_role("button", name="Purge them").click()
 
     expect(page.get_by_role("alert")).to_contain_text("Purged 1 task. It left 1 unfinished task")
     assert tasks[0].board.get("address") is None
-    assert tasks[0].status().labels == ({} if with_labels else ACME)
+    assert tasks[0].status().labels == ({} if remove_labels else ACME)

@@ -133,7 +133,7 @@ def test_a_customer_can_be_paused_cancelled_and_purged(site):
 
     assert "4 with that label are unfinished" in site.run("purge", *label, status=1)
     site.run("cancel", *label)
-    assert site.json("purge", *label, "--with-labels") == {"purged": 4, "unfinished": 0}
+    assert site.json("purge", *label, "--remove-labels") == {"purged": 4, "unfinished": 0}
     assert [(task.board.get("k"), task.status().labels) for task in theirs] == [(None, {})] * 3
     assert (other.status().state, other.board.get("k").value) == ("running", "private")
     by_customer = {row["label:customer"]: row["cost_micros"] for row in site.json("usage", "--by", "label:customer")}

@@ -138,9 +138,9 @@ export class Client {
   }
 
   /** Purges every finished root task that has all these labels. Gives how many, and how many are unfinished. */
-  async purge(options: { labels: Labels; withLabels?: boolean }): Promise<{ count: number; unfinished: number }> {
-    const { labels, withLabels } = only(options, "labels", "withLabels");
-    const fields = { labels: someLabels(labels), withLabels };
+  async purge(options: { labels: Labels; removeLabels?: boolean }): Promise<{ count: number; unfinished: number }> {
+    const { labels, removeLabels } = only(options, "labels", "removeLabels");
+    const fields = { labels: someLabels(labels), removeLabels };
     const { count, unfinished } = await this.#transport.call(tasks.purgeTask, fields, { alone: true });
     return { count, unfinished };
   }

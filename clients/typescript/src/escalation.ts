@@ -8,7 +8,7 @@ import { AMOUNTS, only, refusal } from "./wire.js";
 
 export interface Signed {
   /** The name of the person who decides, for the trace. */
-  by?: string;
+  decidedBy?: string;
 }
 
 export interface Patching extends Signed {
@@ -40,9 +40,9 @@ abstract class Question {
     this.#decidingAs = decidingAs;
   }
 
-  protected async decide(guidance: string, { payload, by }: Patching, fields: Partial<pb.ResolveRequest>) {
+  protected async decide(guidance: string, { payload, decidedBy }: Patching, fields: Partial<pb.ResolveRequest>) {
     const which = { task: this.task.id, escalation: this.id, agent: this.#decidingAs };
-    const decision = { guidance, decidedBy: by, payloadJson: payload && toJson(payload), ...fields };
+    const decision = { guidance, decidedBy, payloadJson: payload && toJson(payload), ...fields };
     await this.#transport.call(pb.EscalationServiceService.resolve, { ...which, ...decision });
   }
 }
@@ -63,7 +63,7 @@ export class Approval extends Question {
 
   /** The workflow goes on at the stage `choice`. */
   async choose(choice: string, guidance = "", options: Patching = {}): Promise<void> {
-    await this.decide(guidance, only(options, "payload", "by"), { action: pb.Action.CHOOSE, to: choice });
+    await this.decide(guidance, only(options, "payload", "decidedBy"), { action: pb.Action.CHOOSE, to: choice });
   }
 }
 
@@ -90,30 +90,44 @@ export class Escalation extends Question {
 
   /** Carries on with the evidence cleared, and adds the amounts to the task's limits. */
   async resume(guidance = "", options: Patching & Mending & Amounts = {}): Promise<void> {
-    const { payload, by, mend = {}, skip = [], ...add } = only(options, "payload", "by", "mend", "skip", ...AMOUNTS);
+    const {
+      payload,
+      decidedBy,
+      mend = {},
+      skip = [],
+      ...add
+    } = only(options, "payload", "decidedBy", "mend", "skip", ...AMOUNTS);
     const mends = [
       ...Object.entries(mend).map(([index, item]) => ({ index: Number(index), itemJson: toJson(item) })),
       ...skip.map((index) => ({ index, itemJson: "" })),
     ];
-    await this.decide(guidance, { payload, by }, { action: pb.Action.RESUME, add: common.Amounts.create(add), mends });
+    await this.decide(
+      guidance,
+      { payload, decidedBy },
+      { action: pb.Action.RESUME, add: common.Amounts.create(add), mends },
+    );
   }
 
   /** Resumes a workflow at the stage `to`, or any other task with a message to the agent `to`. */
   async reroute(to: string, guidance = "", options: Patching & Amounts = {}): Promise<void> {
-    const { payload, by, ...add } = only(options, "payload", "by", ...AMOUNTS);
-    await this.decide(guidance, { payload, by }, { action: pb.Action.REROUTE, add: common.Amounts.create(add), to });
+    const { payload, decidedBy, ...add } = only(options, "payload", "decidedBy", ...AMOUNTS);
+    await this.decide(
+      guidance,
+      { payload, decidedBy },
+      { action: pb.Action.REROUTE, add: common.Amounts.create(add), to },
+    );
   }
 
   async finish(note = "", options: Patching = {}): Promise<void> {
-    await this.decide(note, only(options, "payload", "by"), { action: pb.Action.FINISH });
+    await this.decide(note, only(options, "payload", "decidedBy"), { action: pb.Action.FINISH });
   }
 
   async cancel(note = "", options: Signed = {}): Promise<void> {
-    await this.decide(note, only(options, "by"), { action: pb.Action.CANCEL });
+    await this.decide(note, only(options, "decidedBy"), { action: pb.Action.CANCEL });
   }
 
   /** Hands the decision to the next link of the chain. */
   async passOn(note = "", options: Signed = {}): Promise<void> {
-    await this.decide(note, only(options, "by"), { action: pb.Action.PASS_ON });
+    await this.decide(note, only(options, "decidedBy"), { action: pb.Action.PASS_ON });
   }
 }

@@ -82,8 +82,8 @@ export class Task {
   }
 
   /** Removes a finished root task's content, and its descendants', from the store's files. Its totals stay. */
-  async purge(options: { withLabels?: boolean } = {}): Promise<void> {
-    await this.#transport.call(tasks.purgeTask, { ...only(options, "withLabels"), task: this.id });
+  async purge(options: { removeLabels?: boolean } = {}): Promise<void> {
+    await this.#transport.call(tasks.purgeTask, { ...only(options, "removeLabels"), task: this.id });
   }
 
   /** Runs a workflow task again from a stage, by default the one it is at, with its present payload. */

@@ -40,7 +40,7 @@ test("tasks are listed, paused, cancelled and purged by label", async () => {
   assert.deepEqual(await client.purge({ labels }), { count: 1, unfinished: 1 });
   assert.equal(await client.cancel("they left", { labels }), 1);
   assert.deepEqual(await listed(client, { state: "cancelled" }), ["second"]);
-  await client.task("second").purge({ withLabels: true });
+  await client.task("second").purge({ removeLabels: true });
   assert.deepEqual(await listed(client, { labels }), ["first"]);
 });
 

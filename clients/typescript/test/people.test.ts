@@ -31,7 +31,7 @@ test("a run goes through a join, a delay, an approval and a mended item", async 
     [approval!.question, approval!.choices, await client.escalations()],
     ["Ship it?", ["SHIPPING", "DONE"], []],
   );
-  await approval!.choose("SHIPPING", "", { by: "release manager" });
+  await approval!.choose("SHIPPING", "", { decidedBy: "release manager" });
   assert.match((await thrown(Refused, approval!.choose("DONE"))).message, /SHIPPING was chosen by 'release manager'/);
 
   const [escalation] = await client.escalations({ wait: 20 });

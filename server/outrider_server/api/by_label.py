@@ -33,7 +33,7 @@ async def serve(runner: SpaceRunner, store: Store, operation: Operation, request
                 response.unfinished += len(statuses) - len(ids)
     if is_purge:
         # Retention may have taken tasks whose spending the rollup still has under the label.
-        if request.with_labels and len(labels) == 1 and not response.unfinished:
+        if request.remove_labels and len(labels) == 1 and not response.unfinished:
             runner.run(runner.space.forget_labels, labels.items())
             await runner.tidy()
             await runner.committer.until_committed()

@@ -18,8 +18,8 @@ def command(
     label: Annotated[
         list[str] | None, typer.Option("--label", help="Purge every finished task with NAME=VALUE; repeatable.")
     ] = None,
-    with_labels: Annotated[
-        bool, typer.Option("--with-labels", help="Remove their labels too, also from `outrider usage`.")
+    remove_labels: Annotated[
+        bool, typer.Option("--remove-labels", help="Remove their labels too, also from `outrider usage`.")
     ] = False,
     address: Address = DEFAULT_ADDRESS,
     space: Space = "default",
@@ -31,9 +31,9 @@ def command(
     count, unfinished = 1, 0
     with connect_for_long_work(address, space) as client:
         if task_id:
-            client.task(task_id).purge(with_labels=with_labels)
+            client.task(task_id).purge(remove_labels=remove_labels)
         else:
-            count, unfinished = client.purge(labels=parse_labels(label), with_labels=with_labels)
+            count, unfinished = client.purge(labels=parse_labels(label), remove_labels=remove_labels)
     if as_json:
         print_json({"purged": task_id} if task_id else {"purged": count, "unfinished": unfinished})
     elif task_id:

@@ -99,7 +99,7 @@ def command(
         "--add-cost", cost, tokens=tokens, turns=turns, tool_calls=tool_calls, cost_micros=cost_micros, time=time
     )
     mends = _mends(action, mend, skip, bool(id or escalation))
-    options = {**_options(action, to, payload, more), **mends, "by": decided_by}
+    options = {**_options(action, to, payload, more), **mends, "decided_by": decided_by}
     if choice is not None and not escalation:
         fail("--choice needs --escalation ID; `outrider escalations` lists each approval with its id")
     if choice is not None and (action is not Action.resume or more or mend or skip or arbiter):

@@ -43,9 +43,8 @@ def command(
             "--task", envvar="OUTRIDER_TASK", help="Spend from this task, which is left open for another run."
         ),
     ] = "",
-    label: Annotated[
-        list[str] | None, typer.Option(envvar="OUTRIDER_LABEL", help="Give the task NAME=VALUE; repeatable.")
-    ] = None,
+    # OUTRIDER_LABEL chooses the tasks that `cancel` and `resolve` act on, so nobody should have to export it for this.
+    label: Annotated[list[str] | None, typer.Option(help="Give the task NAME=VALUE; repeatable.")] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", envvar="OUTRIDER_SHADOW", help="Stop nothing, and report what would be stopped.")
     ] = False,

@@ -88,7 +88,7 @@ def test_a_decision_records_the_token_and_any_name_given(serve, tmp_path):
         for name in ("", "night shift"):
             task.agent("coder").send("qa", "Hello.")
             (escalation,) = client.escalations()
-            escalation.resume(by=name)
+            escalation.resume(decided_by=name)
         assert [entry.text for entry in task.trace() if entry.kind == "resolved"] == [
             "resumed by 'on-call'",
             "resumed by 'night shift' with token 'on-call'",

@@ -41,7 +41,7 @@ def work_through_a_restart(url, tmp_path):
                 client.board.update("n", lambda n: n + 1, default=0)
             (task := client.open_task(labels={"team": space})).agent("coder").charge(5)
             task.finish()
-            task.purge(with_labels=True)
+            task.purge(remove_labels=True)
             return client.board.get("n").value
 
     with SidecarProcess(url) as process, ThreadPoolExecutor() as pool:

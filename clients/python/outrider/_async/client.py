@@ -129,9 +129,9 @@ class AsyncClient:
         fields = {"labels": _wire.some_labels(labels), "note": note}
         return int((await self._transport.call_alone("cancel_task", fields)).count)
 
-    async def purge(self, *, labels: Mapping[str, str], with_labels: bool = False) -> tuple[int, int]:
+    async def purge(self, *, labels: Mapping[str, str], remove_labels: bool = False) -> tuple[int, int]:
         """Purges every finished root task that has all these labels. Returns how many, and how many are unfinished."""
-        fields = {"labels": _wire.some_labels(labels), "with_labels": with_labels}
+        fields = {"labels": _wire.some_labels(labels), "remove_labels": remove_labels}
         response = await self._transport.call_alone("purge_task", fields)
         return response.count, response.unfinished
 

@@ -20,9 +20,11 @@ class _Question:
         self.expires_in = message.expires_in if message.HasField("expires_in") else None
         self._deciding_as = deciding_as
 
-    async def _decide(self, action: int, guidance: str, payload: Payload | None, by: str, **fields: Any) -> None:
+    async def _decide(
+        self, action: int, guidance: str, payload: Payload | None, decided_by: str, **fields: Any
+    ) -> None:
         patch = "" if payload is None else _wire.to_json(payload)
-        decision = {"action": action, "guidance": guidance, "payload_json": patch, "decided_by": by}
+        decision = {"action": action, "guidance": guidance, "payload_json": patch, "decided_by": decided_by}
         await self.task._call("resolve", {"agent": self._deciding_as, "escalation": self.id, **decision, **fields})
 
 
@@ -38,15 +40,17 @@ class AsyncApproval(_Question):
     def __repr__(self) -> str:
         return f"<approval {self.id} of task {self.task.id!r}: {self.question}>"
 
-    async def choose(self, choice: str, guidance: str = "", *, payload: Payload | None = None, by: str = "") -> None:
-        """The workflow goes on at the stage `choice`. `by` is the person's name, for the trace."""
-        await self._decide(pb.ACTION_CHOOSE, guidance, payload, by, to=choice)
+    async def choose(
+        self, choice: str, guidance: str = "", *, payload: Payload | None = None, decided_by: str = ""
+    ) -> None:
+        """The workflow goes on at the stage `choice`. `decided_by` is the person's name, for the trace."""
+        await self._decide(pb.ACTION_CHOOSE, guidance, payload, decided_by, to=choice)
 
 
 class AsyncEscalation(_Question):
     """A suspended task that awaits a decision. Deciding is refused once someone else has.
 
-    In each decision, `by` is the name of the person who made it, for the trace.
+    In each decision, `decided_by` is the name of the person who made it, for the trace.
     """
 
     def __init__(self, transport: Transport, message: pb.Escalation, deciding_as: str) -> None:
@@ -70,7 +74,7 @@ class AsyncEscalation(_Question):
         payload: Payload | None = None,
         mend: Mapping[int, Any] | None = None,
         skip: Iterable[int] = (),
-        by: str = "",
+        decided_by: str = "",
         **add: Unpack[Additions],
     ) -> None:
         """Carries on with the evidence cleared. The agents involved get `guidance`; `payload` patches a workflow's.
@@ -79,20 +83,26 @@ class AsyncEscalation(_Question):
         """
         mends = [{"index": index, "item_json": _wire.to_json(item)} for index, item in (mend or {}).items()]
         mends += ({"index": index} for index in skip)
-        await self._decide(pb.ACTION_RESUME, guidance, payload, by, add=add, mends=mends)
+        await self._decide(pb.ACTION_RESUME, guidance, payload, decided_by, add=add, mends=mends)
 
     async def reroute(
-        self, to: str, guidance: str = "", *, payload: Payload | None = None, by: str = "", **add: Unpack[Additions]
+        self,
+        to: str,
+        guidance: str = "",
+        *,
+        payload: Payload | None = None,
+        decided_by: str = "",
+        **add: Unpack[Additions],
     ) -> None:
         """Resumes a workflow at the stage `to`, or any other task with a message to the agent `to`."""
-        await self._decide(pb.ACTION_REROUTE, guidance, payload, by, add=add, to=to)
+        await self._decide(pb.ACTION_REROUTE, guidance, payload, decided_by, add=add, to=to)
 
-    async def finish(self, note: str = "", *, payload: Payload | None = None, by: str = "") -> None:
-        await self._decide(pb.ACTION_FINISH, note, payload, by)
+    async def finish(self, note: str = "", *, payload: Payload | None = None, decided_by: str = "") -> None:
+        await self._decide(pb.ACTION_FINISH, note, payload, decided_by)
 
-    async def cancel(self, note: str = "", *, by: str = "") -> None:
-        await self._decide(pb.ACTION_CANCEL, note, None, by)
+    async def cancel(self, note: str = "", *, decided_by: str = "") -> None:
+        await self._decide(pb.ACTION_CANCEL, note, None, decided_by)
 
-    async def pass_on(self, note: str = "", *, by: str = "") -> None:
+    async def pass_on(self, note: str = "", *, decided_by: str = "") -> None:
         """Hands the decision to the next link of the chain."""
-        await self._decide(pb.ACTION_PASS_ON, note, None, by)
+        await self._decide(pb.ACTION_PASS_ON, note, None, decided_by)

@@ -70,9 +70,9 @@ class AsyncTask:
     async def cancel(self, note: str = "") -> None:
         await self._call("cancel_task", {"note": note})
 
-    async def purge(self, *, with_labels: bool = False) -> None:
+    async def purge(self, *, remove_labels: bool = False) -> None:
         """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
-        await self._call("purge_task", {"with_labels": with_labels})
+        await self._call("purge_task", {"remove_labels": remove_labels})
 
     async def raise_limits(self, **add: Unpack[Additions]) -> None:
         await self._call("raise_limits", {"add": add})

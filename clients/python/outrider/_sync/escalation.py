@@ -21,9 +21,11 @@ class _Question:
         self.expires_in = message.expires_in if message.HasField("expires_in") else None
         self._deciding_as = deciding_as
 
-    def _decide(self, action: int, guidance: str, payload: Payload | None, by: str, **fields: Any) -> None:
+    def _decide(
+        self, action: int, guidance: str, payload: Payload | None, decided_by: str, **fields: Any
+    ) -> None:
         patch = "" if payload is None else _wire.to_json(payload)
-        decision = {"action": action, "guidance": guidance, "payload_json": patch, "decided_by": by}
+        decision = {"action": action, "guidance": guidance, "payload_json": patch, "decided_by": decided_by}
         self.task._call("resolve", {"agent": self._deciding_as, "escalation": self.id, **decision, **fields})
 
 
@@ -39,15 +41,17 @@ class Approval(_Question):
     def __repr__(self) -> str:
         return f"<approval {self.id} of task {self.task.id!r}: {self.question}>"
 
-    def choose(self, choice: str, guidance: str = "", *, payload: Payload | None = None, by: str = "") -> None:
-        """The workflow goes on at the stage `choice`. `by` is the person's name, for the trace."""
-        self._decide(pb.ACTION_CHOOSE, guidance, payload, by, to=choice)
+    def choose(
+        self, choice: str, guidance: str = "", *, payload: Payload | None = None, decided_by: str = ""
+    ) -> None:
+        """The workflow goes on at the stage `choice`. `decided_by` is the person's name, for the trace."""
+        self._decide(pb.ACTION_CHOOSE, guidance, payload, decided_by, to=choice)
 
 
 class Escalation(_Question):
     """A suspended task that awaits a decision. Deciding is refused once someone else has.
 
-    In each decision, `by` is the name of the person who made it, for the trace.
+    In each decision, `decided_by` is the name of the person who made it, for the trace.
     """
 
     def __init__(self, transport: Transport, message: pb.Escalation, deciding_as: str) -> None:
@@ -71,7 +75,7 @@ class Escalation(_Question):
         payload: Payload | None = None,
         mend: Mapping[int, Any] | None = None,
         skip: Iterable[int] = (),
-        by: str = "",
+        decided_by: str = "",
         **add: Unpack[Additions],
     ) -> None:
         """Carries on with the evidence cleared. The agents involved get `guidance`; `payload` patches a workflow's.
@@ -80,20 +84,26 @@ class Escalation(_Question):
         """
         mends = [{"index": index, "item_json": _wire.to_json(item)} for index, item in (mend or {}).items()]
         mends += ({"index": index} for index in skip)
-        self._decide(pb.ACTION_RESUME, guidance, payload, by, add=add, mends=mends)
+        self._decide(pb.ACTION_RESUME, guidance, payload, decided_by, add=add, mends=mends)
 
     def reroute(
-        self, to: str, guidance: str = "", *, payload: Payload | None = None, by: str = "", **add: Unpack[Additions]
+        self,
+        to: str,
+        guidance: str = "",
+        *,
+        payload: Payload | None = None,
+        decided_by: str = "",
+        **add: Unpack[Additions],
     ) -> None:
         """Resumes a workflow at the stage `to`, or any other task with a message to the agent `to`."""
-        self._decide(pb.ACTION_REROUTE, guidance, payload, by, add=add, to=to)
+        self._decide(pb.ACTION_REROUTE, guidance, payload, decided_by, add=add, to=to)
 
-    def finish(self, note: str = "", *, payload: Payload | None = None, by: str = "") -> None:
-        self._decide(pb.ACTION_FINISH, note, payload, by)
+    def finish(self, note: str = "", *, payload: Payload | None = None, decided_by: str = "") -> None:
+        self._decide(pb.ACTION_FINISH, note, payload, decided_by)
 
-    def cancel(self, note: str = "", *, by: str = "") -> None:
-        self._decide(pb.ACTION_CANCEL, note, None, by)
+    def cancel(self, note: str = "", *, decided_by: str = "") -> None:
+        self._decide(pb.ACTION_CANCEL, note, None, decided_by)
 
-    def pass_on(self, note: str = "", *, by: str = "") -> None:
+    def pass_on(self, note: str = "", *, decided_by: str = "") -> None:
         """Hands the decision to the next link of the chain."""
-        self._decide(pb.ACTION_PASS_ON, note, None, by)
+        self._decide(pb.ACTION_PASS_ON, note, None, decided_by)

@@ -71,9 +71,9 @@ class Task:
     def cancel(self, note: str = "") -> None:
         self._call("cancel_task", {"note": note})
 
-    def purge(self, *, with_labels: bool = False) -> None:
+    def purge(self, *, remove_labels: bool = False) -> None:
         """Removes a finished root task's content, and its descendants', from the store's files. Its totals stay."""
-        self._call("purge_task", {"with_labels": with_labels})
+        self._call("purge_task", {"remove_labels": remove_labels})
 
     def raise_limits(self, **add: Unpack[Additions]) -> None:
         self._call("raise_limits", {"add": add})

@@ -121,7 +121,7 @@ class Concern(google.protobuf.message.Message):
     escalation: builtins.int
     """For an escalation or an approval: its id."""
     count: builtins.int
-    """Above 1, it stands for this many more of its kind in the space, which are not listed."""
+    """Above 0, it stands for this many more of its kind in the space, which are not listed."""
     ends_at: builtins.float
     """For the budget of a period: when the next one begins."""
     def __init__(

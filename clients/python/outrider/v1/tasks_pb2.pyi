@@ -993,12 +993,12 @@ class PurgeTaskRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
-    WITH_LABELS_FIELD_NUMBER: builtins.int
+    REMOVE_LABELS_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space; empty means "default"."""
     task: builtins.str
     """A root task that is done or cancelled."""
-    with_labels: builtins.bool
+    remove_labels: builtins.bool
     """Also remove the tasks' labels. GetUsage then shows their spending under no label."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
@@ -1010,9 +1010,9 @@ class PurgeTaskRequest(google.protobuf.message.Message):
         space: builtins.str = ...,
         task: builtins.str = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
-        with_labels: builtins.bool = ...,
+        remove_labels: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "space", b"space", "task", b"task", "with_labels", b"with_labels"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels", "remove_labels", b"remove_labels", "space", b"space", "task", b"task"]) -> None: ...
 
 global___PurgeTaskRequest = PurgeTaskRequest
 

@@ -30,8 +30,8 @@ def purge_task(call: Call, request: pb.PurgeTaskRequest, response: pb.PurgeTaskR
     ids = {task.id.encode() for task in tree}
     for receipt in [receipt for receipt in call.world.receipts.values() if _may_quote(receipt, root, ids)]:
         call.emit(replace(receipt, reply=b""))  # the receipt stays, so that a retry does not run again
-    totals = [record for task in tree for record in _totals(call, task, request.with_labels)]
-    if request.with_labels:
+    totals = [record for task in tree for record in _totals(call, task, request.remove_labels)]
+    if request.remove_labels:
         _report_without_labels(call, tree)
     call.emit(events.Purged(root.id, events.encode(totals)))
     trace.note(call, call.task(), "purged", "its content was removed")

@@ -63,7 +63,7 @@ export interface Concern {
   usedShare: number;
   /** For an escalation or an approval: its id. */
   escalation: number;
-  /** Above 1, it stands for this many more of its kind in the space, which are not listed. */
+  /** Above 0, it stands for this many more of its kind in the space, which are not listed. */
   count: number;
   /** For the budget of a period: when the next one begins. */
   endsAt: number;

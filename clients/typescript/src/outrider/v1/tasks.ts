@@ -428,7 +428,7 @@ export interface PurgeTaskRequest {
   /** In place of `task`: every finished root task with all these. Not in a batch. */
   labels: Map<string, string>;
   /** Also remove the tasks' labels. GetUsage then shows their spending under no label. */
-  withLabels: boolean;
+  removeLabels: boolean;
 }
 
 export interface PurgeTaskRequest_LabelsEntry {
@@ -3314,7 +3314,7 @@ export const GetTraceResponse: MessageFns<GetTraceResponse> = {
 };
 
 function createBasePurgeTaskRequest(): PurgeTaskRequest {
-  return { space: "", task: "", labels: new Map(), withLabels: false };
+  return { space: "", task: "", labels: new Map(), removeLabels: false };
 }
 
 export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
@@ -3328,8 +3328,8 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
     message.labels.forEach((value, key) => {
       PurgeTaskRequest_LabelsEntry.encode({ key: key as any, value }, writer.uint32(26).fork()).join();
     });
-    if (message.withLabels !== false) {
-      writer.uint32(32).bool(message.withLabels);
+    if (message.removeLabels !== false) {
+      writer.uint32(32).bool(message.removeLabels);
     }
     return writer;
   },
@@ -3379,7 +3379,7 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
               break;
             }
 
-            message.withLabels = reader.bool();
+            message.removeLabels = reader.bool();
             continue;
           }
         }
@@ -3410,7 +3410,7 @@ export const PurgeTaskRequest: MessageFns<PurgeTaskRequest> = {
       });
       return m;
     })();
-    message.withLabels = object.withLabels ?? false;
+    message.removeLabels = object.removeLabels ?? false;
     return message;
   },
 };

@@ -29,7 +29,7 @@ const FINAL = {
     touches: isFinished,
     warning: "Their boards, messages and traces are removed for good. Backups made before now still hold them.",
     async run(request, fields) {
-      const reply = await askPatiently("PurgeTask", { ...request, with_labels: "with_labels" in fields });
+      const reply = await askPatiently("PurgeTask", { ...request, remove_labels: "remove_labels" in fields });
       const left = reply.unfinished > 0 ? ` It left ${plural(reply.unfinished, "unfinished task")}; cancel first.` : "";
       return `Purged ${plural(reply.count, "task")}.${left}`;
     },
@@ -115,7 +115,7 @@ function confirmation(page, { request, verb, tasks }) {
     verb === "Purge"
       ? h(
           "label",
-          h("input", { type: "checkbox", name: "with_labels" }),
+          h("input", { type: "checkbox", name: "remove_labels" }),
           " Remove their labels too, also from the usage",
         )
       : field("Reason", h("input", { name: "note", autocomplete: "off" })),
