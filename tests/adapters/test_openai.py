@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from openai import APIConnectionError, APITimeoutError, AsyncAzureOpenAI, AsyncOpenAI, OpenAI
+from openai import APIConnectionError, APITimeoutError, AsyncAzureOpenAI, AsyncOpenAI, OpenAI, RateLimitError
 from pydantic import BaseModel, ValidationError
 
 from outrider import BudgetExceeded, Client
@@ -228,6 +228,18 @@ def test_each_attempt_that_times_out_is_charged_and_one_that_never_left_is_not(t
     eventually(lambda: len(provider.bills) == 2)
 
 
+def test_a_timeout_is_charged_though_the_caller_is_handling_a_rejection(task, provider):
+    client = guard(OpenAI(timeout=0.2, max_retries=0), task.agent("coder"))
+    provider.script = lambda request: 429 if len(provider.requests) == 1 else time.sleep(1) or "It is done."
+    try:
+        client.chat.completions.create(**HELLO)
+    except RateLimitError:
+        with pytest.raises(APITimeoutError):
+            client.chat.completions.create(**HELLO)
+    assert settled(task).estimated_tokens == Chat(HELLO).tokens()
+    eventually(lambda: len(provider.bills) == 1)
+
+
 def test_a_prediction_gets_no_cap_and_so_needs_room_for_the_longest_reply(sidecar, provider):
     asked = {"model": "gpt-4o", "messages": HELLO["messages"], "prediction": {"type": "content", "content": "Hi"}}
     guard(OpenAI(), sidecar.open_task(max_tokens=20_000).agent("coder")).chat.completions.create(**asked)
@@ -272,7 +284,7 @@ def test_a_call_made_while_an_uncapped_stream_is_open_has_room(sidecar, provider
 def test_with_no_config_a_current_model_costs_real_money(start, provider):
     process, provider.bill = start(), Bill(1_000, 100, cached=2_000, model="gpt-5-2025-08-07")
     guard(OpenAI(), Client(process.address).open_task("job").agent("coder")).responses.create(model="gpt-5", input="Hi")
-    assert "costing 0.0025." in process.cli("cost", "job")  # at $1.25, $0.125 and $10 for a million
+    assert "costing 0.0025 USD." in process.cli("cost", "job")  # at $1.25, $0.125 and $10 for a million
 
 
 def test_a_text_completion_keeps_its_default_cap_and_is_held_for_each_prompt(sidecar, provider):

@@ -45,6 +45,18 @@ def test_a_hold_is_renewed_through_a_long_call(task, monkeypatch):
     _coroutines.run(long.fail())
 
 
+async def test_a_failure_is_not_taken_for_the_one_that_the_caller_is_handling(task):
+    async def time_out(call):
+        raise TimeoutError
+
+    try:
+        raise ConnectionRefusedError
+    except OSError:
+        with pytest.raises(TimeoutError):
+            await Meter.of_agent(task.agent("coder"), {}).call(Prompt("m", 100, 200), time_out, None, False)
+    assert settled(task).estimated_tokens == 100
+
+
 def test_what_is_spent_during_an_outage_is_recorded_after_it(start):
     process = start()
     task = Client(process.address).open_task()

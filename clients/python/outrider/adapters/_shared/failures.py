@@ -12,8 +12,9 @@ _UNSENT = re.compile(
 )
 
 
-def may_have_been_billed(error: BaseException) -> bool:
-    for cause in _chain(error):
+def may_have_been_billed(error: BaseException, handled: BaseException | None = None) -> bool:
+    """`handled` is what the caller was handling when it made the request. Python chains that to `error` too."""
+    for cause in _chain(error, handled):
         if status := _status_of(cause):
             return not is_unbilled(status)
         if _UNSENT.search(type(cause).__name__):
@@ -21,9 +22,9 @@ def may_have_been_billed(error: BaseException) -> bool:
     return True
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def _chain(error: BaseException | None, end: BaseException | None) -> Iterator[BaseException]:
     for _ in range(10):
-        if error is None:
+        if error is None or error is end:
             return
         yield error
         error = error.__cause__ or error.__context__

@@ -7,6 +7,7 @@ Otherwise the framework's count is charged.
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -41,6 +42,7 @@ class ModelCall:
         self._attempts: list[Attempt] = []
         self._advice: dict[tuple[str, ...], str] = {}
         self._first_model_sent = ""
+        self._handled = sys.exception()
 
     async def begin(self) -> None:
         meter, prompt = self._meter, self._prompt
@@ -94,7 +96,7 @@ class ModelCall:
 
     @property
     def is_billed(self) -> bool:
-        """Not if the provider rejected every request."""
+        """False if the provider rejected every request that the call made."""
         return not self.has_reached_wire or any(it.exchange for it in self._attempts)
 
     @property
@@ -166,7 +168,8 @@ class ModelCall:
 
     async def failed_with(self, error: BaseException, reply: Reply | None = None) -> None:
         """Raises `Stopped` if the error is only how a stop at the wire came out."""
-        reply = reply or (Reply() if may_have_been_billed(error) and not self.ends_with_its_stream else None)
+        if not (reply or self.ends_with_its_stream) and may_have_been_billed(error, self._handled):
+            reply = Reply()
         if not isinstance(error, Exception):
             return self.cancel(reply)
         await self.fail(reply)

@@ -78,7 +78,7 @@ async def _send(
     send: Callable[[Any], Awaitable[Any]],
     blocks: bool,
 ) -> Any:
-    given = exchange.body
+    given, handled = exchange.body, sys.exception()
     try:
         attempt, body = await call.sending(exchange, blocks)
     except Stopped as stopped:
@@ -94,7 +94,7 @@ async def _send(
     try:
         response = await send(request)
     except BaseException as error:
-        attempt.exchange, exchange.ended = exchange if may_have_been_billed(error) else None, True
+        attempt.exchange, exchange.ended = exchange if may_have_been_billed(error, handled) else None, True
         raise
     finally:
         current_call.reset(token)
