@@ -40,6 +40,7 @@ CASES = {
     "a cut reply": Bill(1_000, 500, 10_500, is_cut=True, model="big"),
     "searches": Bill(1_000, 100, 24_500, searches=2, model="big", apis=("responses", "messages")),
     "a compaction": Bill(100, 10, 4_650, model="big", iterations=[turn("compaction", 900, 100)], apis=ANTHROPIC),
+    "only a compaction": Bill(0, 0, 4_200, model="big", iterations=[turn("compaction", 900, 100)], apis=ANTHROPIC),
     "an advisor": Bill(
         100,
         10,

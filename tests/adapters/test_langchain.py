@@ -9,6 +9,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -19,6 +20,7 @@ from pydantic import BaseModel
 
 from outrider.adapters import Stopped
 from outrider.adapters.langchain import OutriderMiddleware, board_tools, guard
+from outrider.adapters.langchain._messages import prompt_of
 from tests.adapters import manual
 from tests.adapters.billing import Billing
 from tests.adapters.contract import ANSWER, Capping, Contract, Example, find_order, looping, settled, spending
@@ -268,3 +270,9 @@ async def test_a_cancelled_run_is_charged_an_estimate(task, provider, kind):
 
 def test_the_manuals_page_runs_and_prints_what_it_shows(start, provider, monkeypatch):
     manual.follow("langchain.md", start, provider, monkeypatch)
+
+
+def test_results_that_a_server_tool_waits_for_take_no_advice_and_an_instruction_after_them_is_no_news():
+    turn = AIMessage([{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}])
+    prompt = prompt_of([turn, ToolMessage("Found.", tool_call_id="c"), SystemMessage("It is noon.")], {})
+    assert (prompt.takes_advice, prompt.news) == (False, None)

@@ -4,12 +4,22 @@ import re
 from typing import Any
 
 from outrider._providers.estimate import estimate
-from outrider._providers.exchange import Exchange, Json, Message, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.exchange import (
+    Exchange,
+    Json,
+    Message,
+    Prompt,
+    Reply,
+    ToolCall,
+    ToolResult,
+    last_turn_in,
+    text_of,
+)
 from outrider._providers.models import rejects_max_tokens
 from outrider._providers.usage import usage_in
 
-# A deployment's name hides its model, and Azure has taken `max_completion_tokens` for every model since 2024-09.
-_NEWER_AZURE = re.compile(r"api-version=(?!2023|2024-0[1-8])|\.azure\.com/openai/v1/")
+# OpenAI, and Azure since 2024-09, take `max_completion_tokens` for every model, whatever its name.
+_TAKES_NEWER_CAP = re.compile(r"[/.]api\.openai\.com/|api-version=(?!2023|2024-0[1-8])|\.azure\.com/openai/v1/")
 _INPUT_FIELDS = ("messages", "prompt", "suffix", "tools", "functions", "response_format")
 
 
@@ -38,7 +48,7 @@ class Chat(Exchange):
             0,
             self.own_cap(),
             (ToolResult(it["tool_call_id"], it.get("content")) for it in reversed(messages) if "tool_call_id" in it),
-            news=None if last.get("role") == "tool" else last.get("content"),
+            news=None if messages[last_turn_in(messages)].get("role") == "tool" else last.get("content"),
             takes_advice=last.get("role") not in (None, "assistant"),
             choices=max(int(body.get("n") or 1), 1),
             tier=body.get("service_tier") or "",
@@ -61,7 +71,7 @@ class Chat(Exchange):
         return {"stream_options": {**options, "include_usage": True}} if self._hides_usage else {}
 
     def choose_cap_field(self) -> None:
-        if not (rejects_max_tokens(self.body.get("model") or "") or _NEWER_AZURE.search(self.url)):
+        if not (rejects_max_tokens(self.body.get("model") or "") or _TAKES_NEWER_CAP.search(self.url)):
             self.cap_fields = tuple(sorted(self.cap_fields, key=lambda name: name != "max_tokens"))
 
     def take_back(self, cap: int, own: int | None) -> None:
@@ -128,7 +138,7 @@ class Completion(Chat):
 
 class Embedding(Exchange):
     def prompt(self) -> Prompt:
-        return Prompt(self.body.get("model") or "", 0, None, takes_advice=False, least_cap=None, longest_output=0)
+        return Prompt(self.body.get("model") or "", 0, None).without_reply()
 
     def tokens(self) -> int:
         given = self.body.get("input")

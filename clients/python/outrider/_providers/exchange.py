@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from outrider._providers.usage import Usage, usage_in
 
@@ -54,6 +54,11 @@ class Prompt:
     tier: str = ""
     caches: str = ""  # "5m" or "1h", if it asks for its input to be cached
     host: str = ""
+
+    def without_reply(self, longest_output: int = 0) -> Self:
+        """For a call in which the model answers nobody, so that neither advice nor a cap applies."""
+        self.takes_advice, self.least_cap, self.longest_output = False, None, longest_output
+        return self
 
 
 @dataclass(slots=True)
@@ -109,11 +114,15 @@ class Exchange(ABC):
         return [item, {"role": "user", "content": advice}]
 
     def advised(self, advice: str) -> Json:
-        """The fields of the request to replace, as for the next three."""
-        return self.advised_after({len(self.history()) - 1: advice})
+        """Like `advised_after`, `asking_for_usage` and `capped`, it returns the request's fields to replace."""
+        return self.advised_after({self.advice_place(): advice})
+
+    def advice_place(self) -> int:
+        """The index in the history of the item that new advice follows."""
+        return len(self.history()) - 1
 
     def advised_after(self, advice: Mapping[int, str]) -> Json:
-        """`advice` is by the place in the history that it follows."""
+        """Each key of `advice` is the index in the history of the item that its text follows."""
         items = list(self.history())
         for place in sorted(advice, reverse=True):
             items[place : place + 1] = self.followed_by(items[place], advice[place])
@@ -140,15 +149,21 @@ class Exchange(ABC):
         }
 
     def reply(self) -> Reply:
-        """An answer of the wrong shape has been paid for too."""
+        """As `read`, but it does not raise: an answer of the wrong shape is billed too, so it must be charged."""
         try:
             return self.read()
         except MALFORMED:
             return Reply(usage_in(self.answer.get("usage")), unshown=[self.answer])
 
 
+def last_turn_in(history: Sequence[Mapping[str, Any]]) -> int:
+    """The index of the last item that is not an instruction. Programs add those, such as the time, after a result."""
+    turns = (at for at in reversed(range(len(history))) if history[at].get("role") not in ("system", "developer"))
+    return next(turns, len(history) - 1)
+
+
 def object_in(data: bytes) -> Json:
-    """Empty unless it is a JSON object. Whoever reads it after us reports that in their own way."""
+    """Empty unless `data` is a JSON object. Reporting bad JSON is left to the provider or the caller's library."""
     try:
         parsed = json.loads(data)
     except (ValueError, RecursionError):

@@ -4,7 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from outrider._providers.estimate import estimate
-from outrider._providers.exchange import Exchange, Json, Message, Prompt, Reply, ToolCall, ToolResult, text_of
+from outrider._providers.exchange import (
+    Exchange,
+    Json,
+    Message,
+    Prompt,
+    Reply,
+    ToolCall,
+    ToolResult,
+    last_turn_in,
+    text_of,
+)
 from outrider._providers.usage import usage_in
 
 Item = Mapping[str, Any]
@@ -18,6 +28,8 @@ _CALLS = {
     "local_shell_call": "action",
     "apply_patch_call": "operation",
 }
+_RESULTS = tuple(f"{kind}_output" for kind in _CALLS)
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _SUMMARY_TOKENS = 8_192  # held for what a compaction writes
 
 
@@ -28,8 +40,9 @@ def items_of(given: str | Sequence[Item] | None) -> list[Any]:
 def prompt_of(model: str, items: Sequence[Item], cap: int | None, continues: str | None) -> Prompt:
     last = items[-1] if items else {}
     results = (ToolResult(it.get("call_id", ""), it["output"]) for it in reversed(items) if "output" in it)
+    news = None if items and "output" in items[last_turn_in(items)] else last.get("content")
     takes_advice = last.get("type") not in _CALLS
-    return Prompt(model, 0, cap, results, last.get("content"), takes_advice, continues=continues or "")
+    return Prompt(model, 0, cap, results, news, takes_advice, continues=continues or "")
 
 
 def calls_in(output: Sequence[Item]) -> list[ToolCall]:
@@ -38,6 +51,11 @@ def calls_in(output: Sequence[Item]) -> list[ToolCall]:
         for it in output
         if it.get("type") in _CALLS
     ]
+
+
+def is_result(item: Item) -> bool:
+    """Whether it answers a call of a kind that `calls_in` finds."""
+    return item.get("type") in _RESULTS
 
 
 def text_in(output: Sequence[Item]) -> str:
@@ -73,7 +91,7 @@ class Response(Exchange):
         continues = get("previous_response_id") or self._conversation()
         prompt = prompt_of(get("model") or "", items_of(get("input")), self.own_cap(), continues)
         prompt.tier = get("service_tier") or ""
-        return prompt
+        return prompt.without_reply() if (get("prompt_cache_options") or {}).get("prewarm") else prompt
 
     def tokens(self) -> int:
         return estimate(
@@ -118,7 +136,7 @@ class Response(Exchange):
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
             self._unshown.clear()
-        self.ended |= kind in ("response.completed", "response.incomplete", "response.failed")
+        self.ended |= kind in LAST_EVENTS
         return True
 
 
@@ -128,12 +146,11 @@ def _is_search(action: Json | None) -> bool:
 
 
 class Compaction(Response):
-    """It takes no cap, and its output is the history, whose calls have been made."""
+    """It takes no cap. Its output repeats the history, so the tool calls in that are not new ones."""
 
     def prompt(self) -> Prompt:
-        prompt = super().prompt()
-        prompt.takes_advice, prompt.least_cap, prompt.longest_output = False, None, _SUMMARY_TOKENS
-        return prompt
+        return super().prompt().without_reply(_SUMMARY_TOKENS)
 
     def read(self) -> Reply:
-        return Reply(usage_in(self.answer.get("usage")), self.answer.get("model") or "")
+        get = self.answer.get
+        return Reply(usage_in(get("usage"), get("service_tier")), get("model") or "")

@@ -8,6 +8,7 @@ from outrider._providers.models import family_of
 # A count beyond this is no real one, and the sidecar would reject the sum of a few.
 _MOST_TOKENS = 10**11
 _LONGEST_NAME = 200
+_CACHED = ("cached_tokens", "cached_prompt_tokens", "prompt_cache_hit_tokens")
 
 
 class Usage(NamedTuple):
@@ -77,11 +78,13 @@ def usage_in(given: Any, tier: str | None = None) -> Usage | None:
         _count(read, "audio_tokens"),
         _count(wrote, "audio_tokens"),
         _count(given.get("server_tool_use"), "web_search_requests"),
-        "fast" if given.get("speed") == "fast" else tier or given.get("service_tier") or "",
+        tier_in(given, tier),
     )
 
 
-_CACHED = ("cached_tokens", "cached_prompt_tokens", "prompt_cache_hit_tokens")
+def tier_in(usage: Mapping[str, Any], tier: str | None = None) -> str:
+    """Anthropic names the service tier inside the usage. OpenAI names it beside the usage, which gives `tier`."""
+    return "fast" if usage.get("speed") == "fast" else tier or usage.get("service_tier") or ""
 
 
 def _first(given: Any, *names: str) -> Any:

@@ -45,7 +45,6 @@ __all__ = ["board_tools", "guard"]
 
 # Naming a model in the config sends every agent to our provider, even one that was given a model object.
 _ANY_MODEL = "outrider/metered"
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _PARAMETERS = inspect.signature(Model.get_response)
 
@@ -172,11 +171,11 @@ class _MeteredModel(Model):
             return self._inner.stream_response(**_changed(request, call, streams=True))
 
         def read(events: list[Any]) -> Reply:
-            if events and events[-1].type in _LAST_EVENTS:
+            if events and events[-1].type in responses.LAST_EVENTS:
                 return _reply_of(events[-1].response, request)
             return Reply(text="".join(event.delta for event in events if event.type == "response.output_text.delta"))
 
-        events = meter.stream(self._prompt(request), invoke, read, lambda event: event.type in _LAST_EVENTS, False)
+        events = meter.stream(self._prompt(request), invoke, read, lambda it: it.type in responses.LAST_EVENTS, False)
         try:
             async with aclosing(events):
                 async for event in events:

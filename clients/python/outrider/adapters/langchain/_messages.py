@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from outrider._providers.estimate import estimate
 from outrider._providers.exchange import Prompt, Reply, ToolCall, ToolResult
+from outrider._providers.messages import awaits_server_tool
 from outrider._providers.usage import FREE, Usage, usage_in
 from outrider.adapters._shared.meter import ModelCall
 
@@ -28,13 +29,15 @@ def prompt_of(messages: Sequence[BaseMessage], settings: Mapping[str, Any], *res
     last, schema = messages[-1] if messages else None, settings.get("response_format")
     content = [{"role": it.type, "content": it.content, "calls": getattr(it, "tool_calls", None)} for it in messages]
     results = (it for it in reversed(messages) if isinstance(it, ToolMessage))
+    last_turn = next((it for it in reversed(messages) if not isinstance(it, SystemMessage)), None)
+    answer = next((it.content for it in reversed(messages) if isinstance(it, AIMessage)), None)
     return Prompt(
         next((name for name in map(settings.get, _NAMES) if isinstance(name, str)), ""),
         estimate(content, settings.get("tools"), getattr(schema, "model_json_schema", lambda: schema)(), rest),
         next((cap for cap in map(settings.get, _CAPS) if isinstance(cap, int) and cap > 0), None),
         (ToolResult(it.tool_call_id, it.content, it.status == "error" or None) for it in results),
-        news=None if last is None or isinstance(last, ToolMessage) else last.content,
-        takes_advice=not getattr(last, "tool_calls", None),
+        news=None if last is None or isinstance(last_turn, ToolMessage) else last.content,
+        takes_advice=not (getattr(last, "tool_calls", None) or awaits_server_tool(answer)),
         choices=settings.get("n") or 1,
         continues=settings.get("previous_response_id") or "",
         tier=settings.get("service_tier") or "",

@@ -41,7 +41,7 @@ async def advised(meter: ConversationMeter, exchange: Exchange, warning: str) ->
     if warning and _wording(warning) not in recent and len(advice) < _MOST_KEPT:
         if len(kept) >= 2 * _MOST_KEPT:  # some belong to histories that have been compacted away
             del kept[next(anchor for anchor in kept if anchor not in anchors.values())]
-        last = len(history) - 1
+        last = exchange.advice_place()
         advice[last] = kept[_anchor(exchange, history, last)] = warning
         await meter.sidecar.links[False].call_many(meter.memory, [("put", {**_where(meter), "json": json.dumps(kept)})])
     return exchange.advised_after(advice) if advice else {}

@@ -20,8 +20,8 @@ _OF_THE_HOP = frozenset(
         *("accept-encoding", "content-encoding", "content-length"),
     )
 )
-# Only a caller who waits for ever meets the second, since one who hangs up ends the call.
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=30 * 60)
+# Anthropic may work on a request for about an hour. A caller with less patience ends the call by hanging up.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=65 * 60)
 _FAILURES = (aiohttp.ClientError, TimeoutError)
 
 

@@ -13,6 +13,11 @@ _READING = ("GET", "HEAD")
 # These cost nothing and show nothing of the account, so a key that the sidecar holds may go with them.
 _HARMLESS_READS = re.compile(r"models(/[\w.:@/-]+)?|api/hello")
 _HARMLESS_POSTS = ("messages/count_tokens", "responses/input_tokens", "moderations")
+# These cost nothing either, but change the account. What they store is billed when a model call reads it.
+_FREE_POSTS = {
+    "openai": re.compile(r".*/cancel|conversations(/[^/]+(/items)?)?"),
+    "anthropic": re.compile(r".*/cancel|files"),
+}
 
 
 class Route(NamedTuple):
@@ -46,7 +51,9 @@ def route_of(method: str, raw_path: str) -> Route:
     is_harmless = (
         endpoint in _HARMLESS_POSTS if is_post else method in _READING and bool(_HARMLESS_READS.fullmatch(endpoint))
     )
-    is_free = is_harmless or method in (*_READING, "DELETE") or (is_post and endpoint.endswith("/cancel"))
+    is_free = (
+        is_harmless or method in (*_READING, "DELETE") or (is_post and bool(_FREE_POSTS[provider].fullmatch(endpoint)))
+    )
     exchange = ENDPOINTS.get(endpoint) if is_post else None
     task = unquote(found["task"] or "")
     return Route(task, provider, path, f"{method} /{endpoint[:200]}", exchange, is_harmless, is_free)
