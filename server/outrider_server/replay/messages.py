@@ -19,6 +19,12 @@ EVERYONE = "group"
 _LANGCHAIN_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function"}
 # Blocks of content that are not something said.
 _UNSAID = ("tool_use", "tool_result", "tool_call", "function_call", "thinking", "redacted_thinking", "reasoning")
+# How the types of the Responses API's items end, other than messages and those that have a `call_id`.
+_ITEM_ENDINGS = (
+    *("reasoning", "_call", "compaction", "compaction_trigger", "item_reference", "configuration_update"),
+    *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "tool_search_output"),
+    *("reasoning_deadline", "current_time_reminder"),
+)
 
 
 class _Message(msgspec.Struct):
@@ -78,9 +84,7 @@ def is_message(record: Any) -> bool:
         return False
     keys, kind = record.keys(), str(record.get("type"))
     is_event = "type" in keys and keys & {"payload", "sessionId", "leafUuid", "messageId", "call_id", "kwargs"}
-    return bool(
-        keys & {"role", "sender"} or is_event or kind in _LANGCHAIN_ROLES or kind.endswith(("reasoning", "_call"))
-    )
+    return bool(keys & {"role", "sender"} or is_event or kind in _LANGCHAIN_ROLES or kind.endswith(_ITEM_ENDINGS))
 
 
 class MessageReader:
@@ -115,7 +119,7 @@ class MessageReader:
     def _from_provider(self, fields: dict[str, Any]) -> Iterator[Utterance]:
         if "role" in fields:
             yield from self._from_turn(msgspec.convert(fields, _Turn))
-        elif str(fields.get("type")).endswith("_output"):
+        elif responses.is_result(fields):
             yield self._result(ToolResult(_id(fields.get("call_id")), fields.get("output")))
         else:
             yield from (self._call(self._assistant, call) for call in responses.calls_in([fields]))

@@ -136,6 +136,14 @@ def lap(dialect, id):
     return {
         "anthropic": [use, used],
         "responses": items,
+        "responses with other items": [
+            {"type": "mcp_list_tools", "id": "l", "tools": []},
+            {"type": "compaction", "encrypted_content": "x"},
+            {"type": "item_reference", "id": "r"},
+            {"type": "tool_search_call", "call_id": "t", "arguments": {}},
+            {"type": "tool_search_output", "call_id": "t", "tools": []},
+            *items,
+        ],
         "langchain": chained,
         "langchain dicts": [{"type": it["type"], "data": it} for it in chained],
         "langchain dumps": [{"lc": 1, "type": "constructor", "kwargs": it} for it in chained],
@@ -157,7 +165,11 @@ def lap(dialect, id):
     ids=["a message a line", "a list", "a conversation a line", "a document"],
 )
 @pytest.mark.parametrize(
-    "dialect", ["anthropic", "responses", "langchain", "langchain dicts", "langchain dumps", "claude code", "codex"]
+    "dialect",
+    [
+        *("anthropic", "responses", "responses with other items"),
+        *("langchain", "langchain dicts", "langchain dumps", "claude code", "codex"),
+    ],
 )
 def test_every_dialect_gives_the_same_calls_however_it_is_saved(dialect, saved):
     (transcript,) = read_transcripts(io.BytesIO(saved(lap(dialect, "a") + lap(dialect, "b")).encode()))
