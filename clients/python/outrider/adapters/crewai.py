@@ -172,7 +172,7 @@ def _cap_field(model: BaseLLM) -> str:
 
 
 def _follow_caps(model_class: Any, field: str) -> None:
-    """A call cannot be given a cap, and a capped copy would lose the model's state. So the field shows each its own."""
+    """Makes the model's field read as the current call's cap. Calls take no cap, and a copy would lose state."""
 
     def read(self: Any) -> Any:
         call = current_call.get()
@@ -198,7 +198,8 @@ def _prompt(model: BaseLLM, messages: list[Any], request: dict[str, Any]) -> Pro
         model.model,
         estimate(messages, request.get("tools"), schema and schema.model_json_schema()),
         int(cap) if cap else None,
-        (it for it in results if not text_of(it.content).startswith(_NOT_RUN_AGAIN)),  # the one before stands for it
+        # Where CrewAI refused to run a call again, the call's earlier result is reported instead.
+        (it for it in results if not text_of(it.content).startswith(_NOT_RUN_AGAIN)),
         # CrewAI follows results with a prompt of its own, which is no news.
         news=None if any(map(_result_in, messages[-2:])) else last.get("content"),
         takes_advice=not last.get("tool_calls"),

@@ -26,9 +26,9 @@ def guard_client(client: Any, meter: Meter, method: str) -> Any:
             call.ends_with_its_stream = True
             result = await send(self, *before, _changed(options, exchange, call), **named)
             if method == "_attempt_request":
-                result[
-                    1
-                ].extra_json = options.extra_json  # later requests are made from these, and get their own advice
+                # Anthropic's library builds later requests from the options that it returns, so our changes are undone.
+                _, sent = result
+                sent.extra_json = options.extra_json
             if not call.is_streaming:
                 await (call.finish(call.reply_on_wire()) if call.is_billed or call.stopped else call.fail())
             return result

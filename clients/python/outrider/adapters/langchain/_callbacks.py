@@ -31,14 +31,23 @@ register_configure_hook(_nested, inheritable=True)
 
 
 def _in_either_run(method: Callable[..., Awaitable[None]]) -> Any:
-    """LangChain runs a sync callback of an async run in a small pool, where calls that wait would starve the rest."""
+    """Makes a callback that is async in an async run and sync otherwise, and that ends the run at a stop.
+
+    LangChain runs a sync callback of an async run in a small pool, where calls that wait would starve the rest.
+    """
 
     def bind(handler: "MeteringHandler") -> Callable[..., Any]:
+        async def run(blocks: bool, arguments: Any, named: Any) -> None:
+            try:
+                await method(handler, blocks, *arguments, **named)
+            except Stopped as stopped:
+                raise handler._ending(stopped) from None
+
         async def in_loop(*arguments: Any, **named: Any) -> None:
-            await method(handler, False, *arguments, **named)
+            await run(False, arguments, named)
 
         def in_thread(*arguments: Any, **named: Any) -> None:
-            _coroutines.run(method(handler, True, *arguments, **named))
+            _coroutines.run(run(True, arguments, named))
 
         return in_loop if _is_async_dispatch() else in_thread
 
@@ -46,7 +55,7 @@ def _in_either_run(method: Callable[..., Awaitable[None]]) -> Any:
 
 
 def _is_async_dispatch() -> bool:
-    """A sync call on a loop's thread looks the same but for its caller, and would drop a coroutine's refusal."""
+    """Only the calling frame tells, since a sync run can be on a loop's thread. It would not await a coroutine."""
     caller = sys._getframe(2)
     return bool(caller.f_code.co_flags & inspect.CO_COROUTINE)
 
@@ -80,38 +89,26 @@ class MeteringHandler(GraphCallbackHandler):
         if prompt.cap and not (is_alone and metadata.get("ls_provider") in _ON_THE_WIRE):
             prompt.least_cap = None
         meter = self._meter.named(name) if (name := metadata.get("lc_agent_name")) else self._meter
-        try:
-            _calls[run_id] = call = await meter.begin(prompt, blocks)
-        except Stopped as stopped:
-            raise self._ending(stopped) from None
+        _calls[run_id] = call = await meter.begin(prompt, blocks)
         if is_alone:
             wire.tap()
             wire.current_call.set(call)  # it is never reset, since a call that has ended counts for nothing
 
     async def _end(self, blocks: bool, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if call := _calls.pop(run_id, None):
-            try:
-                await call.finish(reply_of(_message_in(response)))
-            except Stopped as stopped:
-                raise self._ending(stopped) from None
+            await call.finish(reply_of(_message_in(response)))
 
     async def _error(self, blocks: bool, error: BaseException, *, run_id: UUID, **named: Any) -> None:
         if call := _calls.pop(run_id, None):
             partial = reply_of(_message_in(named.get("response")))
             reply = partial if partial.text or partial.calls or partial.usage else None
-            try:
-                await call.failed_with(error, reply)
-            except Stopped as stopped:
-                raise self._ending(stopped) from None
+            await call.failed_with(error, reply)
 
     async def _tool_start(self, blocks: bool, tool: Any, *_: Any, **named: Any) -> None:
         if self._judges_tools:
-            try:
-                await self._meter.before_tool(
-                    ToolCall(named.get("tool_call_id") or "", tool.get("name") or "", None), blocks
-                )
-            except Stopped as stopped:
-                raise self._ending(stopped) from None
+            await self._meter.before_tool(
+                ToolCall(named.get("tool_call_id") or "", tool.get("name") or "", None), blocks
+            )
 
     async def _interrupt(self, blocks: bool, event: Any) -> None:
         if self._judges_tools and not any(

@@ -176,7 +176,7 @@ class ConversationMeter(Meter):
         return reports
 
     def keep_work(self, text: str) -> None:
-        """The caller has the work so far."""
+        """Keeps nothing, since the proxy's caller already has the work so far in its history."""
 
     def stop_unless_allowed(self, error: OutriderError) -> None:
         if not self.settings.shadow:

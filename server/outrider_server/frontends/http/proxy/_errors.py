@@ -13,7 +13,7 @@ _ANTHROPIC_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
 }
-# These pass by themselves, so the caller should try again.
+# These refusals end without anyone acting, so the caller should try again.
 _PASSING = ("held", "rate_limit", "fan_out_limit")
 _RETRY_SECONDS = "5"
 
