@@ -54,7 +54,7 @@ def release_lock(call: Call, request: pb.ReleaseLockRequest, response: pb.Releas
     scope, lost = call.scope(), None
     for key in dict.fromkeys(_keys(call, request)):
         try:
-            call.emit(LeaseEnded(scope.id, _held(call, scope, key, request.token).key))
+            expire(call, scope.id, _held(call, scope, key, request.token).key)
         except Refuse as refuse:
             lost = lost or refuse
     if lost:
@@ -65,7 +65,7 @@ def break_lock(call: Call, request: pb.BreakLockRequest, response: pb.BreakLockR
     scope = call.scope()
     if lease := scope.leases.get(inputs.name(call, "key", request.key)):
         response.broken.CopyFrom(_describe(call, lease))
-        call.emit(LeaseEnded(lease.task, lease.key))
+        expire(call, lease.task, lease.key)
         if isinstance(scope, Task):
             trace.note(call, scope, "lock_broken", f"{quoted(lease.agent)} lost {quoted(lease.key)}", call.agent)
 
@@ -83,16 +83,19 @@ def list_locks(call: Call, request: pb.ListLocksRequest, response: pb.ListLocksR
 
 
 def expire(call: Call, task_id: str, key: str) -> None:
+    """Ends a lease, for any reason."""
     call.emit(LeaseEnded(task_id, key))
+    queueing.serve_shared_queue_last(call.world, task_id)
 
 
 def require_unlocked(call: Call, scope: Scope, keys: Iterable[str], fences: Sequence[Fence]) -> None:
     """Every lease that the writer relies on must still be its own, and no other may cover what it writes."""
     inputs.count(call, "fences", len(fences))
     own = {_held(call, scope, fence.key, fence.token).key for fence in fences}
-    for key in keys if (index := scope.lease_index) else ():
-        if index and (lease := index.covering(key)) and lease.key not in own:
-            raise _locked(call, lease)
+    if index := scope.lease_index:
+        for lease in map(index.covering, keys):
+            if lease and lease.key not in own:
+                raise _locked(call, lease)
 
 
 def _held(call: Call, scope: Scope, key: str, token: int) -> Lease:

@@ -12,17 +12,19 @@ from outrider_core.state.world import Scope, World
 
 
 def leases_over(scope: Scope, wanted: Wanted) -> Iterator[Lease]:
-    for key in wanted.keys if scope.lease_index else ():
-        assert scope.lease_index
-        yield from scope.lease_index.overlapping(key, wanted.is_prefix)
+    if index := scope.lease_index:
+        for key in wanted.keys:
+            yield from index.overlapping(key, wanted.is_prefix)
 
 
 def overlap(one: Wanted, other: Wanted) -> bool:
-    return any(
-        ours == theirs or (one.is_prefix and theirs.startswith(ours)) or (other.is_prefix and ours.startswith(theirs))
-        for ours in one.keys
-        for theirs in other.keys
-    )
+    return _covers_any(one, other.keys) or _covers_any(other, one.keys)
+
+
+def _covers_any(wanted: Wanted, keys: tuple[str, ...]) -> bool:
+    if wanted.is_prefix:
+        return any(key.startswith(wanted.keys) for key in keys)
+    return not set(wanted.keys).isdisjoint(keys)
 
 
 def waiters_ahead(
@@ -42,6 +44,12 @@ def topics_for(scope: Scope, wanted: Wanted, obstacle: Lease | Waiter) -> tuple[
         return ("locks", scope.id), ("wide", scope.id)
     is_same_key = isinstance(obstacle, Lease) and obstacle.key == wanted.keys[0]
     return (("lock", scope.id, wanted.keys[0]) if is_same_key else ("locks", scope.id),)
+
+
+def serve_shared_queue_last(world: World, task_id: str) -> None:
+    """A wide request does not look in the keys' own queues, so every key that is freed must serve its queue first."""
+    world.waits.touched.pop(("locks", task_id), None)
+    world.waits.touch("locks", task_id)
 
 
 def waiting_for(world: World, scope: Scope, lease: Lease) -> list[Waiter]:

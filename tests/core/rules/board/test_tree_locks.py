@@ -119,3 +119,13 @@ def test_no_two_leases_overlap_and_every_wait_that_is_let_in_can_end(moves):
         if not is_waiting(who):
             let_go(who)
     assert core.space.world.waits.count == 0
+
+
+@pytest.mark.parametrize("later", [("a/1", "a/2"), ("a/",)], ids=["several keys", "a prefix"])
+@pytest.mark.parametrize("ending", ["released", "lapsed"])
+def test_when_several_keys_are_freed_at_once_the_first_waiter_goes_first(core, later, ending):
+    token = core.ask("holder", "a/1", "a/2").token
+    core.ask("early", "a/2", wait=99)
+    core.ask("late", *later, wait=99)
+    core.release_lock(key="a/1", more_keys=["a/2"], token=token) if ending == "released" else core.advance(30)
+    assert core.holders() == {"a/2": "early"}
