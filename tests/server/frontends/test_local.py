@@ -97,6 +97,45 @@ async def test_a_wait_ends_with_its_caller_and_rides_through_a_kill(serve, addre
         assert [message.text for message in await mail] == ["Back again."]
 
 
+@pytest.mark.parametrize("ending", ["interrupted", "closed"])
+def test_a_wait_ends_with_its_caller_though_a_forked_child_has_the_socket_too(serve, address, ending):
+    program = f"""
+import asyncio, os, signal, sys, outrider
+
+def fork():
+    if not os.fork():
+        sys.stdin.read()
+        os._exit(0)
+
+async def close():
+    client = outrider.AsyncClient({address!r})
+    waiting = asyncio.create_task(client.board.lock("k", wait=60).__aenter__())
+    while not (await client.board.locks())[0].waiters:
+        pass
+    fork()
+    await client.close()
+    await asyncio.gather(waiting, return_exceptions=True)
+
+def interrupt():
+    client = outrider.Client({address!r})
+    client.board.get("k")
+    fork()
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    client.board.lock("k", wait=60).__enter__()
+
+asyncio.run(close()) if {ending == "closed"} else interrupt()
+"""
+    serve(listen=address)
+    with (
+        Client(address) as client,
+        client.board.lock("k"),
+        subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as caller,
+    ):
+        assert caller.wait(30) == 0
+        eventually(lambda: not client.board.locks()[0].waiters, within=5)
+
+
 def test_a_sidecar_that_is_frozen_or_gone_is_unavailable_at_the_deadline(serve, address):
     sidecar = serve(listen=address)
     with Client(address, timeout=0.3) as client:

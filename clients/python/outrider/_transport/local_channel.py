@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import socket
 import time
 from collections.abc import Callable
@@ -21,6 +22,12 @@ _BROKEN = "the connection to the sidecar broke"
 
 def _failure(status: int, text: bytes) -> ChannelError:
     return ChannelError(STATUSES[status] if status < len(STATUSES) else "UNKNOWN", text.decode(errors="replace"))
+
+
+def _hang_up(connection: socket.socket) -> None:
+    """Ends the connection's calls. Closing it would not, while a forked child has a copy of the socket."""
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 class _LocalChannel(Generic[Other]):
@@ -83,7 +90,11 @@ class BlockingLocalChannel(_LocalChannel[BlockingChannel]):
             raise ChannelError("UNAVAILABLE", _BROKEN) from None
         finally:
             self._busy.discard(connection)
-            self._idle.append(connection) if is_reusable else connection.close()
+            if is_reusable:
+                self._idle.append(connection)
+            else:
+                _hang_up(connection)
+                connection.close()
         if status:
             raise _failure(status, reply)
         return reply
@@ -99,8 +110,7 @@ class BlockingLocalChannel(_LocalChannel[BlockingChannel]):
         self._closed = True
         self._close_idle()
         for connection in self._busy.copy():
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)  # which wakes the thread that waits on it
+            _hang_up(connection)  # which wakes the thread that waits on it
         if self._other:
             self._other.close()
 
@@ -132,6 +142,7 @@ class AsyncLocalChannel(_LocalChannel[AsyncChannel]):
         self._line: _Line | None = None
         self._connecting = asyncio.Lock()
         self._numbers = itertools.count()
+        self._pid = os.getpid()
 
     async def send(self, path: str, request: bytes, timeout: float, traceparent: str) -> bytes:
         line = self._line
@@ -163,6 +174,8 @@ class AsyncLocalChannel(_LocalChannel[AsyncChannel]):
     async def close(self) -> None:
         self._closed = True
         if self._line:
+            if self._pid == os.getpid() and not self._line.transport.is_closing():
+                _hang_up(self._line.transport.get_extra_info("socket"))
             self._line.transport.abort()
             await asyncio.sleep(0)  # in which the socket is closed
         if self._other:
