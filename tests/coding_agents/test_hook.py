@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 import tomllib
 
 import pytest
@@ -36,6 +37,51 @@ def test_reading_again_a_new_session_a_formatter_and_a_failed_edit_all_spare_tha
     assert reader.edit(file, "fourth") is None
     reader.end_turn()
     assert idle.edit(file, "fifth") is None
+
+
+def test_a_read_that_fails_shows_nothing(session, file):
+    first, second = session("claude", "one"), session("claude", "two")
+    second.read(file)
+    first.edit(file, "second")
+    first.end_turn()
+    second.use("Read", {"file_path": str(file)}, lambda: "error: the file is too large")
+    assert "has changed" in second.edit(file, "lost")
+
+
+def test_an_edit_that_outlasts_its_lease_is_told_what_it_may_have_undone(session, sidecar, file):
+    slow, other = session("claude", "one"), session("claude", "two")
+
+    def wait_for_permission():
+        sidecar.board.break_lock(str(file))
+        other.edit(file, "second")
+        return f"wrote {file.write_text('third')}"
+
+    slow.use(*slow.editing(file, "third"), wait_for_permission)
+    assert f"'session-two' changed {file}" in slow.advice()
+
+
+def test_two_sessions_that_are_given_one_name_still_keep_each_other_out(session, sidecar, file):
+    first, second = (session("claude", id, OUTRIDER_AGENT="coder") for id in ("one", "two"))
+    first.edit(file, "second")
+    second.end_turn()
+    assert "is locked by 'coder'" in second.edit(file, "lost")
+
+
+def test_a_file_in_a_folder_whose_name_is_no_text_is_watched_too(session, tmp_path):
+    (folder := tmp_path / "caf\udce9").mkdir()
+    (tmp_path / "link").symlink_to(folder)
+    first, second = session("claude", "one"), session("claude", "two")
+    second.run("ls", "link")
+    first.edit("link/a", "first")
+    first.end_turn()
+    assert "has changed" in second.edit("link/a", "lost")
+
+
+def test_a_patch_with_very_many_blank_lines_is_read_at_once(session, sidecar):
+    patch = "*** Begin Patch\r\n  *** Update File: a b.py \r\n+x\n" + " \n" * 200_000 + "+x\n*** End Patch"
+    began = time.monotonic()
+    session("codex", "one").use("apply_patch", {"command": patch}, str)
+    assert (time.monotonic() - began < 10, sidecar.board.locks()[0].key.endswith("/a b.py")) == (True, True)
 
 
 def test_two_spellings_are_one_file_and_another_worktree_is_not(session, file, tmp_path):
@@ -124,6 +170,15 @@ def test_it_works_over_grpc_too_and_a_token_binds_it(session, serve, file, tmp_p
     assert "needs a token" in stranger.replies[0]["systemMessage"]
 
 
+@pytest.mark.parametrize("may_open", [False, True])
+def test_a_token_that_may_not_open_the_sessions_task_is_told_what_it_lacks(session, serve, tmp_path, may_open):
+    token = {"name": "t", "secret": "a-secret-of-16-letters", "role": "agent", "spaces": ["*"], "agents": ["*"]}
+    (tokens := tmp_path / "tokens.yaml").write_text(json.dumps({"tokens": [token | {"opens_tasks": may_open}]}))
+    address = serve(flags=["--tokens", tokens]).address
+    (agent := session("claude", "one", OUTRIDER_ADDRESS=address, OUTRIDER_TOKEN=token["secret"])).run("ls", "a")
+    assert agent.replies == [{}, {}] if may_open else "opens_tasks: true" in agent.replies[0]["systemMessage"]
+
+
 EDIT = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Edit", "tool_input": {"file_path": "a"}}
 
 
@@ -145,6 +200,11 @@ def test_input_that_it_does_not_understand_is_let_through_and_it_says_so(run_hoo
     assert (list(reply), "let this through unchecked" in reply["systemMessage"]) == (["systemMessage"], True)
 
 
+def test_so_is_a_call_when_the_command_has_a_flag_since_a_usage_error_would_deny_it():
+    done = run_cli("hook", "--space", "ours", input=json.dumps(EDIT))
+    assert (done.returncode, "takes no arguments" in done.stdout) == (0, True)
+
+
 def test_so_is_a_call_when_the_sidecar_is_absent_or_frozen(run_hook, serve):
     assert "there is no sidecar" in run_hook(EDIT, OUTRIDER_ADDRESS=f"127.0.0.1:{free_port()}")["systemMessage"]
     (sidecar := serve()).process.send_signal(signal.SIGSTOP)
@@ -158,3 +218,16 @@ def test_setup_prints_settings_that_parse_and_writes_no_file(tmp_path, program):
     assert ("'mcp']" in str(settings), list(tmp_path.iterdir())) == (True, [])
     if kind := PROGRAMS.get(program):
         assert {kind.before, kind.after, kind.ending, kind.prompting} <= settings[0]["hooks"].keys()
+
+
+@pytest.mark.parametrize(("program", "event"), [("claude", "StopFailure"), ("codex", "Interrupt")])
+def test_a_turn_that_is_cut_short_ends_its_leases(session, sidecar, file, program, event):
+    assert f'"{event}"' in run_cli("setup", program).stdout
+    (agent := session(program, "one")).edit(file, "second")
+    agent.send(event)
+    assert sidecar.board.locks() == []
+
+
+def test_setup_passes_on_the_variables_that_a_program_would_keep_from_the_mcp_server():
+    assert '"OUTRIDER_TOKEN": "$OUTRIDER_TOKEN"' in run_cli("setup", "gemini").stdout
+    assert '"OUTRIDER_TLS_CA"' in run_cli("setup", "codex").stdout

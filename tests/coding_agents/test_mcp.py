@@ -82,6 +82,42 @@ async def test_a_locked_folder_binds_other_agents_hooks_and_not_its_own(connect,
         assert "everything under" in session("codex", "one").edit(file, "lost")
 
 
+async def test_a_path_locks_what_it_names_whatever_prefix_says(connect, file):
+    async with connect() as call:
+        assert "null character" in await call("board_lock", key="./a\0")
+        assert await call("board_lock", key="./src/login.py", prefix=True) == {"locked": str(file)}
+        assert "error" not in await call("board_unlock", key="./src/login.py")
+        assert await call("board_lock", key="./src") == {"locked": f"{file.parent}/"}
+        assert (await call("board_locks"))["locks"][0]["prefix"]
+        assert await call("board_unlock", key="./src") == {"unlocked": f"{file.parent}/"}
+
+
+async def test_its_own_locks_are_not_taken_for_anothers_or_for_wider_than_they_are(connect):
+    async with connect() as call:
+        await call("board_lock", key="notes")
+        assert "Unlock it first" in (await call("board_lock", key="notes", prefix=True))["error"]
+        await call("board_lock", key="src/", prefix=True)
+        assert await call("board_lock", key="src/", prefix=True) == {"locked": "src/"}
+        assert await call("board_lock", key="src/a") == {"locked": "src/"}
+        assert "Unlock it first" in (await call("board_lock", key="s", prefix=True))["error"]
+
+
+@pytest.mark.parametrize("named", [{}, {"OUTRIDER_AGENT": "coder", "OUTRIDER_TASK": "job"}], ids=["unnamed", "named"])
+async def test_it_locks_what_its_own_hook_has_leased_and_keeps_that_past_the_turn(connect, session, file, named):
+    (agent := session("claude", "one", **named)).edit(file, "second")
+    async with connect("claude-code", **named) as call:
+        assert await call("board_lock", key="./src") == {"locked": f"{file.parent}/"}
+        assert session("claude", "one", helper="a", **named).edit(file, "third") is None
+        agent.end_turn()
+        assert [lock["yours"] for lock in (await call("board_locks"))["locks"]] == [True]
+
+
+async def test_the_hooks_notes_are_not_listed(connect, session, file):
+    session("claude", "one").edit(file, "second")
+    async with connect() as call:
+        assert (await call("board_list", prefix=""))["keys"] == []
+
+
 async def test_a_token_binds_it_and_a_sidecar_that_is_absent_is_an_error(connect, serve, tmp_path):
     (tokens := tmp_path / "tokens.yaml").write_text(
         'tokens: [{name: t, secret: a-secret-of-16-letters, role: agent, spaces: ["*"], agents: [coder]}]'

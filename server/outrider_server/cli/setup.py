@@ -13,7 +13,13 @@ from outrider_server.cli._client import Json
 from outrider_server.cli._output import print_json
 
 # Codex gives an MCP server only the variables that its settings name.
-_VARIABLES = [f"OUTRIDER_{name}" for name in ("ADDRESS", "SPACE", "TOKEN", "AGENT", "TASK", "RUN")]
+_VARIABLES = [
+    f"OUTRIDER_{name}"
+    for name in ("ADDRESS", "SPACE", "TOKEN", "AGENT", "TASK", "RUN", "TLS", "TLS_CA", "CLIENT_CERT", "CLIENT_KEY")
+]
+# Gemini CLI withholds variables whose names look secret, unless its settings name them.
+_SECRETS = {"OUTRIDER_TOKEN": "$OUTRIDER_TOKEN"}
+# The events that Claude Code and Codex share.
 _OF_BOTH = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SubagentStop", "SessionEnd")
 
 
@@ -46,19 +52,20 @@ def _settings(program: Program) -> dict[str, str]:
         return {event: [{"hooks": [{"type": "command", "command": shlex.join([*start, "hook"])}]}] for event in events}
 
     if program is Program.claude:
-        claude = {"hooks": hooks(*_OF_BOTH, "PostToolUseFailure")}
+        claude = {"hooks": hooks(*_OF_BOTH, "PostToolUseFailure", "StopFailure")}
         return {".claude/settings.json": _json(claude), ".mcp.json": _json({"mcpServers": {"outrider": server}})}
     if program is Program.codex:
         # Unless it is required, Codex starts its first turn before the server has loaded, and so without the tools.
         settings = {**server, "env_vars": _VARIABLES, "required": True}
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
         return {
-            ".codex/hooks.json": _json({"hooks": hooks(*_OF_BOTH)}),
+            ".codex/hooks.json": _json({"hooks": hooks(*_OF_BOTH, "Interrupt")}),
             ".codex/config.toml": "[mcp_servers.outrider]\n" + "".join(lines),
         }
     if program is Program.gemini:
         events = ("SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd")
-        return {".gemini/settings.json": _json({"hooks": hooks(*events), "mcpServers": {"outrider": server}})}
+        gemini = {"hooks": hooks(*events), "mcpServers": {"outrider": {**server, "env": _SECRETS}}}
+        return {".gemini/settings.json": _json(gemini)}
     return {"opencode.json": _json({"mcp": {"outrider": {"type": "local", "command": [*start, "mcp"]}}})}
 
 

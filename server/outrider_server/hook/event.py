@@ -29,6 +29,10 @@ class Event(Struct):
         return self.agent or f"session-{self.session}"
 
     @property
+    def own_task(self) -> str:
+        return self.run or self.task or self.session
+
+    @property
     def name(self) -> str:
         return f"{self.main_name}+{self.helper}" if self.helper else self.main_name
 

@@ -1,4 +1,4 @@
-"""Reads an event of Claude Code, Codex or Gemini CLI into the one form that `guard.Event` describes."""
+"""Reads an event of Claude Code, Codex or Gemini CLI into the one form that `event.Event` describes."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ KINDS = {
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "write_file", "replace")
 _READERS = ("Read", "NotebookRead", "read_file")
 _PATH_FIELDS = ("file_path", "notebook_path", "absolute_path")
-_PATCHED = r"(?m)^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$"
+_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish", "env")
 _LONGEST_TEXT = 64 * 1024
 _MOST_HASHED_BYTES = 8 * 1024 * 1024
@@ -53,7 +53,7 @@ def read(given: Any) -> dict[str, Any]:
         "call": _as_name(given.get("tool_use_id") or ""),
         "text": _text(given, kind),
         "failed": _has_failed(given),
-        "files": {key: _digest(key) for key in (key_of_file(path, folder) for path in paths)},
+        "files": {key_of_file(path, folder): _digest(os.path.join(folder, os.path.expanduser(path))) for path in paths},
         "is_edit": is_edit,
         "takes_advice": kind in ("prompt", "after") or name in ("PreToolUse", "SessionStart"),
     }

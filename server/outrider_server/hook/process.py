@@ -23,8 +23,14 @@ class Unanswered(Exception):
 
 
 def main() -> None:
+    answer_input([])
+
+
+def answer_input(arguments: list[str]) -> None:
     try:
         given = json.loads(sys.stdin.buffer.read())
+        if arguments:
+            raise events.Unreadable("`outrider hook` takes no arguments; set OUTRIDER_ADDRESS and the like instead")
         event = events.read(given) | {name: os.environ.get(f"OUTRIDER_{name.upper()}", "") for name in _SETTINGS}
         out = replies.reply(given, _ask(event))
     except Exception as error:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from outrider import AccessDenied, AsyncAgent, AsyncClient, OutriderError
-from outrider.adapters._shared.board import ToolBoard, as_json
+from outrider.adapters._shared.board import HOOK_NOTES, ToolBoard, as_json
 from outrider.models import Amounts
 from outrider_core.units import money
 from outrider_server.coworkers import TEAM_TASK, name_of_process
@@ -22,11 +22,27 @@ class Desk:
     def __init__(self, client: AsyncClient, program: str, name: str, task: str, run: str) -> None:
         """`program` is what the MCP client calls itself, and `run` is the task of any `outrider run` around it."""
         own = f"{re.sub(r'[^A-Za-z0-9]+', '-', program)[:40] or 'agent'}-{os.getpid()}"
-        self.name = name or (name_of_process(os.getppid()) if _HAS_HOOKS.search(program) else own)
+        self._process = name_of_process(os.getppid()) if _HAS_HOOKS.search(program) else ""
+        self.name = name or self._process or own
         self.client, self._agent = client, client.task(task or TEAM_TASK).agent(self.name)
         self.run = run
-        self.board = ToolBoard(client._transport, "", self.name, self._agent._caller["handle"], run or task)
+        # Given a name, it shares that with its hook, which knows its own leases by their having a task.
+        self.board = ToolBoard(
+            client._transport, "", self.name, self._agent._caller["handle"], "" if name else run or task
+        )
         self.board.lease_seconds = LEASE_SECONDS
+
+    async def take_over_from_hook(self, key: str, is_prefix: bool) -> None:
+        """Frees the files that this agent's own edits have leased, if nothing else keeps it from locking `key`."""
+        if not self._process:
+            return
+        leases = [it for it in await self.board.locks() if it.key == key or (is_prefix and it.key.startswith(key))]
+        for holder, task in {(it.holder, it.holder_task) for it in leases}:
+            is_sub_agent = "+" in holder.removeprefix(self.name)
+            note = await self.board.get(f"{HOOK_NOTES}agent {holder}") if task and not is_sub_agent else None
+            if not (note and isinstance(note.value, dict) and note.value.get("process") == self._process):
+                return
+        await self._on_each("release_lock", {it.key: it.token for it in leases})
 
     async def in_its_task(self) -> AsyncAgent:
         if "/" not in (task := self._agent.task.id):
@@ -38,12 +54,13 @@ class Desk:
         """Until cancelled. A lock that is lost keeps its token, so that the next write is refused and says so."""
         while True:
             await asyncio.sleep(LEASE_SECONDS / 3)
-            await self.on_each_lock("renew_lock")
+            await self._on_each("renew_lock", self.board._tokens)
 
-    async def on_each_lock(self, method: str) -> None:
-        calls = [
-            (method, {"key": key, "token": token, "agent": self.name}) for key, token in self.board._tokens.items()
-        ]
+    async def release_locks(self) -> None:
+        await self._on_each("release_lock", self.board._tokens)
+
+    async def _on_each(self, method: str, tokens: dict[str, int]) -> None:
+        calls = [(method, {"key": key, "token": token, "agent": self.name}) for key, token in tokens.items()]
         with contextlib.suppress(OutriderError):
             await self.client._transport.call_many(calls)
 

@@ -18,7 +18,7 @@ from outrider_server.frontends.mcp._desk import Desk, budget_left, mail_receive,
 
 _PATIENCE_SECONDS, _PARTING_SECONDS = 5.0, 1.0
 _INSTRUCTIONS = "A blackboard, locks and mail that you share with other agents who work at the same time."
-_ON_FILES = " To mean a file or a folder, give its path, starting with / or ./ (and for a folder, set prefix)."
+_ON_FILES = " To mean a file or a folder, give its path, starting with / or ./, and not just its name."
 _ONLY_READ = (board.board_list, board.board_read, board.board_locks, budget_left)
 # A write names the version that it replaces, which stays in the key's history, so repeating it changes nothing.
 _REPEATABLE = (*_ONLY_READ, board.board_write, board.board_lock, board.board_unlock)
@@ -53,15 +53,15 @@ async def serve(address: str, space: str, agent: str, task: str, run: str) -> No
         for renewal in renewals:
             renewal.cancel()
         for desk in desks:
-            await asyncio.wait([asyncio.create_task(desk.on_each_lock("release_lock"))], timeout=_PARTING_SECONDS)
+            await asyncio.wait([asyncio.create_task(desk.release_locks())], timeout=_PARTING_SECONDS)
 
 
 def _tool(action: board.Action, desk_for: Callable[[Context[Any, Any]], Desk]) -> Callable[..., Any]:
     async def tool(context: Context[Any, Any], **arguments: Any) -> str:
         desk = desk_for(context)
-        if action in _TAKE_PATHS and arguments["key"].startswith(("/", "./", "../")):
-            arguments["key"] = _key_of_path(arguments["key"], arguments.get("prefix"), desk)
         try:
+            if action in _TAKE_PATHS and arguments["key"].startswith(("/", "./", "../")):
+                arguments = await _for_path(desk, **arguments)
             return await action(desk if action in _FOR_THE_DESK else desk.board, **arguments)
         except Refused as refused:
             return board.failure(refused)
@@ -76,8 +76,20 @@ def _tool(action: board.Action, desk_for: Callable[[Context[Any, Any]], Desk]) -
     return tool
 
 
-def _key_of_path(path: str, is_prefix: bool | None, desk: Desk) -> str:
-    """A folder's key ends in a slash, or it would also cover its neighbours whose names begin alike."""
-    key = key_of_file(path, os.getcwd())
-    folder = key.rstrip("/") + "/"
-    return folder if is_prefix or (is_prefix is None and folder in desk.board._tokens) else key
+async def _for_path(desk: Desk, key: str, prefix: bool | None = None) -> dict[str, Any]:
+    """The arguments that lock the file or folder at a path, or without `prefix` those that unlock it."""
+    if "\0" in key:
+        raise ToolError("a path cannot hold a null character")
+    file = key_of_file(key, os.getcwd())
+    folder = file.rstrip("/") + "/"  # without the slash, it would cover its neighbours whose names begin alike
+    if prefix is None:
+        return {"key": folder if folder in desk.board._tokens else file}
+    is_folder = _is_folder(key, prefix)
+    key = folder if is_folder else file
+    await desk.take_over_from_hook(key, is_folder)
+    return {"key": key, "prefix": is_folder}
+
+
+def _is_folder(path: str, prefix: bool) -> bool:
+    """The model's word counts only for what does not exist yet."""
+    return os.path.isdir(path) if os.path.exists(path) else prefix or path.endswith("/")

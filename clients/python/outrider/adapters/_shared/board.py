@@ -1,6 +1,5 @@
 """The blackboard as tools for a model. A failure is an answer that it can act on, never an exception."""
 
-import contextlib
 import functools
 import inspect
 import json
@@ -16,6 +15,8 @@ from outrider.adapters._shared.sidecar import sidecar_of
 from outrider.errors import Conflict, Locked, OutriderError
 from outrider.models import Entry
 
+# `outrider hook` keeps its notes on the space's board under this prefix. They would crowd a model's listing.
+HOOK_NOTES = "~hook/"
 _MOST_KEYS = 200
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
@@ -41,7 +42,7 @@ def board_of(agent: AnyAgent, blocks: bool, timeout: float, space: bool = False)
 
 async def board_list(board: ToolBoard, prefix: str) -> str:
     """List the keys on the team's shared blackboard that start with a prefix. An empty prefix lists all."""
-    entries = await board.list(prefix)
+    entries = [entry for entry in await board.list(prefix) if not entry.key.startswith(HOOK_NOTES)]
     keys = [{"key": entry.key, "version": entry.version, "writer": entry.writer} for entry in entries[:_MOST_KEYS]]
     return as_json({"keys": keys, "more": len(entries) > _MOST_KEYS})
 
@@ -68,16 +69,18 @@ async def board_write(board: ToolBoard, key: str, value: str, version: int) -> s
 
 async def board_lock(board: ToolBoard, key: str, prefix: bool = False) -> str:
     """Lock a key, so that only you can write it until you unlock it. With prefix, lock all keys that start so."""
-    if key in board._tokens:
-        with contextlib.suppress(Locked):
-            await board._transport.call("renew_lock", {"key": key, "token": board._tokens[key], **board._caller})
-            return as_json({"locked": key})
-        board._tokens.pop(key, None)
+    fields = {"key": key, "prefix": prefix, "ttl_seconds": board.lease_seconds, **board._writer}
     try:
-        fields = {"key": key, "prefix": prefix, "ttl_seconds": board.lease_seconds, **board._writer}
         board._tokens[key] = (await board._transport.call("acquire_lock", fields)).token
     except Locked as locked:
-        return as_json({"error": f"Not locked: {locked}. Do other work, and try again later.", "holder": locked.holder})
+        held = locked.refusal.lock
+        if not (held and board._tokens.get(held.key) == held.token):
+            advice = "Do other work, and try again later."
+            return as_json({"error": f"Not locked: {locked}. {advice}", "holder": locked.holder})
+        if prefix and not (held.prefix and key.startswith(held.key)):
+            return failure(f"Not locked: it would cover your own lock on {held.key!r}. Unlock it first.")
+        await board._transport.call("renew_lock", {"key": held.key, "token": held.token, **board._caller})
+        key = held.key
     return as_json({"locked": key})
 
 
@@ -88,10 +91,11 @@ async def board_unlock(board: ToolBoard, key: str) -> str:
     try:
         await board._transport.call("release_lock", {"key": key, "token": board._tokens[key], **board._caller})
     except Locked as lost:
-        return failure(f"It was no longer yours: {lost}")
-    finally:
-        board._tokens.pop(key, None)
-    return as_json({"unlocked": key})
+        answer = failure(f"It was no longer yours: {lost}")
+    else:
+        answer = as_json({"unlocked": key})
+    board._tokens.pop(key, None)  # kept after any other failure, so that the model can try again
+    return answer
 
 
 async def board_locks(board: ToolBoard) -> str:
