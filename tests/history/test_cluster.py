@@ -1,7 +1,6 @@
 import asyncio
 import contextlib
 
-import grpc
 import pytest
 
 from tests.history import caller, patches
@@ -31,9 +30,8 @@ async def after_a_silent_deposal(folder, database, bugs, then):
         for sidecar in (new, old):
             stack.callback(sidecar.stop)
             await asyncio.to_thread(sidecar.start)
-            channel = await stack.enter_async_context(
-                grpc.aio.insecure_channel(sidecar.address, caller.CHANNEL_OPTIONS)
-            )
+            channel = caller.BareGrpc(sidecar.address)
+            stack.push_async_callback(channel.close)
             callers.insert(0, Caller(sidecar.socket.stem, "team", [channel], history))
         await callers[0].alone("put", key="k", json="1", overwrite=True)
         await asyncio.sleep(3.5)

@@ -53,7 +53,8 @@ def test_a_healthy_command_keeps_its_input_output_and_status(run, sidecar, provi
     result = run(source, "--max-cost", "0.5", "--label", "team=web", input="typed\n")
     (status,) = sidecar.tasks()
     assert (result.returncode, result.stdout) == (3, "typed It is done. It is done.\n")
-    assert result.stderr == f"outrider: 2 calls, 2,200 tokens, cost 0.009 of 0.50; see `outrider trace {status.id}`\n"
+    summary = "2 calls, 2,200 tokens, cost 0.009 USD of 0.50 USD"
+    assert result.stderr == f"outrider: {summary}; see `outrider trace {status.id}`\n"
     assert (status.state, status.labels, status.limits.cost_micros) == ("done", {"team": "web"}, 500_000)
 
 
