@@ -19,4 +19,4 @@ def key_of_file(path: str, folder: str) -> str:
 
 def name_of_process(pid: int) -> str:
     """The name that an agent program's MCP server goes by, which that program's hooks take for their own."""
-    return f"process-{pid}"
+    return f"process-{pid}-on-{os.uname().nodename}"  # containers that share a sidecar reuse process ids

@@ -5,12 +5,13 @@ import os
 import shlex
 import sys
 from enum import StrEnum
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 from outrider_server.cli._client import Json
-from outrider_server.cli._output import print_json
+from outrider_server.cli._output import complain, print_json
 
 # Codex gives an MCP server only the variables that its settings name.
 _VARIABLES = [
@@ -33,6 +34,8 @@ class Program(StrEnum):
 def command(program: Annotated[Program, typer.Argument(help="The coding agent.")], as_json: Json = False) -> None:
     """Print the settings that give a coding agent Outrider's hook and MCP tools. It changes no file."""
     files = _settings(program)
+    if not find_spec("mcp"):
+        complain("warning: the MCP server needs the extra `mcp`: run `pip install '.[mcp]'` in Outrider's folder")
     if as_json:
         print_json(files)
         return
