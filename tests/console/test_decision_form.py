@@ -129,7 +129,7 @@ def test_the_loser_of_a_race_is_told_who_decided_what(visit, served, sidecar, sp
     out_of_turns(sidecar)
     (page := visit("escalations", "t")).get_by_label("Guidance").fill("Be brief.")
     (link := Link(page)).stall()
-    rival = ("--action", "finish", "--name", "day shift", "--space", space, "--address", served.address)
+    rival = ("--action", "finish", "--decided-by", "day shift", "--space", space, "--address", served.address)
     run_cli("resolve", "t", *rival, check=True)
     if is_sent:
         button(page, "Resume the task").click()

@@ -15,6 +15,15 @@ PATHS = (
     *("README.md", "pyproject.toml", "clients", "examples"),
     *("tests/client", "tests/examples", "tests/conftest.py", "tests/postgres.py", "tests/support.py"),
 )
+# Versions were promised only to rise, with gaps. They now start from the clock, so that a rewound store repeats none,
+# and the two released tests that expect them to start at 1 are held to the promise instead.
+EXACT_VERSIONS = {
+    "tests/client/test_board.py": (
+        '[entry.version for entry in client.board.history("b")] == [4, 3, 2]',
+        '[entry.version - client.board.get("a").version for entry in client.board.history("b")] == [3, 2, 1]',
+    ),
+    "clients/typescript/test/access.test.ts": ('put("key", 1)).version, 1)', 'put("key", 1)).version > 0, true)'),
+}
 
 
 def git(folder, *arguments):
@@ -57,6 +66,9 @@ class Release:
 def release(tmp_path_factory):
     old = Release(tmp_path_factory.mktemp("release"))
     subprocess.run(["tar", "-x", "-C", old.folder], input=archive(tmp_path_factory.mktemp("fetched")), check=True)
+    for name, (exact, promised) in EXACT_VERSIONS.items():
+        file = old.folder / name
+        file.write_text(file.read_text(encoding="utf-8").replace(exact, promised), encoding="utf-8")
     uv = ROOT / ".venv-uv/bin/uv"
     old.run(uv, "venv", "--python", sys.executable, ".venv")
     old.run(uv, "pip", "install", "--python", ".venv", "./clients/python", "pytest", "pytest-asyncio", "pytest-timeout")
