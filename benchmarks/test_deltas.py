@@ -14,7 +14,8 @@ import pytest
 
 from outrider import Client
 from outrider_server.process import SidecarProcess
-from outrider_server.replay.transcripts import EVERYONE, BadLine, read_transcripts
+from outrider_server.replay.messages import EVERYONE
+from outrider_server.replay.transcripts import BadLine, read_transcripts
 
 TRANSCRIPTS = os.environ.get("OUTRIDER_TRANSCRIPTS")
 EDITS = 200

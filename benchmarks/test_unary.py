@@ -32,10 +32,11 @@ def test_unary_put_beside_an_empty_handler(tmp_path, figure):
     (body := tmp_path / "body").write_bytes(struct.pack(">?I", False, len(request)) + request)
     ours, empty = Result("Outrider"), Result("empty")
     with SidecarProcess() as sidecar, servers.empty_grpc() as port, Client(sidecar.address) as client:
+        first = client.board.put("key", VALUE).version
         for _ in range(ROUNDS):
             ours.rates.append(rate_of(sidecar.address, body))
             empty.rates.append(rate_of(f"127.0.0.1:{port}", body))
-        assert client.board.get("key").version == ROUNDS * REQUESTS
+        assert client.board.get("key").version == first + ROUNDS * REQUESTS
     ratio = ours.times(empty)
     figure("Unary Put from h2load, memory store", f"{ours.rate:,.0f}/s; an empty handler {empty.rate:,.0f}/s")
     figure("  against the empty handler", f"{ratio:.2f} times", "0.8 times", ratio >= 0.8)

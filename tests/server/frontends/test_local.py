@@ -97,10 +97,10 @@ async def test_a_wait_ends_with_its_caller_and_rides_through_a_kill(serve, addre
         assert [message.text for message in await mail] == ["Back again."]
 
 
-@pytest.mark.parametrize("ending", ["interrupted", "closed"])
+@pytest.mark.parametrize("ending", ["interrupt()", "asyncio.run(close())", "uvloop.run(close())"])
 def test_a_wait_ends_with_its_caller_though_a_forked_child_has_the_socket_too(serve, address, ending):
     program = f"""
-import asyncio, os, signal, sys, outrider
+import asyncio, os, signal, sys, outrider, uvloop
 
 def fork():
     if not os.fork():
@@ -124,7 +124,7 @@ def interrupt():
     signal.setitimer(signal.ITIMER_REAL, 0.3)
     client.board.lock("k", wait=60).__enter__()
 
-asyncio.run(close()) if {ending == "closed"} else interrupt()
+{ending}
 """
     serve(listen=address)
     with (

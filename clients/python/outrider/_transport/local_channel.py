@@ -175,7 +175,8 @@ class AsyncLocalChannel(_LocalChannel[AsyncChannel]):
         self._closed = True
         if self._line:
             if self._pid == os.getpid() and not self._line.transport.is_closing():
-                _hang_up(self._line.transport.get_extra_info("socket"))
+                with self._line.transport.get_extra_info("socket").dup() as connection:  # uvloop's has no shutdown
+                    _hang_up(connection)
             self._line.transport.abort()
             await asyncio.sleep(0)  # in which the socket is closed
         if self._other:
