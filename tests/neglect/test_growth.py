@@ -41,6 +41,14 @@ def test_abandoned_tasks_leave_the_quota_and_come_back_when_named(start, either_
         busy.agent("coder").charge(51)
 
 
+def test_only_so_many_stay_in_memory_though_their_bytes_would_fit(connect):
+    page = f"127.0.0.1:{free_port()}"
+    client = connect("limits: {space_bytes: 25MiB}", flags=["--metrics", page])
+    asyncio.run(abandon(client.process.address, 1_300))
+    assert 'outrider_tasks{space="default"} 1024.0' in httpx.get(f"http://{page}/metrics", trust_env=False).text
+    assert client.task("request-3").status().spent.tokens == 4
+
+
 def test_they_can_all_be_cancelled_at_once(start):
     sidecar = start(SMALL)
     asyncio.run(abandon(sidecar.address, 1_000))

@@ -7,11 +7,14 @@ from itertools import islice
 from outrider_core.rules.shared.call import SpaceContext
 from outrider_core.rules.spaces import concerns
 from outrider_core.rules.tasks.suspension import ARBITER_LABEL
+from outrider_core.settings import Limits
 from outrider_core.state.timers import Timer
 from outrider_core.state.world import Task, World
 
 # Shares of `limits.space_bytes`. Idle tasks begin to leave just before the half at which history is dropped.
 CROWDED_SHARE, FULL_SHARE = 0.45, 0.75
+# A small task takes more memory than the quota counts, so the number of roots in memory is bounded too.
+_QUOTA_FOR_A_ROOT, _ROOTS_ALWAYS_ALLOWED = 25 * 1024, 1_000
 # Bringing a task back takes time in step with its size, so a crowded space lets a larger one idle for longer.
 _BYTES_FOR_A_SECOND = 100_000
 _SMALL_BYTES = 64 * 1024
@@ -21,14 +24,19 @@ _FEW = 16
 _RESTFUL = (Timer.ENTRY, Timer.TASK_TIME, Timer.TASK_QUIET, Timer.ROUTE)
 
 
+def most_roots(limits: Limits) -> int:
+    return max(limits.space_bytes // _QUOTA_FOR_A_ROOT, _ROOTS_ALWAYS_ALLOWED)
+
+
 def idle_roots(space: SpaceContext, most: int) -> Iterator[Task]:
     """The roots that may leave, among the `most` longest idle. Those that must stay are moved to the back."""
     world, limits = space.world, space.settings.limits
     for root_id in list(islice(world.roots, most)):
         root, fullness = world.tasks[root_id], world.size / limits.space_bytes
         idle, tree = world.now - root.active_until, root.tree()
-        size, is_crowded = sum(task.size for task in tree), fullness > CROWDED_SHARE
-        if fullness > FULL_SHARE and size < _SMALL_BYTES and len(world.roots) > _FEW:
+        is_full = fullness > FULL_SHARE or len(world.roots) > most_roots(limits)
+        size, is_crowded = sum(task.size for task in tree), is_full or fullness > CROWDED_SHARE
+        if is_full and size < _SMALL_BYTES and len(world.roots) > _FEW:
             enough = -math.inf
         else:
             enough = min(limits.idle_space, size / _BYTES_FOR_A_SECOND) if is_crowded else limits.idle_space

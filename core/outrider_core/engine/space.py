@@ -10,7 +10,7 @@ from outrider.v1.pipeline_pb2 import BatchRequest, BatchResponse
 from outrider_core.engine import numbering, receipts
 from outrider_core.engine.archive import Archive, ArchivedTask, Records
 from outrider_core.engine.dispatch import Command, Dispatcher, Forbidden, Vet, call_of, command_at
-from outrider_core.engine.shelving import CROWDED_SHARE
+from outrider_core.engine.shelving import CROWDED_SHARE, most_roots
 from outrider_core.engine.waiting_room import WaitingRoom
 from outrider_core.fastpath.runner import run_fast
 from outrider_core.fastpath.wire import FastCall
@@ -216,7 +216,7 @@ class Space:
         summaries = self._use(lookup)
         response, mark = BatchResponse(all_succeeded=True), len(call.space.events)
         index, size, count, context = 0, 0, len(commands), self._context
-        crowded = CROWDED_SHARE * context.settings.limits.space_bytes
+        crowded, many = CROWDED_SHARE * call.limits.space_bytes, most_roots(call.limits)
         while index < count and size <= PAGE_BYTES:
             command, before = commands[index], world.revision
             if isinstance(command, FastCall):
@@ -227,7 +227,7 @@ class Space:
                     continue
                 command = command_at(batch, index)
             size += self._run_in_batch(call_of(context, command, False, 0, summaries), command, response, vet)
-            if world.waits.touched or world.finished or world.size > crowded:
+            if world.waits.touched or world.finished or world.size > crowded or len(world.roots) > many:
                 self._follow_up(before)
             index += 1
         if index < len(commands):
@@ -276,7 +276,8 @@ class Space:
             self._room.give_turns(news_after)
         if self.world.finished:
             self._archive.sweep()
-        if self.world.size > CROWDED_SHARE * self._context.settings.limits.space_bytes:
+        limits = self._context.settings.limits
+        if self.world.size > CROWDED_SHARE * limits.space_bytes or len(self.world.roots) > most_roots(limits):
             self._archive.shelve_idle(_SHELVED_AFTER_A_CALL)
 
     def time_out(self, waiter: Waiter) -> None:
