@@ -24,6 +24,17 @@ def test_the_core_agrees_with_the_model_on_every_kind_of_call():
     assert {"acquire_lock", "receive", "watch", "claim_steps"} <= {call for name, call in outcomes if name == "woken"}
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(906427805, id="a watcher sees a finished task's key expire, across a restart"),
+        pytest.param(906427806, id="a join on resuming does not count an old success against the breaker"),
+    ],
+)
+def test_it_agrees_in_rare_cases(seed):
+    assert Simulator(seed).run().operations >= 1_000
+
+
 def test_a_seed_always_gives_the_same_run():
     assert Simulator(7).run().log == Simulator(7).run().log
 

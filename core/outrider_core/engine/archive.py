@@ -92,7 +92,7 @@ class Archive:
         is_purged = any(isinstance(event, events.Purged) for event in own)
         if not (own or is_awaited):
             self._set_aside(root, thawed)
-        elif thawed.was_finished and root.ended and not is_purged and not _has_run(own):
+        elif thawed.was_finished and root.ended and not is_purged and not _needs_the_journal(own):
             journal[journal_mark:] = [event for event in journal[journal_mark:] if _root_named_by(event) != root_id]
             self._amend(root, thawed, own)
         else:
@@ -168,6 +168,6 @@ def _root_named_by(event: events.Event) -> str:
     return root_of(event.id if isinstance(event, events.TaskRecord) else getattr(event, "task", ""))
 
 
-def _has_run(own: list[events.Event]) -> bool:
-    """A task that was retried may have finished again within the one call."""
-    return any(isinstance(event, events.TaskRecord) for event in own)
+def _needs_the_journal(own: list[events.Event]) -> bool:
+    """A retried task may have finished again within the one call, and watchers learn of an expiry from the journal."""
+    return any(isinstance(event, events.TaskRecord | events.Written) for event in own)

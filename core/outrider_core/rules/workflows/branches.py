@@ -31,16 +31,16 @@ def let_one_more_out(call: Call, task: Task, rule: Rule) -> None:
 
 
 def complete(call: Call, task: Task, step: Step, rule: Rule) -> None:
-    if _still_needed(task, rule) <= 1:
+    is_last = _still_needed(task, rule) <= 1
+    # A full space still lets a small task finish, but a large one must find room for each result.
+    if not is_last and task.size > call.limits.value_bytes:
+        call.require_room(len(step.result))
+    breakers.count_success(call, step.agent)
+    if is_last:
         _join(call, task, step, rule)
         return
-    # A full space still lets a small task finish, but a large one must find room for each result.
-    if task.size > call.limits.value_bytes:
-        call.require_room(len(step.result))
     if len(task.steps) <= _MOST_BRANCHES_TRACED:
         note_done(call, task, step, rule.next[0], "finished its branch")
-    else:
-        breakers.count_success(call, step.agent)
     call.emit(step)
     progress.note_branch_done(call, task, step)
     let_one_more_out(call, task, rule)
@@ -109,7 +109,6 @@ def _conflict(run: Run, key: str, branches: list[Step]) -> Refuse:
 
 
 def note_done(call: Call, task: Task, step: Step, to_stage: str, what: str, **details: object) -> None:
-    breakers.count_success(call, step.agent)
     stage = results.run_of(task).stage
     details |= {"from_stage": stage, "to_stage": to_stage, "step": step.id, "attempt": step.attempt}
     trace.note(call, task, "step_done", f"{stage}: {step.agent} {what}", step.agent, **details)

@@ -12,7 +12,7 @@ from outrider_core.routing.table import Rule
 from outrider_core.rules.shared import Call, Park, Refuse, inputs, progress, quoted, results, trace
 from outrider_core.rules.shared.paging import page
 from outrider_core.rules.tasks import watchdog
-from outrider_core.rules.workflows import branches, failures, replicas, runs
+from outrider_core.rules.workflows import branches, breakers, failures, replicas, runs
 from outrider_core.state.events import Run, Step, Visit
 from outrider_core.state.world import Task
 
@@ -109,6 +109,7 @@ def complete_step(call: Call, request: pb.CompleteStepRequest, response: pb.Comp
         return
     payload = msgspec.json.decode(run.payload) | inputs.json_object(call, "the result", request.result_json)
     encoded = inputs.value(call, "the payload with this result", msgspec.json.encode(payload))
+    breakers.count_success(call, step.agent)
     branches.note_done(call, task, step, stage, f"finished, on to {stage}")
     visit = Visit(run.stage, step.agent, rule.id, stage, step.attempt)
     runs.route(call, task, runs.arrive(replace(run, payload=encoded), stage, visit), payload)
