@@ -100,7 +100,13 @@ class Boards(Base):
         if any(entry not in board.versions[entry.key] for entry in news) or (may_lack and self.reply.refusal.reason):
             raise Refused("watch_expired")
         transactions = groupby(news, lambda entry: entry.version or -entry.change)
-        return [entry for _, writes in transactions for entry in sorted(writes, key=lambda entry: entry.key)]
+        # The changes of one transaction may come in any order.
+        places = {(change.version, change.key): place for place, change in enumerate(self.reply.changes)}
+        return [
+            entry
+            for _, writes in transactions
+            for entry in sorted(writes, key=lambda entry: places.get((entry.version, entry.key), 0))
+        ]
 
     def shown_lease(self, lease):
         return {"key": lease.key, "holder": lease.agent, "token": lease.token}
