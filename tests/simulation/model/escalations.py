@@ -101,7 +101,8 @@ class Escalations(Base):
             if bars := [bar for bar in bars if bar]:
                 raise next((bar for bar in bars if bar.fields["reason"] == self.reply.refusal.reason), bars[0])
             self.add_to_limits(task, request.add)
-            if request.to not in ("", task.stage):
+            stage = request.to if request.action == escalations.ACTION_REROUTE else ""
+            if stage not in ("", task.stage):
                 self.keep_finished(task)
             self.mend(task, request.mends)
             if request.payload_json:
@@ -109,7 +110,7 @@ class Escalations(Base):
                 task.payload |= json.loads(request.payload_json)
                 if task.steps and "for_each" in task.rule and task.payload["items"] != items:
                     self.follow_items(task)
-            self.resume(task, request.guidance, request.to)
+            self.resume(task, request.guidance, stage)
 
     def list_escalations(self, request):
         found = [escalation for escalation in self.escalated if request.agent in ("", escalation.arbiter)]
