@@ -27,7 +27,7 @@ class Model(Boards, Budgets, Mail, Tasks, Workflows, Escalations):
     def advance(self, seconds):
         self.wall += seconds
         if "" in self.paused:
-            return
+            seconds = 0  # what was due already still happens
         self.now += seconds
         self.trees = [root for root in self.trees if not root.ended]
         if self.paused:
