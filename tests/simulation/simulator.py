@@ -61,6 +61,8 @@ class Simulator:
         try:
             while self.operations < OPERATIONS_IN_A_RUN:
                 self.rng.choices(moves, [100, 8, 6, 25, 3, 0.25, 0.3])[0]()
+                if self.core.space.world.timers.next_due() <= self.model.now:
+                    self.advance(0)  # as a sidecar does, for a timer that was already due when it was set
                 self.model.changes_at.setdefault(self.revision, self.model.changes)
                 if self.rng.random() < 0.5:  # otherwise the next move shares this commit
                     self.core.commit()
@@ -236,6 +238,9 @@ class Simulator:
         if self.model.wall % 3600 + seconds >= 3600:  # the model does not wake reservations for a new hour's budget
             for wait in [wait for wait in self.model.waiting if wait.name == "reserve"]:
                 self.end_a_wait(wait)
+        self.advance(seconds)
+
+    def advance(self, seconds):
         self.core.advance(seconds)
         self.model.advance(seconds)
         self.wake_waiters()
