@@ -191,7 +191,7 @@ def test_a_request_fails_open_and_is_recorded_when_the_sidecar_is_back(start):
     with tasks.open(labels={"customer": "acme"}) as request:
         call(tasks.agent("coder"), timeout=0.3)
     process.start()
-    (status,) = eventually(lambda: list(client.tasks(state="done")))
+    (status,) = eventually(lambda: [it for it in client.tasks(state="done") if it.tokens_spent])
     assert (status.id, status.tokens_spent, status.labels) == (request.id, 70, {"customer": "acme"})
 
 

@@ -202,7 +202,7 @@ class Sidecar:
         self._owe(lambda: self.end(hold, usage, True))
 
     def end_task_later(self, task: TaskMemory, method: str, fields: Fields) -> None:
-        """It goes after what the task still owes, and keeps no request waiting."""
+        """Keeps no request waiting. A settlement that has to be sent again may land after it, and still counts."""
 
         async def end() -> None:
             (ended,) = await self.links[True].call_many(task, [(method, {"task": task.id, **fields})])
