@@ -49,7 +49,9 @@ def test_a_client_of_a_loopback_port_finds_the_channel_and_uses_grpc_without_it(
 def test_a_sidecar_with_tls_opens_no_channel_unasked(serve, tmp_path):
     cert, key = self_signed(tmp_path, "sidecar")
     sidecar = serve(flags=["--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert])
-    assert not os.path.exists(_local.path_beside(sidecar.address))
+    # A sidecar that was killed on the same port may have left its file behind.
+    with socket.socket(socket.AF_UNIX) as probe, pytest.raises((FileNotFoundError, ConnectionRefusedError)):
+        probe.connect(_local.path_beside(sidecar.address))
 
 
 def test_a_folder_that_others_can_write_to_is_not_trusted(tmp_path):
